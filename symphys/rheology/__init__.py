@@ -1,0 +1,1 @@
+"""Flow curves: the Quemada chain, flow laws, instrument files and formulation families."""
