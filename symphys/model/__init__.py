@@ -1,0 +1,1 @@
+"""The model: its nodes, rules, domains and data, and the program of steps that it lowers to."""

@@ -1,0 +1,380 @@
+"""The one model type: an immutable graph of named quantities."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import sympy
+
+from symphys.display import Displayed, Table, cell
+from symphys.errors import LimitError, ModelError, suggestion
+from symphys.model import graph
+from symphys.model.calculus import Differentiator
+from symphys.model.closed_form import closed_form
+from symphys.model.columns import Data, as_label
+from symphys.model.graph import Node, Nodes, Root
+from symphys.model.net import Net
+from symphys.model.param import Label, Param
+from symphys.model.prediction import Predictor
+from symphys.model.program import Program, fitted_layers
+from symphys.model.rules import Rule, Rules, as_rules
+from symphys.model.steps import Assign, Step, needed
+from symphys.model.values import Box, Domain, as_box, as_name, one_of
+from symphys.symbolic.atoms import Array, names_in, symbol
+from symphys.symbolic.parser import lookalike, parse, rename
+from symphys.symbolic.printing import quote, source_text
+from symphys.symbolic.trees import adopt
+
+MAX_NODES = 2_000
+
+
+class Model(Displayed):
+    """Equations and networks that together give one output from some inputs.
+
+    Parameters
+    ----------
+    equations
+        Each quantity's definition: text, a SymPy expression, a `Net`, a `Root`, or a fitted
+        `Model`, which is reused frozen. The last name is the output. A name that is neither
+        defined nor a parameter is an input.
+    params
+        A `Param` or a starting value for each parameter.
+    requires
+        Inequalities outside which the equations do not apply.
+    domain
+        ``{input: (low, high)}``, where rules are to hold. `fit` adds the data's range for the
+        inputs that are not named here.
+
+    Examples
+    --------
+    >>> model = Model({"k": "A * exp(-E/T)", "rate": "k * c**2"}, params={"A": 2.0, "E": 300.0})
+    >>> model.inputs
+    ('T', 'c')
+    >>> model.predict({"T": 300, "c": [1, 2]}).round(4)
+    array([0.7358, 2.943 ])
+    """
+
+    def __init__(
+        self,
+        equations: Mapping[Any, Any],
+        params: Mapping[Any, Param | float] | None = None,
+        requires: Rules = (),
+        domain: Domain | None = None,
+    ) -> None:
+        if not isinstance(equations, Mapping) or not equations:
+            raise ModelError("equations is a dict such as {'y': 'a*x + b'}, with the output last.")
+        if not isinstance(params, Mapping | None):
+            raise ModelError("params is a dict such as {'a': 1.0, 'b': Param(2, log=True)}.")
+        if len(equations) > MAX_NODES:
+            raise LimitError(f"{len(equations):,} equations are past the limit of {MAX_NODES:,}.")
+        self._nodes: dict[tuple[str, ...], Node] = {}
+        self._params: dict[str, Param] = {}
+        self._requires = as_rules(requires)
+        self._names: dict[str, None] = {}
+        self._seen: Box = {}
+        for name, param in (params or {}).items():
+            self._define(as_name(name), param if isinstance(param, Param) else Param(param))
+        for key, node in equations.items():
+            self._add(key, node)
+        self._find_inputs()
+        self._steps = graph.lower(self._nodes)
+        self._seen = {name: ends for name, ends in self._seen.items() if name in self._inputs}
+        self._declared = as_box(domain, self._inputs)
+        self.draft(*(part.margin for rule in self._requires for part in rule.parts))
+
+    def _define(self, name: str, param: Param | None = None) -> None:
+        if name in self._names:
+            raise ModelError(f"{name!r} is defined twice, as an equation or a parameter.")
+        self._names[name] = None
+        if param:
+            self._params[name] = param
+
+    def _add(self, key: Any, node: Any) -> None:
+        names = graph.node_names(key, node)
+        if isinstance(node, Model):
+            inner = {name: f"{names[0]}.{name}" for name in node._names if name not in node.inputs}
+            part = node.freeze().rename(inner | {node.output: names[0]})
+            for name, param in part._params.items():
+                self._define(name, param)
+            for part_names, part_node in part._nodes.items():
+                self._add(part_names, part_node)
+            self._requires += part._requires
+            self._seen |= part.domain
+            return
+        for name in names:
+            self._define(name)
+        self._nodes[names] = node if isinstance(node, Net | Root) else source_text(node)
+
+    def _find_inputs(self) -> None:
+        defined = set(self._names)
+        used = set()
+        for names, node in self._nodes.items():
+            unknown = [n for n in graph.names_used(node) if n not in self._names]
+            meant = {name: lookalike(name, self._names) for name in unknown}
+            if any(name != other for name, other in meant.items()):
+                node = self._nodes[names] = graph.renamed(node, meant)
+            self._names.update(dict.fromkeys(meant.values()))
+            used.update(graph.names_used(node))
+        self._inputs = tuple(name for name in self._names if name not in defined)
+        used.update(lookalike(name, self._params) for rule in self._requires for name in rule.names)
+        for name in self._params:
+            if name not in used:
+                hint = " In an equation pi is the constant." if name == "pi" else ""
+                raise ModelError(
+                    f"The parameter {name!r} is not used by any equation."
+                    f"{hint or suggestion(name, self._inputs)}"
+                )
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The input names, in order of first use."""
+        return self._inputs
+
+    @property
+    def output(self) -> str:
+        return next(reversed(self._nodes))[-1]
+
+    @property
+    def quantities(self) -> tuple[str, ...]:
+        """The names that the equations define."""
+        return tuple(name for names in self._nodes for name in names)
+
+    @property
+    def nodes(self) -> dict[tuple[str, ...], Node]:
+        """Each definition (text, `Net` or `Root`), keyed by the names that it defines."""
+        return dict(self._nodes)
+
+    @property
+    def nets(self) -> dict[str, Net]:
+        """Each network, keyed by the first name that it defines."""
+        return {names[0]: node for names, node in self._nodes.items() if isinstance(node, Net)}
+
+    @property
+    def params(self) -> dict[str, Param]:
+        return dict(self._params)
+
+    @property
+    def requires(self) -> tuple[Rule, ...]:
+        return self._requires
+
+    @property
+    def domain(self) -> Box:
+        """The range of each input that has one."""
+        known = self._seen | self._declared
+        return {name: known[name] for name in self._inputs if name in known}
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self._steps
+
+    @property
+    def groups(self) -> dict[str, list[Label]]:
+        """For each column that parameters vary with, the labels that have values."""
+        return {param.per: list(param.values) for param in self._params.values() if param.per}
+
+    def box(self, domain: Domain | None = None) -> Box:
+        """Return a range for every input: the model's own, except where ``domain`` gives one."""
+        box = self.domain | as_box(domain, self._inputs)
+        if missing := [name for name in self._inputs if name not in box]:
+            raise ModelError(
+                f"No range is known for {', '.join(missing)}. "
+                f"Pass one, as in domain={{{missing[0]!r}: (0, 1)}}."
+            )
+        return {name: box[name] for name in self._inputs}
+
+    def predict(self, data: Data) -> Array:
+        """Return the output at each row. Raises `RequirementError` where it is not valid."""
+        return self._predictor(data)[0]
+
+    def trace(self, data: Data) -> dict[str, Array]:
+        """Return every named quantity at each row, the inputs included."""
+        return dict(zip((*self._inputs, *self.quantities), self._tracer(data), strict=True))
+
+    def evaluate(self, expression: str | sympy.Expr, data: Data) -> Array:
+        """Return any expression that a rule could hold, such as ``"d(y, x)"``, at each row."""
+        return Predictor(self, [expression])(data)[0]
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self, [symbol(self.output)])
+
+    @cached_property
+    def _tracer(self) -> Predictor:
+        return Predictor(self, list(map(symbol, (*self._inputs, *self.quantities))))
+
+    def program(self, *expressions: str | sympy.Expr) -> Program:
+        """Return the steps that compute some expressions; by default, the output."""
+        if self.groups:
+            column = next(iter(self.groups))
+            raise ModelError(
+                f"The model's parameters differ by {column!r}. "
+                f"Choose one group with model.select({{{column!r}: label}})."
+            )
+        program = self.draft(*expressions or [symbol(self.output)])
+        for step in program.dense_steps:
+            fitted_layers(step)
+        return program
+
+    def draft(self, *expressions: str | sympy.Expr) -> Program:
+        """Return a `program` that may still lack weights, or values for each group."""
+        builder = Differentiator(self._inputs, self._steps)
+        outputs = []
+        for expression in expressions:
+            expanded = builder.expand(self.expression(expression))
+            outputs.append(expanded.name if expanded.is_Symbol else f"`result {len(outputs) + 1}")
+            if not expanded.is_Symbol:
+                builder.add(Assign(outputs[-1], expanded))
+        constants = {name: param.start for name, param in self._params.items()}
+        return Program(self._inputs, constants, needed(builder.steps, outputs), tuple(outputs))
+
+    def expression(self, formula: str | sympy.Expr) -> sympy.Expr:
+        """Read an expression, and check that it uses only this model's names."""
+        expression = parse(formula) if isinstance(formula, str) else adopt(formula)
+        unknown = [name for name in names_in(expression) if name not in self._names]
+        role = "an input, a parameter or a quantity of the model"
+        return expression.xreplace(
+            {symbol(name): symbol(one_of(name, list(self._names), role)) for name in unknown}
+        )
+
+    def to_sympy(self, name: str | None = None, values: bool = True) -> sympy.Expr:
+        """Return the output, or another quantity, as one SymPy expression of the inputs.
+
+        With ``values=False`` the parameters stay symbols. All symbols are plain and real.
+        """
+        return closed_form(self.program(quote(as_name(name or self.output))), values)
+
+    def updated(
+        self,
+        params: Mapping[str, Param] | None = None,
+        nets: Mapping[str, Net] | None = None,
+        seen: Box | None = None,
+    ) -> Model:
+        """Return a copy with some parameters or networks replaced, and the ranges of its data."""
+        model = object.__new__(Model)
+        vars(model).update({k: v for k, v in vars(self).items() if not isinstance(v, Predictor)})
+        model._params = self._params | dict(params or {})
+        model._seen = self._seen if seen is None else seen
+        if nets:
+            model._nodes = {names: nets.get(names[0], node) for names, node in self._nodes.items()}
+            model._steps = graph.lower(model._nodes)
+        return model
+
+    def with_values(self, values: Mapping[str, float]) -> Model:
+        """Return a copy in which some parameters have other values."""
+        named = {one_of(k, list(self._params), "a parameter"): v for k, v in values.items()}
+        return self.updated({k: replace(self._params[k], start=v) for k, v in named.items()})
+
+    def select(self, labels: Mapping[str, Label] | None = None, **named: Label) -> Model:
+        """Return the ordinary model of one group, as in ``model.select(sample="A")``."""
+        chosen = {
+            one_of(column, list(self.groups), "a column that parameters vary with"): as_label(label)
+            for column, label in {**(labels or {}), **named}.items()
+        }
+        return self.updated(
+            {
+                name: replace(param, start=param.value_for(chosen[param.per]), per=None, values={})
+                for name, param in self._params.items()
+                if param.per in chosen
+            }
+        )
+
+    def freeze(self) -> Model:
+        """Return a copy whose parameters and networks `fit` leaves alone."""
+        return self.updated(
+            {name: replace(param, fixed=True) for name, param in self._params.items()},
+            {name: net.freeze() for name, net in self.nets.items()},
+        )
+
+    def part(self, name: str) -> Model:
+        """Return the sub-chain that ends in one quantity, as a model of its own."""
+        name = one_of(name, self.quantities, "a quantity of the model")
+        wanted, count = {name}, 0
+        while count < len(wanted):
+            count = len(wanted)
+            nodes = {names: node for names, node in self._nodes.items() if wanted & set(names)}
+            wanted.update(used for node in nodes.values() for used in graph.names_used(node))
+        last = next(names for names in nodes if name in names)
+        nodes[last] = nodes.pop(last)
+        if last[-1] != name:
+            raw = tuple(f"{name}.net" if other == name else other for other in last)
+            nodes[raw] = nodes.pop(last)
+            nodes[(name,)] = quote(f"{name}.net")
+        known = wanted | set(self._params)
+        requires = [rule for rule in self._requires if known.issuperset(rule.names)]
+        wanted.update(used for rule in requires for used in rule.names)
+        return self._rebuilt(nodes, requires, {n: n for n in self._names if n in wanted})
+
+    def rename(self, names: Mapping[str, str]) -> Model:
+        """Return the same model with other names for some inputs, parameters or quantities."""
+        new = {one_of(k, list(self._names), "in the model"): as_name(v) for k, v in names.items()}
+        every = {name: new.get(name, name) for name in self._names}
+        if len(set(every.values())) < len(every):
+            raise ModelError(f"Renaming {new} would give two things one name.")
+        nodes = {
+            tuple(every[name] for name in key): graph.renamed(node, new)
+            for key, node in self._nodes.items()
+        }
+        return self._rebuilt(nodes, [Rule(rename(r.text, new)) for r in self._requires], every)
+
+    def _rebuilt(self, nodes: Nodes, requires: Rules, names: Mapping[str, str]) -> Model:
+        def kept(mapping: Mapping[str, Any]) -> dict[str, Any]:
+            return {names[name]: value for name, value in mapping.items() if name in names}
+
+        model = Model(nodes, kept(self._params), requires, kept(self._declared))
+        return model.updated(seen=kept(self._seen))
+
+    def to_dict(self) -> dict[str, Any]:
+        def saved(node: Node) -> dict[str, Any]:
+            if isinstance(node, Root):
+                return {"root": {"residual": node.residual, "bracket": list(node.bracket)}}
+            return {"net": node.to_dict()} if isinstance(node, Net) else {"equation": node}
+
+        return {
+            "nodes": [{"names": list(names), **saved(node)} for names, node in self._nodes.items()],
+            "params": {name: param.to_dict() for name, param in self._params.items()},
+            "requires": [rule.text for rule in self._requires],
+            "domain": {name: list(ends) for name, ends in self._declared.items()},
+            "data_ranges": {name: list(ends) for name, ends in self._seen.items()},
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Model:
+        def node(entry: Mapping[str, Any]) -> Node:
+            if "root" in entry:
+                return Root(**entry["root"])
+            return Net.from_dict(entry["net"]) if "net" in entry else entry["equation"]
+
+        model = cls(
+            {tuple(entry["names"]): node(entry) for entry in saved["nodes"]},
+            {name: Param.from_dict(param) for name, param in saved["params"].items()},
+            saved["requires"],
+            saved["domain"],
+        )
+        return model.updated(seen=as_box(saved["data_ranges"], model.inputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model.from_dict, (self.to_dict(),)
+
+    def blocks(self) -> list[str | Table]:
+        rows = [(", ".join(names), "=", node) for names, node in self._nodes.items()]
+        for name, param in self._params.items():
+            value = f"one for each {param.per}" if param.per else cell(param.start)
+            rows.append((name, "=", value + (" (fixed)" if param.fixed else "")))
+        rows += [(name, "in", f"[{low:g}, {high:g}]") for name, (low, high) in self.domain.items()]
+        return [
+            f"Model of {self.output} from {', '.join(self._inputs) or 'no inputs'}",
+            Table(("name", "", "definition"), rows),
+            *(f"Requires {rule}" for rule in self._requires),
+        ]
+
+
+def as_model(thing: Any) -> Model:
+    """Return a model, or the model that a fit holds."""
+    model = getattr(thing, "model", thing)
+    if not isinstance(model, Model):
+        hint = " Wrap it, as in Model({'y': net})." if isinstance(thing, Net) else ""
+        raise ModelError(f"Expected a Model or a fit, not {type(thing).__name__}.{hint}")
+    return model

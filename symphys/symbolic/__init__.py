@@ -1,0 +1,1 @@
+"""Expressions: the parser, the operator table, printing, compilation and derivations."""

@@ -1,0 +1,106 @@
+"""Writes expressions as infix text. Each language overrides how the leaves and calls look."""
+
+import re
+
+import sympy
+
+from symphys.errors import ExpressionError, LimitError
+from symphys.symbolic.atoms import Literal, Slope
+from symphys.symbolic.operators import Operator
+from symphys.symbolic.trees import adopt
+
+_PLAIN_NAME = re.compile(r"[^\W\d]\w*")
+
+
+def quote(name: str) -> str:
+    """Write a name as an equation would, in back-quotes if it needs them."""
+    if "`" in name or not name:
+        raise ExpressionError(f"{name!r} cannot be a name: it is empty or holds a back-quote.")
+    plain = name.isidentifier() and _PLAIN_NAME.fullmatch(name) and name != "pi"
+    return name if plain else f"`{name}`"
+
+
+class Printer:
+    """Writes the syntax that the parser reads."""
+
+    def name(self, name: str) -> str:
+        return quote(name)
+
+    def number(self, value: float) -> str:
+        """Write a number that is not negative."""
+        return repr(value)
+
+    def pi(self) -> str:
+        return "pi"
+
+    def call(self, operator: Operator, arguments: list[str]) -> str:
+        return f"{operator.name}({', '.join(arguments)})"
+
+    def power(self, base: sympy.Expr, exponent: sympy.Expr) -> str:
+        """Write a power whose exponent has no minus sign in front."""
+        if exponent is sympy.S.Half:
+            return f"sqrt({self(base)})"
+        return f"{self.operand(base)}**{self.operand(exponent)}"
+
+    def operand(self, expression: sympy.Expr) -> str:
+        """Write an expression so that no operator beside it can split it."""
+        whole = expression.is_Atom or expression.is_Function
+        if whole and not (expression.is_Rational and (expression.p < 0 or expression.q > 1)):
+            return self(expression)
+        return f"({self(expression)})"
+
+    def __call__(self, expression: sympy.Expr) -> str:
+        if expression.is_Symbol:
+            return self.name(expression.name)
+        if isinstance(expression, Literal):
+            return self.number(expression.value)
+        if expression is sympy.pi:
+            return self.pi()
+        if isinstance(expression, Slope):
+            return f"d({', '.join(map(self, expression.args))})"
+        if expression.is_Function:
+            return self.call(expression.operator, list(map(self, expression.args)))
+        return self.sum(expression) if expression.is_Add else self.product(expression)
+
+    def sum(self, expression: sympy.Expr) -> str:
+        terms = sorted(expression.args, key=_is_negated)
+        return self(terms[0]) + "".join(
+            f" - {self.product(term, signed=False)}" if _is_negated(term) else f" + {self(term)}"
+            for term in terms[1:]
+        )
+
+    def product(self, expression: sympy.Expr, signed: bool = True) -> str:
+        coefficient, factors = expression.as_coeff_mul()
+        above = [self.number(abs(coefficient.p))] if abs(coefficient.p) != 1 else []
+        below = [self.number(coefficient.q)] if coefficient.q != 1 else []
+        for factor in factors:
+            base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
+            side, exponent = (below, -exponent) if _is_negated(exponent) else (above, exponent)
+            side.append(self.operand(base) if exponent == 1 else self.power(base, exponent))
+        sign = "-" if signed and coefficient.p < 0 else ""
+        return sign + "/".join(["*".join(above or [self.number(1)]), *below])
+
+
+def _is_negated(expression: sympy.Expr) -> bool:
+    return bool(expression.as_coeff_Mul()[0].is_negative)
+
+
+def to_text(expression: sympy.Expr) -> str:
+    """Write one of our expressions in the syntax that `parse` reads."""
+    return Printer()(expression)
+
+
+def source_text(formula: object) -> str:
+    """Return the text of a formula given as text, a number or a SymPy expression."""
+    if isinstance(formula, str):
+        return formula
+    if isinstance(formula, int | float) and not isinstance(formula, bool):
+        return str(formula)
+    if isinstance(formula, sympy.Expr):
+        try:
+            return to_text(adopt(formula))
+        except RecursionError:
+            raise LimitError("The expression nests too deeply. Split it into several.") from None
+    raise ExpressionError(
+        f"A formula is text, a number or a SymPy expression, not {type(formula).__name__}."
+    )

@@ -1,0 +1,128 @@
+"""Moving expressions between symphys and ordinary SymPy, and differentiating them."""
+
+from collections.abc import Mapping
+from functools import lru_cache, reduce
+
+import sympy
+
+from symphys.errors import ExpressionError, LimitError
+from symphys.symbolic.atoms import Literal, Slope, number, symbol
+from symphys.symbolic.operators import OPERATORS, Applied, apply
+
+MAX_POWER = 1000
+_MAX_EXACT_BITS = 1000
+_SYMPY_NAMES = {"Abs": "abs", "Max": "max", "Min": "min"}
+
+
+def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    """Raise to a power, without setting SymPy an endless exact calculation."""
+    check_numbers(exponent)
+    if exponent.is_Rational:
+        if abs(exponent) > MAX_POWER:
+            raise LimitError(f"The power {exponent} is past the limit of {MAX_POWER}.")
+        if exponent.q > 16:
+            exponent = number(exponent.p / exponent.q)
+    return check_numbers(check_numbers(base) ** exponent)
+
+
+def check_numbers(expression: sympy.Expr) -> sympy.Expr:
+    """Refuse an exact number that no double comes near."""
+    for value in expression.atoms(sympy.Rational):
+        if max(abs(value.p), value.q).bit_length() > _MAX_EXACT_BITS:
+            raise LimitError("A constant in the expression is too large or too small for a double.")
+    return expression
+
+
+def adopt(expression: sympy.Basic) -> sympy.Expr:
+    """Rebuild a SymPy expression from our own symbols, numbers and operators."""
+    if expression.is_Symbol:
+        return symbol(expression.name)
+    if expression.is_Rational or expression is sympy.pi or isinstance(expression, Literal):
+        return expression
+    if expression.is_Float:
+        return number(expression)
+    if expression is sympy.E:
+        return apply("exp", sympy.S.One)
+    if expression.is_Atom:
+        raise ExpressionError(f"The expression works out to hold {expression}, not a real number.")
+    if isinstance(expression, sympy.Derivative):
+        return Slope(adopt(expression.expr), *map(adopt, expression.variables))
+    name = _SYMPY_NAMES.get(type(expression).__name__, type(expression).__name__)
+    if name not in OPERATORS and name not in ("Add", "Mul", "Pow", "Slope"):
+        raise ExpressionError(f"SymPy's {name} is not supported. {function_list()}")
+    arguments = [adopt(argument) for argument in expression.args]
+    if name == "Pow":
+        base, exponent = arguments
+        if base.is_negative and exponent.is_Rational and not exponent.is_Integer:
+            raise ExpressionError(f"The negative number {base} has no real power {exponent}.")
+        return power(base, exponent)
+    return call(name, arguments) if name in OPERATORS else expression.func(*arguments)
+
+
+def call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
+    """Apply a row of the table; min and max take any number of arguments from two."""
+    operator = OPERATORS[name]
+    if operator.arity == 1 and len(arguments) == 1:
+        return operator(*arguments)
+    if operator.arity == 2 and 2 <= len(arguments) <= 20:
+        return reduce(operator, arguments)
+    wanted = "one argument" if operator.arity == 1 else "from 2 to 20 arguments"
+    raise ExpressionError(f"{name} takes {wanted}, not {len(arguments)}.")
+
+
+def function_names() -> list[str]:
+    """Return the functions that an equation may call."""
+    return sorted(["sqrt", *(name for name, row in OPERATORS.items() if row.public)])
+
+
+def function_list() -> str:
+    return f"The functions are {', '.join(function_names())}."
+
+
+def standard_number(value: float) -> sympy.Expr:
+    """Return a SymPy float that prints with enough digits to give this double back."""
+    return sympy.Float(repr(float(value)), 17)
+
+
+def standard(expression: sympy.Expr, values: Mapping[str, sympy.Expr] | None = None) -> sympy.Expr:
+    """Rebuild an expression in ordinary SymPy, with ``values`` in place of those names."""
+    if isinstance(expression, Literal):
+        return standard_number(expression.value)
+    if expression.is_Symbol:
+        return (values or {}).get(expression.name, expression)
+    arguments = [standard(argument, values) for argument in expression.args]
+    if isinstance(expression, Applied):
+        return expression.operator.standard(*arguments)
+    if isinstance(expression, Slope):
+        return sympy.Derivative(*arguments)
+    return expression.func(*arguments) if arguments else expression
+
+
+@lru_cache(maxsize=4096)
+def differentiate(expression: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+    """Return a partial derivative."""
+    if not expression.has(variable):
+        return sympy.S.Zero
+    if expression.is_Add:
+        return sympy.Add(*(differentiate(term, variable) for term in expression.args))
+    if not expression.args:
+        return sympy.S.One
+    # SymPy's rule for a power divides by the base, which is NaN at zero, so we apply the chain
+    # rule ourselves to its partials.
+    return sympy.Add(
+        *(
+            _partial(expression, position) * differentiate(argument, variable)
+            for position, argument in enumerate(expression.args)
+            if argument.has(variable)
+        )
+    )
+
+
+def _partial(expression: sympy.Expr, position: int) -> sympy.Expr:
+    arguments = expression.args
+    if expression.is_Mul:
+        return sympy.Mul(*arguments[:position], *arguments[position + 1 :])
+    if expression.is_Pow:
+        base, exponent = arguments
+        return expression * apply("log", base) if position else exponent * base ** (exponent - 1)
+    return expression.fdiff(position + 1)
