@@ -1,0 +1,110 @@
+"""Turns rules into properties of a network, so that they hold whatever the weights become."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import sympy
+
+from symphys.model.model import Model
+from symphys.model.net import Net
+from symphys.model.rules import Inequality, Rule
+from symphys.symbolic.atoms import Literal, Slope, symbol
+from symphys.training.signs import obstacle
+
+
+class Construction(NamedTuple):
+    """The reshaped model, the rules that its shape does not settle, and what the user should know."""
+
+    model: Model
+    remaining: tuple[Rule, ...]
+    notes: tuple[str, ...]
+
+
+def construct(model: Model, rules: Sequence[Rule]) -> Construction:
+    """Build into each trainable network the rules about its own slopes, curvature and range."""
+    original = {name: net for name, net in model.nets.items() if not net.frozen}
+    nets = {name: _curvable(net) for name, net in original.items()}
+    parts = [(rule, part) for rule in rules for part in rule.parts]
+    unsettled = set()
+    # Slopes come first, since a bound on the output can stand in the way of a curvature.
+    for rule, part in sorted(parts, key=lambda pair: not pair[1].margin.has(Slope)):
+        options = (
+            (name, shaped)
+            for name, net in nets.items()
+            for shaped in _shapes(model, name, net, part)
+            if not obstacle(shaped)
+        )
+        if found := next(options, None):
+            nets[found[0]] = found[1]
+        else:
+            unsettled.add(rule)
+    changed = {
+        name: replace(net, stacks=(), members=None if net.stacks else net.members)
+        for name, net in nets.items()
+        if _shape(net) != _shape(original[name])
+    }
+    notes = tuple(
+        f"The network for {name} uses softplus, since tanh cannot keep a curvature by construction."
+        for name, net in changed.items()
+        if net.activation != original[name].activation
+    )
+    remaining = tuple(rule for rule in rules if rule in unsettled)
+    return Construction(model.updated(nets=changed), remaining, notes)
+
+
+def _shape(net: Net) -> tuple[object, ...]:
+    return net.activation, net.bounds, net.monotone, net.curvature
+
+
+def _curvable(net: Net) -> Net:
+    return (
+        replace(net, activation="softplus") if net.curvature and net.activation == "tanh" else net
+    )
+
+
+def _shapes(model: Model, name: str, net: Net, part: Inequality) -> Iterator[Net]:
+    """Yield the network with the property that makes the inequality hold, if there is one."""
+    if (name,) not in model.nodes:
+        return
+    for sign, subject, other in ((1, part.greater, part.lesser), (-1, part.lesser, part.greater)):
+        subject, limit = model.expression(subject), _constant(other)
+        if limit is None:
+            continue
+        if subject == symbol(name):
+            low, high = net.bounds or (-math.inf, math.inf)
+            low, high = (max(low, limit), high) if sign > 0 else (low, min(high, limit))
+            if low < high:
+                yield replace(net, bounds=(low, high))
+        by = _derivative_of(name, subject)
+        if limit != 0 or len(set(by)) != 1 or not _enters_once(model, net, by[0]):
+            continue
+        if len(by) == 1 and net.monotone.get(by[0], sign) == sign:
+            yield replace(net, monotone={**net.monotone, by[0]: sign})
+        if len(by) == 2 and net.curvature.get(by[0], sign) == sign:
+            yield _curvable(replace(net, curvature={**net.curvature, by[0]: sign}))
+
+
+def _constant(expression: sympy.Expr) -> float | None:
+    size = -expression if expression.could_extract_minus_sign() else expression
+    if isinstance(size, Literal):
+        return size.value if size is expression else -size.value
+    return float(expression) if expression.is_Rational else None
+
+
+def _derivative_of(name: str, expression: sympy.Expr) -> list[str]:
+    """Return the inputs of ``d(name, ...)``, or none if the expression is anything else."""
+    by: list[str] = []
+    while isinstance(expression, Slope):
+        by += [variable.name for variable in expression.args[1:]]
+        expression = expression.args[0]
+    return by if expression == symbol(name) else []
+
+
+def _enters_once(model: Model, net: Net, name: str) -> bool:
+    """Whether an input reaches the network directly, and through none of its other inputs."""
+    computed = [other for other in net.inputs if other in model.quantities]
+    return name in net.inputs and not any(name in model.part(c).inputs for c in computed)
