@@ -1,0 +1,115 @@
+"""Builds polynomials that tile a domain, each within a tolerance of the model."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from symphys.errors import LimitError, ModelError
+from symphys.expansion import paper
+from symphys.expansion.gauge import Gauge
+from symphys.expansion.hunting import Hunt
+from symphys.expansion.monomials import checked_degree
+from symphys.expansion.partition import Partition
+from symphys.expansion.piecewise import Cover
+from symphys.expansion.polynomial import table_for
+from symphys.expansion.region import MIN_WIDTH, STRATEGIES, MinWidth, least_widths
+from symphys.expansion.taylor import MOST_COEFFICIENTS
+from symphys.expansion.tiling import Certifier, Status, Tiling
+from symphys.model.model import as_model
+from symphys.model.values import Domain, as_count, as_number, one_of
+
+
+def build_cover(
+    model: Any,
+    tol: float,
+    domain: Domain | None = None,
+    degree: int | tuple[int, int] = (2, 4),
+    *,
+    relative: bool = False,
+    strategy: str = "hunt",
+    economise: bool = True,
+    min_width: MinWidth = MIN_WIDTH,
+    max_cells: int = 50_000,
+    timeout: float | None = None,
+    certifier: Certifier | None = None,
+) -> Cover:
+    """Tile a domain with polynomials that each stay within ``tol`` of a model.
+
+    Parameters
+    ----------
+    model
+        A `Model` or a fit.
+    tol
+        The error allowed: in the output's units, or as a share of the output if ``relative``.
+    domain
+        Ranges in place of the model's. An input whose ends are equal is fixed.
+    degree
+        The lowest and highest degree allowed, or the only one.
+    strategy
+        "hunt" searches each cell for its worst error and cuts the axis that causes it. "paper"
+        cuts evenly and trusts a grid.
+    economise
+        Whether "hunt" folds the next two Taylor degrees into each polynomial, which lets cells be
+        larger. Without it each polynomial is the exact Taylor polynomial at its cell's centre.
+    min_width
+        A cell that fails, and whose halves would be narrower than this, is singular. It is a
+        share of each input's range, or widths by name in the user's units.
+    max_cells, timeout
+        The budget, in cells and in seconds. What is left is listed as unresolved.
+    certifier
+        Given a cell's box and polynomial, says whether the error is proved within ``tol``. A cell
+        that it does not certify is split, or ends unresolved.
+
+    Examples
+    --------
+    >>> from symphys import Model
+    >>> tiles = build_cover(Model({"y": "exp(x)"}), 1e-6, {"x": (0, 1)})
+    >>> tiles.predict({"x": [0.25, 1]}).round(5)
+    array([1.28403, 2.71828])
+    """
+    model = as_model(model)
+    gauge, box, degrees = Gauge(model, tol, relative), model.box(domain), _degrees(degree)
+    hunting = one_of(strategy, STRATEGIES, "a strategy") == "hunt"
+    sides = {name: high - low for name, (low, high) in box.items()}
+    if not math.isfinite(sum(sides.values())):
+        raise ModelError(f"The domain {box} is too wide to measure in floats. Narrow it.")
+    table = table_for(model.inputs, [name for name in sides if sides[name]], degrees[-1])
+    if as_count(max_cells, "max_cells") * len(table) > MOST_COEFFICIENTS:
+        raise LimitError(
+            f"{max_cells:,} cells of {len(table):,} coefficients would not fit in memory. "
+            f"Lower the degree, or pass max_cells={MOST_COEFFICIENTS // len(table)}."
+        )
+    deadline = math.inf if timeout is None else time.monotonic() + as_number(timeout, "timeout")
+    whole = Partition.whole(*np.array(list(box.values())).T)
+    narrowest = least_widths(min_width, sides)
+    tiling = Tiling(model, gauge, table, degrees, whole, narrowest, max_cells, certifier, deadline)
+    if hunting:
+        Hunt(tiling, economise).run()
+    else:
+        paper.run(tiling)
+    return _finished(tiling)
+
+
+def _degrees(degree: Any) -> range:
+    ends = list(degree) if isinstance(degree, tuple | list) else [degree, degree]
+    if len(ends) != 2 or checked_degree(ends[0]) > checked_degree(ends[1]):
+        raise ModelError(f"degree is {degree!r}. Give one degree, or (lowest, highest).")
+    return range(ends[0], ends[1] + 1)
+
+
+def _finished(tiling: Tiling) -> Cover:
+    partition, gauge = tiling.partition, tiling.gauge
+    count = len(partition.leaves)
+    status, degrees = np.full(count, Status.UNRESOLVED), np.zeros(count, int)
+    errors, coefficients = np.zeros(count), np.zeros((count, len(tiling.table)))
+    blamed = np.zeros((count, len(tiling.sides)), bool)
+    for nodes, patches, found in tiling.covered:
+        cells = partition.cell[nodes]
+        status[cells], degrees[cells], errors[cells] = Status.COVERED, patches.table.degree, found
+        coefficients[cells, : len(patches.table)] = patches.coefficients
+    for nodes, outcome, axes in tiling.gaps:
+        status[partition.cell[nodes]], blamed[partition.cell[nodes]] = outcome, axes
+    settings = (tiling.model, gauge.tol, gauge.relative, tiling.certifier is not None)
+    return Cover(*settings, partition, tiling.table, status, degrees, errors, coefficients, blamed)

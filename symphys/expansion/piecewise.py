@@ -1,0 +1,241 @@
+"""A finished cover: its cells, its gaps, and prediction from it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symphys.display import Displayed, Table
+from symphys.errors import StorageError
+from symphys.expansion import zones
+from symphys.expansion.gauge import Gauge, Sampler
+from symphys.expansion.monomials import Monomials
+from symphys.expansion.partition import Partition
+from symphys.expansion.polynomial import Polynomial, evaluate, saved_array, table_for
+from symphys.expansion.region import Region, describe_error, marked, named_box, points_inside
+from symphys.expansion.tiling import Status, middle
+from symphys.expansion.zones import Zone
+from symphys.model.columns import Data
+from symphys.model.model import Model
+from symphys.model.rules import Rules
+from symphys.model.values import Box, Domain
+from symphys.symbolic.atoms import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from symphys.expansion.explanation import Explanation
+
+_ZONES_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cover(Displayed):
+    """Cells that tile a domain: `regions` with a polynomial, and `singular` or `unresolved` ones.
+
+    The arrays have one row a cell: ``low``, ``high``, ``centres``, ``covered`` (whether it has a
+    polynomial), ``degrees``, ``errors``, and ``coefficients``, whose columns are the rows of
+    ``exponents``. ``partition`` is the tree that finds a point's cell. With ``certified``, every
+    region's error is proved.
+    """
+
+    model: Model
+    tol: float
+    relative: bool
+    certified: bool
+    partition: Partition
+    table: Monomials
+    status: np.ndarray
+    degrees: np.ndarray
+    errors: Array
+    coefficients: Array
+    blamed: np.ndarray
+
+    def __post_init__(self) -> None:
+        for array in (self.status, self.degrees, self.errors, self.coefficients, self.blamed):
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.model.inputs
+
+    @property
+    def output(self) -> str:
+        return self.model.output
+
+    @property
+    def domain(self) -> Box:
+        return named_box(self.inputs, self.partition.low[0], self.partition.high[0])
+
+    @property
+    def exponents(self) -> np.ndarray:
+        return self.table.exponents
+
+    @cached_property
+    def low(self) -> Array:
+        return self.partition.low[self.partition.leaves]
+
+    @cached_property
+    def high(self) -> Array:
+        return self.partition.high[self.partition.leaves]
+
+    @cached_property
+    def centres(self) -> Array:
+        return middle(self.low, self.high)
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        return self.status == Status.COVERED
+
+    @cached_property
+    def volumes(self) -> Array:
+        """Each cell's share of the domain."""
+        axes, sides = self.table.axes, self.partition.high[0] - self.partition.low[0]
+        return ((self.high - self.low)[:, axes] / sides[axes]).prod(axis=1)
+
+    @cached_property
+    def regions(self) -> tuple[Region, ...]:
+        """The cells that have a polynomial."""
+        return tuple(map(self._region, np.flatnonzero(self.covered)))
+
+    @cached_property
+    def singular(self) -> tuple[Zone, ...]:
+        """The cells that failed at the least width, or in which the model has no value."""
+        return self._gaps(~self.covered & (self.status != Status.UNRESOLVED))
+
+    @cached_property
+    def unresolved(self) -> tuple[Zone, ...]:
+        """The cells that were left at the budget, or could not be certified."""
+        return self._gaps(self.status == Status.UNRESOLVED)
+
+    @cached_property
+    def zones(self) -> tuple[Zone, ...]:
+        """The singular cells again, with those that touch merged into one zone."""
+        return zones.merged(self)
+
+    @cached_property
+    def sharpest(self) -> Zone | None:
+        """Where Taylor polynomials reach least far, and along which axes; None if one will do."""
+        return zones.sharpest(self)
+
+    def _region(self, cell: int) -> Region:
+        table = self.table.truncated(int(self.degrees[cell]))
+        centre, coefficients = self.centres[cell], self.coefficients[cell, : len(table)]
+        polynomial = Polynomial(self.inputs, self.output, centre, coefficients, table, self.model)
+        box = named_box(self.inputs, self.low[cell], self.high[cell])
+        error = float(self.errors[cell])
+        return Region(polynomial, box, error, self.tol, self.relative, self.certified)
+
+    def _gaps(self, chosen: np.ndarray) -> tuple[Zone, ...]:
+        return tuple(
+            Zone(
+                named_box(self.inputs, self.low[cell], self.high[cell]),
+                marked(self.inputs, self.blamed[cell]),
+                Status(self.status[cell]).name.lower(),
+            )
+            for cell in np.flatnonzero(chosen)
+        )
+
+    def locate(self, points: Array) -> np.ndarray:
+        """Return the cell of each point, given one row an input."""
+        return self.partition.cell[self.partition.locate(points)]
+
+    def predict(self, data: Data) -> Array:
+        """Return the output within the tolerance at each row.
+
+        In a cell with no polynomial the model itself answers. Outside the domain, or where the
+        model has no value, this raises `RequirementError`.
+        """
+        points = points_inside(data, self.domain, "cover's domain")
+        cells = self.locate(points)
+        values = evaluate(points, cells, self.centres, self.coefficients, self.table)
+        if not (covered := self.covered[cells]).all():
+            values[~covered] = self._exact(points[:, ~covered])[0]
+            if np.isnan(values).any():
+                self.model.predict(dict(zip(self.inputs, points, strict=True)))
+        return values
+
+    @cached_property
+    def _exact(self) -> Sampler:
+        return Sampler(self.model)
+
+    def explain(self, rules: Rules = ()) -> Explanation:
+        """Rank the effects over the whole cover, and check rules region by region."""
+        from symphys.expansion.explanation import explain_cover
+
+        return explain_cover(self, rules)
+
+    def plot(self, *inputs: str, at: Domain | None = None, rules: Rules = ()) -> Figure:
+        """Draw a slice along one or two inputs, with its singular zones and violated rules.
+
+        The other inputs are held at their values in ``at``, or else in the middle.
+        """
+        from symphys.expansion.figures import cover_slice
+
+        return cover_slice(self, inputs, at, rules)
+
+    def blocks(self) -> list[str | Table]:
+        kinds = [
+            Status(status).name.lower() if status else f"degree {degree}"
+            for status, degree in zip(self.status.tolist(), self.degrees.tolist(), strict=True)
+        ]
+        rows = [
+            (kind, count, f"{100 * self.volumes[np.equal(kinds, kind)].sum():.3g}%")
+            for kind, count in sorted(Counter(kinds).items())
+        ]
+        error = describe_error(self.errors.max(), self.tol, self.relative, self.certified)
+        title = f"Cover of {self.output}: {error if self.covered.any() else 'no cell passed'}"
+        notes = [zone.describe(self.domain) for zone in self.zones[:_ZONES_SHOWN]]
+        if len(self.zones) > _ZONES_SHOWN:
+            notes.append(f"and {len(self.zones) - _ZONES_SHOWN} more zones")
+        if (self.status == Status.UNRESOLVED).any():
+            notes.append(
+                "The model itself answers in unresolved cells. For fewer of them, raise the "
+                "budget, the degree or the tolerance."
+            )
+        elif not notes and self.sharpest:
+            notes.append(self.sharpest.describe(self.domain))
+        return [title, Table(("cells", "count", "share of the domain"), rows), *notes]
+
+    def to_dict(self) -> dict[str, Any]:
+        arrays = ("status", "degrees", "errors", "coefficients", "blamed")
+        return {
+            "model": self.model.to_dict(),
+            "tol": self.tol,
+            "relative": self.relative,
+            "certified": self.certified,
+            "domain": {name: list(ends) for name, ends in self.domain.items()},
+            "degree": self.table.degree,
+            "splits": self.partition.history(),
+            **{name: getattr(self, name).tolist() for name in arrays},
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Cover:
+        model = Model.from_dict(saved["model"])
+        box, gauge = model.box(saved["domain"]), Gauge(model, saved["tol"], saved["relative"])
+        table = table_for(model.inputs, [k for k, (a, b) in box.items() if a < b], saved["degree"])
+        count = len(saved["splits"]) + 1
+        whole = Partition.whole(*np.array(list(box.values())).T)
+        partition = whole.replayed(saved_array(saved, "splits", (count - 1, 3)))
+        status, degrees, errors = (
+            saved_array(saved, name, (count,)) for name in ("status", "degrees", "errors")
+        )
+        coefficients = saved_array(saved, "coefficients", (count, len(table)))
+        known = np.isin(status, list(Status)) & np.isin(degrees, range(table.degree + 1))
+        if not known.all() or coefficients[table.orders > degrees[:, None]].any():
+            raise StorageError("A cell of the cover has an impossible state. Save it again.")
+        settings = (model, gauge.tol, gauge.relative, saved["certified"] is True, partition, table)
+        blamed = saved_array(saved, "blamed", (count, len(box))) > 0
+        return cls(*settings, status.astype(int), degrees.astype(int), errors, coefficients, blamed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cover.from_dict, (self.to_dict(),)

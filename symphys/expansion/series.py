@@ -1,0 +1,259 @@
+"""Evaluates a program in truncated Taylor series, at many points at once.
+
+A series has one row a monomial and one column a point. One that depends on no moving input has
+a single row, and perhaps a single column.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+
+import numba
+import numpy as np
+import sympy
+
+from symphys.expansion import kernels, networks
+from symphys.expansion.monomials import Monomials, monomials
+from symphys.model.program import Program
+from symphys.model.roots import solver
+from symphys.model.steps import Assign, Dense, Solve, Step, readable
+from symphys.symbolic.atoms import Array, Literal, symbol
+from symphys.symbolic.operators import OPERATORS, Operator
+from symphys.symbolic.printing import to_text
+from symphys.symbolic.trees import differentiate
+
+_CHUNK_VALUES = 2**19
+_CHUNK_NEURONS = 2**14
+_THREADED_VALUES = 2**21
+"""Below this many coefficients of neurons, starting threads costs more than they save."""
+
+
+def expand(program: Program, points: Array, table: Monomials) -> Array:
+    """Return the coefficients of a program's first output, one row a monomial.
+
+    ``points`` has one row an input. Coefficients are not finite where there is no series.
+    """
+    count = points.shape[1]
+    widths = [layer.bias.size for step in program.dense_steps for layer in step.layers]
+    size = max(kernels.LANES, min(_CHUNK_VALUES // len(table), _CHUNK_NEURONS // max([1, *widths])))
+    result = np.empty((len(table), count))
+
+    def fill(start: int) -> None:
+        with np.errstate(all="ignore"):
+            walk = _Walk.begin(program, points[:, start : start + size], table)
+            for step in program.steps:
+                walk.run(step)
+            result[:, start : start + size] = walk.full(walk.lookup(program.outputs[0]))
+
+    if count * len(table) * sum(widths) < _THREADED_VALUES or count <= kernels.LANES:
+        for start in range(0, count, size):
+            fill(start)
+        return result
+    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    size = -(-count // (threads * -(-count // (size * threads))))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, range(0, count, size)))
+    return result
+
+
+def obstacle(program: Program, point: Array, table: Monomials) -> str:
+    """Say what keeps a program from having a series at one point."""
+    with np.errstate(all="ignore"):
+        walk = _Walk.begin(program, point[:, None].copy(), table)
+        for step in program.steps:
+            walk.run(step)
+            if not all(np.isfinite(walk.named[name]).all() for name in step.outputs):
+                return walk.blame(step)
+    return "its coefficients overflow"
+
+
+class _Walk:
+    """The series of every name so far, and of every subexpression."""
+
+    def __init__(self, named: Mapping[str, Array], table: Monomials, count: int) -> None:
+        self.named = dict(named)
+        self.table = table
+        self.count = count
+        self.seeds: dict[str, int] = {}
+        self.known: dict[sympy.Expr, Array] = {}
+
+    @classmethod
+    def begin(cls, program: Program, points: Array, table: Monomials) -> _Walk:
+        constants = {name: np.full((1, 1), value) for name, value in program.constants.items()}
+        walk = cls(constants, table, points.shape[1])
+        walk.named.update(zip(program.inputs, points[:, None], strict=True))
+        if table.degree:
+            walk.seeds = {program.inputs[axis]: axis for axis in table.axes}
+        return walk
+
+    def full(self, series: Array) -> Array:
+        """Give a series all its rows and columns."""
+        if series.shape == (len(self.table), self.count):
+            return series
+        padded = np.zeros((len(self.table), self.count))
+        padded[:1] = series
+        return padded
+
+    def lookup(self, name: str) -> Array:
+        """Return a name's series. An input's is written out only if something needs it."""
+        series = self.named[name]
+        if name in self.seeds and len(series) == 1:
+            series = self.named[name] = self.full(series)
+            series[1 + np.searchsorted(self.table.axes, self.seeds[name])] = 1
+        return series
+
+    def run(self, step: Step) -> None:
+        if isinstance(step, Assign):
+            self.named[step.name] = self.of(step.expression)
+            self.known.clear()
+        elif isinstance(step, Solve):
+            self.named[step.name] = self._root(step)
+        else:
+            outputs = self._partial(step) if step.wrt else self._network(step)
+            for unit, name in enumerate(step.outputs):
+                self.named[name] = np.ascontiguousarray(outputs[:, :, unit])
+
+    def of(self, expression: sympy.Expr) -> Array:
+        if expression.is_Symbol:
+            return self.lookup(expression.name)
+        if not expression.args:
+            value = expression.value if isinstance(expression, Literal) else float(expression)
+            return np.full((1, 1), value)
+        if expression not in self.known:
+            arguments = [self.of(argument) for argument in expression.args]
+            if expression.is_Add or expression.is_Mul:
+                combine = self._add if expression.is_Add else self._multiply
+                result = reduce(combine, sorted(arguments, key=len))
+            elif expression.is_Pow:
+                result = self._power(*arguments)
+            else:
+                result = self._apply(expression.operator, *arguments)
+            self.known[expression] = result
+        return self.known[expression]
+
+    def _add(self, short: Array, long: Array) -> Array:
+        if len(short) == len(long):
+            return short + long
+        total = long.copy()
+        total[:1] += short
+        return total
+
+    def _multiply(self, left: Array, right: Array) -> Array:
+        if len(left) == 1 or len(right) == 1:
+            return left * right
+        return kernels.multiply(left, right, self.table.chain_rule)
+
+    def _compose(self, outer: Array, inner: Array) -> Array:
+        result = inner.copy()
+        kernels.compose(result, outer, 0, self.table.sizes, self.table.chain_rule)
+        return result
+
+    def _power(self, base: Array, exponent: Array) -> Array:
+        value = base[:1] ** exponent[:1]
+        if len(base) == len(exponent) == 1:
+            return value
+        orders = np.arange(self.table.degree + 1.0)[:, None]
+        if len(exponent) > 1:
+            logarithm = self._multiply(exponent, self._apply(OPERATORS["log"], base))
+            return self._compose(value / np.cumprod(orders.clip(1), axis=0), logarithm)
+        ratios = np.where(orders > 0, (exponent - orders + 1) / orders, 1)
+        binomials = np.cumprod(ratios, axis=0)
+        # High negative powers of a tiny base overflow even where the result does not.
+        natural = (exponent >= 0) & (exponent % 1 == 0)
+        unit = np.where(natural | (base[:1] == 0), 1, np.abs(base[:1]))
+        outer = binomials * (base[:1] / unit) ** (exponent - orders) * unit**exponent
+        return self._compose(np.where(binomials == 0, 0, outer), base / unit)
+
+    def _apply(self, operator: Operator, *arguments: Array) -> Array:
+        value = operator.evaluate(*(argument[:1] for argument in arguments))
+        if all(len(argument) == 1 for argument in arguments):
+            return value
+        if operator.arity == 2:
+            left, right = map(self.full, arguments)
+            result = np.where(left[0] == value, left, right)
+            result[1:, (left[0] == right[0]) & (left != right).any(axis=0)] = np.nan
+            result[:1] = value
+            return result
+        (inner,) = arguments
+        if operator.name in ("log", "log10"):
+            inner = inner / np.abs(inner[0])
+        outer = networks.own_series(operator, inner[0], self.table.degree)
+        outer[:1] = value
+        if operator.kink and operator.public:
+            outer[1:, ~inner[1:].any(axis=0)] = 0
+        return self._compose(outer, inner)
+
+    def _root(self, step: Solve) -> Array:
+        """Each correction by the residual's slope at the root makes one more degree right."""
+        given = {name: self.lookup(name) for name in step.inputs}
+        values = {name: series[:1] for name, series in given.items()}
+        root = solver(step)(*(value[0] for value in values.values()))[0][None]
+        if all(len(series) == 1 for series in given.values()):
+            return root
+        at_root = _Walk(values | {step.name: root}, self.table, self.count)
+        slope = at_root.of(differentiate(step.residual, symbol(step.name)))
+        root = self.full(root)
+        for degree in range(1, self.table.degree + 1):
+            table = self.table.truncated(degree)
+            known = {k: v[: len(table)] for k, v in (given | {step.name: root}).items()}
+            level = slice(table.sizes[-2], len(table))
+            root[level] = -_Walk(known, table, self.count).of(step.residual)[level] / slope
+        # A kink in the unknown itself shows only once the unknown moves.
+        residual = _Walk(given | {step.name: root}, self.table, self.count).of(step.residual)
+        root[1:, ~np.isfinite(residual).all(axis=0)] = np.nan
+        return root
+
+    def _values(self, step: Dense) -> Array:
+        values = np.empty((self.count, len(step.inputs)))
+        for position, name in enumerate(step.inputs):
+            values[:, position] = self.named[name][0]
+        return values
+
+    def _network(self, step: Dense) -> Array:
+        if any(name not in self.seeds and len(self.named[name]) > 1 for name in step.inputs):
+            inputs = np.stack([self.full(self.lookup(name)) for name in step.inputs], axis=-1)
+            return networks.along_curves(step.layers, inputs, self.table)
+        axes = [self.seeds.get(name, -1) for name in step.inputs]
+        slopes = np.equal.outer(np.arange(self.table.exponents.shape[1]), axes).astype(float)
+        return networks.along_lines(step.layers, self._values(step), slopes, self.table)
+
+    def _partial(self, step: Dense) -> Array:
+        """Expand the network in its own inputs, differentiate, and substitute the inputs' series."""
+        offsets = [self.full(self.lookup(name)).copy() for name in step.inputs]
+        for offset in offsets:
+            offset[0] = 0
+        moving = tuple(k in step.wrt or bool(offset.any()) for k, offset in enumerate(offsets))
+        own = monomials(moving, self.table.degree + len(step.wrt))
+        outer = networks.along_lines(step.layers, self._values(step), np.diag(moving) * 1.0, own)
+        kept = own.sizes[self.table.degree]
+        rows = own.index(own.exponents[:kept] + np.bincount(step.wrt, minlength=len(moving)))
+        outer = outer[rows] * (own.factorials[rows] / own.factorials[:kept])[:, None, None]
+
+        def horner(k: int, unit: int) -> Array:
+            total = outer[k, :, unit][None]
+            for child in 1 + np.flatnonzero(own.parent[1:kept] == k):
+                term = self._multiply(offsets[own.pivot[child]], horner(child, unit))
+                total = self._add(total, term)
+            return total
+
+        return np.stack([self.full(horner(0, unit)) for unit in range(len(step.outputs))], -1)
+
+    def blame(self, step: Step) -> str:
+        """Describe the smallest part of a step whose series is not finite."""
+        name = readable(step.outputs[0])
+        if isinstance(step, Dense):
+            neuron = networks.kinked_neuron(step.layers, self._values(step))
+            return f"{neuron} of {name} is on its kink" if neuron else f"{name} overflows"
+        if isinstance(step, Solve):
+            return f"the equation for {name} has a kink or no slope at its root"
+        part = next(
+            part
+            for part in sympy.postorder_traversal(step.expression)
+            if not np.isfinite(self.of(part)).all()
+        )
+        plain = {leaf: symbol(readable(leaf.name)) for leaf in part.free_symbols}
+        kinked = part.is_Function and part.operator.kink
+        problem = "has a kink" if kinked else "has a derivative that is not finite"
+        return f"{to_text(part.xreplace(plain))} {problem} there"
