@@ -1,0 +1,1 @@
+"""Fitting: solvers, networks, rules as constraints, uncertainty, cross-validation and repair."""

@@ -1,0 +1,176 @@
+"""Fits models that hold networks: finds their scales, then follows a path of falling weight decay."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from symphys.display import progress
+from symphys.errors import ModelError
+from symphys.model.model import Model
+from symphys.model.steps import Dense
+from symphys.symbolic.atoms import Array
+from symphys.training import scaling
+from symphys.training.coordinates import Coordinates
+from symphys.training.laws import fit_law, no_start, scattered
+from symphys.training.lbfgs import lbfgs, objective
+from symphys.training.limits import enter, slide
+from symphys.training.marquardt import Solution, marquardt
+from symphys.training.observations import Observations
+from symphys.training.problem import Point, Problem
+from symphys.training.sweep import NetworkKey
+from symphys.training.weights import Constant, Network
+
+_DECAYS = (*10.0 ** np.arange(0, -4, -0.5), *10.0 ** np.arange(-4, -13, -1), 1e-15, 1e-19, 1e-24)
+_PATIENCE = 3
+_INFLATION = 1.4
+"""Generalised cross-validation undersmooths small data unless each degree of freedom costs more."""
+_SCALING_ROWS = 2000
+_EXACT = 1e-24
+
+
+class Regularised(NamedTuple):
+    solution: Solution
+    decay: float
+    score: float
+
+
+def suits_marquardt(problem: Problem) -> bool:
+    size = problem.coordinates.size
+    return size <= 1500 and len(problem.observed) * size**2 <= 4e9
+
+
+def prepare(model: Model, observations: Observations, seed: int) -> tuple[Problem, Array]:
+    """Return the scaled problem, and a vector with the best physics for constant networks."""
+    columns = {name: observations.columns[name] for name in model.inputs}
+    model = model.updated(
+        nets={
+            name: scaling.with_logs(net, columns, model.domain)
+            if set(net.inputs) <= set(columns)
+            else replace(net, log=net.log or ())
+            for name, net in model.nets.items()
+            if not net.frozen
+        }
+    )
+    nets = model.nets
+    steps = [s for s in model.steps if isinstance(s, Dense) and not nets[s.network[0]].frozen]
+    constants = {s.network: Constant(nets[s.network[0]], len(s.outputs)) for s in steps}
+    rough = Problem(Coordinates(model, observations, constants), observations)
+    vector = fit_law(rough, None, seed).vector
+    sample = rough.take(slice(None, None, 1 + len(observations) // _SCALING_ROWS))
+    networks: dict[NetworkKey, Network] = {}
+    for key, inputs, slopes in Point(sample, vector).networks():
+        net, centre = nets[key[0]], vector[rough.coordinates.spans[key]]
+        # One unit of output should move the target by about its own spread.
+        effects = np.array([np.sqrt(np.mean((slope * sample.factors) ** 2)) for slope in slopes])
+        scale = np.where(np.isfinite(1 / effects) & (effects < math.inf), 1 / effects, 1.0)
+        if net.bounds:
+            scale = np.minimum(scale, 2.0)
+        networks[key] = Network(net, scaling.spread(inputs), (centre, scale))
+    if unused := [key[0] for key in constants if key not in networks]:
+        raise ModelError(f"The target does not depend on the network for {unused[0]!r}.")
+    coordinates = Coordinates(model, observations, networks)
+    base = coordinates.start.copy()
+    base[: coordinates.physical] = vector[: coordinates.physical]
+    return Problem(coordinates, observations), base
+
+
+def start(problem: Problem, base: Array, number: int, random: np.random.Generator) -> Array:
+    """Return a valid start. The first keeps any weights that the networks already have."""
+    coordinates = problem.coordinates
+    physical = slice(coordinates.physical)
+    vector, drawn = base.copy(), base.copy()
+    if number % 2:
+        # The best physics for a constant network may be a poor guide to the true values.
+        vector[physical] = coordinates.start[physical]
+    if number > 2:
+        vector[physical] = scattered(coordinates, 1.0, random)[physical]
+    for (name, member), network in coordinates.networks.items():
+        assert isinstance(network, Network)
+        stacks = coordinates.model.nets[name].stacks
+        kept = network.flatten(stacks[member]) if stacks and not number else None
+        if kept is not None:
+            vector[physical] = coordinates.start[physical]
+        weights = network.draw(random) if kept is None else kept
+        vector[coordinates.spans[name, member]] = drawn[coordinates.spans[name, member]] = weights
+    if (inside := enter(problem, vector)) is not None:
+        return inside
+    for _ in range(40):
+        if problem.at(drawn).cost < math.inf:
+            return drawn
+        drawn = np.clip(
+            np.where(coordinates.is_weight, drawn / 2, drawn), coordinates.low, coordinates.high
+        )
+    no_start(problem)
+
+
+def refine(problem: Problem, vector: Array, decay: float, effort: int, newton: bool) -> Solution:
+    """Minimise at one weight decay, by Levenberg-Marquardt or by L-BFGS."""
+    coordinates = problem.coordinates
+    if not newton:
+        return lbfgs(objective(problem, decay), coordinates, vector, 10 * effort, 1e-4)
+    found = marquardt(problem.at, coordinates, vector, effort, problem.floor, decay, 1e-4)
+    return slide(problem, found, decay) if found.blocked and coordinates.size < 200 else found
+
+
+def follow_path(
+    problem: Problem, vector: Array, newton: bool, random: np.random.Generator
+) -> Regularised:
+    """Lower the weight decay for as long as the estimated error on new rows falls."""
+    coordinates, rows = problem.coordinates, problem.observations.count
+    training = judge = problem
+    if not newton:
+        held, kept = np.split(random.permutation(len(problem.observed)), [math.ceil(rows / 6)])
+        training, judge = problem.take(kept), problem.take(held)
+    effort = 40 if coordinates.size < 300 else 15
+    best, since_best = None, 0
+    for decay in progress(_DECAYS, "weight decay"):
+        # Strong decay sends idle units to exactly zero, where no gradient could revive them.
+        idle = coordinates.is_weight & (np.abs(vector) < 1e-3)
+        nudged = vector + idle * random.standard_normal(len(vector)) * min(0.1, math.sqrt(decay))
+        nudged = np.clip(nudged, coordinates.low, coordinates.high)
+        vector = nudged if problem.at(nudged).cost < math.inf else vector
+        found = refine(training, vector, decay, effort, newton)
+        vector, point = found.vector, judge.at(found.vector)
+        score = point.cost
+        if newton:
+            freedom = degrees_of_freedom(point.normal()[1], decay * coordinates.is_weight)
+            score /= max(1 - _INFLATION * freedom / rows, 0.02) ** 2
+        since_best += 1
+        if best is None or score < best.score:
+            since_best *= best is not None and score > 0.97 * best.score
+            best = Regularised(found, decay, score)
+        if (since_best >= _PATIENCE and decay < 5e-3) or score < _EXACT:
+            break
+    assert best
+    vector = best.solution.vector
+    if problem.at(vector).cost == math.inf:
+        vector = start(problem, coordinates.start, 0, random)
+    found = refine(problem, vector, best.decay, 3 * effort, newton)
+    settled = found.cost > 0.9 * best.solution.cost or found.cost < 1e-6 * rows
+    return best._replace(solution=found._replace(converged=found.converged or settled))
+
+
+def degrees_of_freedom(gram: Array, ridge: Array) -> float:
+    """Return the trace of the matrix that takes the observations to the fitted values."""
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    ridge = ridge + 1e-13 * gram.diagonal().max() * (ridge > 0) + 1e-10 * gram.diagonal() + 1e-300
+    factor, failed = dpotrf(gram + np.diag(ridge), lower=True)
+    return len(gram) if failed else len(gram) - float((dtrtri(factor, True)[0] ** 2 @ ridge).sum())
+
+
+def fit_hybrid(
+    problem: Problem, base: Array, starts: int | None, newton: bool, seed: int
+) -> Regularised:
+    """Return the start whose path promises the least error on new rows."""
+    random = np.random.default_rng(seed)
+    size = problem.coordinates.size
+    work = (len(problem.observed) + size) * size**2
+    found: list[Regularised] = []
+    for number in range(starts or (4 if work < 2e7 else 2 if work < 2e8 else 1)):
+        found.append(follow_path(problem, start(problem, base, number, random), newton, random))
+        if found[-1].score < 1e-16:
+            break
+    return min(found, key=lambda path: path.score)
