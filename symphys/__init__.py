@@ -18,6 +18,11 @@ _HOMES = {
     "Fit": "training.result",
     "Adam": "training.descent",
     "cross_validate": "training.validation",
+    "taylor": "expansion.taylor",
+    "Polynomial": "expansion.polynomial",
+    "region": "expansion.region",
+    "Region": "expansion.region",
+    "Cover": "expansion.piecewise",
     "save": "storage",
     "load": "storage",
 }

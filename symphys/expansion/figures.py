@@ -155,6 +155,11 @@ def cover_slice(cover: Cover, inputs: Sequence[str], at: Domain | None, rules: R
             lines[0], Sampler(cover.model)(points)[0], color="0.7", linewidth=4, label="model"
         )
         axes.plot(lines[0], values, color="#264653", linewidth=1.2, label="cover")
+        if np.isfinite(values).any():
+            # The model's own range may run off to a pole.
+            least, most = np.nanmin(values), np.nanmax(values)
+            margin = 0.15 * (most - least) or 1
+            axes.set_ylim(least - margin, most + margin)
         _draw_line_marks(axes, lines[0], broken)
         axes.set_ylabel(label(cover.output))
     else:

@@ -22,7 +22,7 @@ HEADROOM = 0.98
 BATCH_POINTS = 2**17
 _MOST_CORNERS = 1024
 _MOST_GRID_POINTS = 2_000_000
-_CLIMBERS = 4
+_CLIMBERS = 6
 _STRIDES = 0.5 * 0.45 ** np.arange(6)
 
 
@@ -119,6 +119,11 @@ class Gauge:
 
     def climb(self, patches: Patches, points: Array, errors: Array) -> tuple[Array, Array]:
         """Go uphill from each patch's worst samples. Return the worst errors and their places."""
+        edges = place(patches.low, patches.high, _edges(patches.table.moving))
+        points, errors = (
+            np.dstack([points, edges]),
+            np.hstack([errors, self.errors(patches, edges)]),
+        )
         points, errors = worst_of(points, errors, _CLIMBERS)
         inputs, boxes, climbers = points.shape
         low, high = patches.low.T[:, :, None, None], patches.high.T[:, :, None, None]
@@ -150,7 +155,7 @@ def batches(boxes: int, samples: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, boxes, size)]
 
 
-def scattered(dimensions: int, count: int) -> Array:
+def scattered(dimensions: int, count: int) -> np.ndarray:
     """Return evenly spread points of the unit cube: multiples of powers of one irrational."""
     ratio = 2.0
     for _ in range(50):
@@ -175,6 +180,22 @@ def pattern(moving: tuple[bool, ...]) -> Array:
     else:
         corners = scattered(count, _MOST_CORNERS).round()
     return embedded(moving, np.hstack([corners, (0.5 - 0.56 * np.cos(np.pi * inside)).clip(0, 1)]))
+
+
+@cache
+def _edges(moving: tuple[bool, ...]) -> Array:
+    """Return points on a box's edges, where the worst error lies if it is not at a corner."""
+    count = sum(moving)
+    if not count:
+        return pattern(moving)
+    corners = pattern(moving)[np.array(moving), 0, : min(2**count, _MOST_CORNERS)]
+    shares = []
+    for axis in range(count):
+        starts = corners[:, corners[axis] == 0]
+        along = np.eye(count)[:, [axis]]
+        shares += [starts + along * share for share in (0.15, 0.35, 0.5, 0.65, 0.85)]
+    every = np.hstack(shares)
+    return embedded(moving, every[:, :: -(-every.shape[1] // _MOST_CORNERS) | 1])
 
 
 @cache

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from symphys.expansion import economy
+from symphys.expansion.bisection import bisect
 from symphys.expansion.gauge import (
     HEADROOM,
     Patches,
@@ -16,7 +17,7 @@ from symphys.expansion.gauge import (
     worst_of,
 )
 from symphys.expansion.monomials import MOST_DEGREE, fits
-from symphys.expansion.tiling import Status, Tiling
+from symphys.expansion.tiling import Status, Tiling, middle
 from symphys.symbolic.atoms import Array
 
 _POOL = 2**18
@@ -24,6 +25,10 @@ _FOLDED_DEGREES = 2
 _BLAMED_POINTS = 12
 _RESPONSIBLE = 0.5
 """An axis is responsible for an error if it matters at least this much beside the worst axis."""
+_ALONE = 0.95
+_CURABLE = 0.7
+_SHORTEST_PEEL = 1 / 16
+_PEEL_STEPS = 7
 _PROVABLE = 0.8
 """A proof needs room between the true error and the tolerance."""
 
@@ -44,7 +49,7 @@ class Hunt:
         shares = embedded(moving, scattered(sum(moving), _POOL))
         self.pool = place(tiling.partition.low[:1], tiling.partition.high[:1], shares)[:, 0]
         self.pool_values = self.gauge.values(self.pool)
-        self.economise = economise and len(tiling.table) ** 2 <= economy.MOST_ENTRIES
+        self.economise = self.top > tiling.table.degree
 
     def _source_degree(self) -> int:
         table = self.tiling.table
@@ -57,7 +62,7 @@ class Hunt:
     def run(self) -> None:
         tiling = self.tiling
         nodes = np.zeros(1, np.intp)
-        samples = max(pattern(tiling.table.moving).shape[2], len(tiling.table) // 2)
+        samples = max(2 * pattern(tiling.table.moving).shape[2], len(tiling.table) // 2)
         while len(nodes) and not tiling.late:
             # The cells of a level are consecutive nodes.
             owners = tiling.partition.locate(self.pool) - nodes[0]
@@ -81,61 +86,73 @@ class Hunt:
         tiling, gauge = self.tiling, self.gauge
         series = tiling.expanded(nodes, self.top)
         pool, pool_values = self.pool[:, mine], self.pool_values[mine]
-        # The last sample is a slot for the cell's worst point in the pool.
+        # The last sample is a slot for the worst point that the pool or a climb finds.
         shares = pattern(tiling.table.moving)
         points = place(series.low, series.high, np.dstack([shares, shares[:, :, :1]]))
         values = gauge.values(points)
-        anywhere = np.isfinite(values).any(axis=1)
-        anywhere[owners[np.isfinite(pool_values)]] = True
-        tiling.give_up(nodes[~anywhere], Status.UNDEFINED, np.zeros_like(series.low[~anywhere]) > 0)
-        left = np.flatnonzero(anywhere)
+        errors = np.zeros(values.shape)
+        open_ = ~np.all(np.isnan(values), axis=1)
+        open_[owners[np.isfinite(pool_values)]] = True
+        tiling.give_up(nodes[~open_], Status.UNDEFINED, np.zeros(series.low[~open_].shape, bool))
+
+        def passing() -> np.ndarray:
+            return open_ & (errors.max(axis=1) <= self.allowed)
+
         for degree in tiling.degrees:
-            fitted = economy.economised if self.economise else Patches.truncated
-            patches = fitted(series, degree)
-            errors = np.zeros(values.shape)
-            errors[left] = gauge.between(values[left], patches[left].at(points[:, left]))
-            hopeful = anywhere & (errors.max(axis=1) <= self.allowed)
-            asked = np.flatnonzero(hopeful[owners])
+            patches = self._fitted(series, degree)
+            errors[open_] = gauge.between(values[open_], patches[open_].at(points[:, open_]))
+            asked = np.flatnonzero(passing()[owners])
             found = gauge.between(pool_values[asked], patches.owned(pool[:, asked], owners[asked]))
             np.maximum.at(errors[:, -1], owners[asked], found)
             peaks = asked[found == errors[owners[asked], -1]]
-            points[:, owners[peaks], -1], values[owners[peaks], -1] = (
-                pool[:, peaks],
-                pool_values[peaks],
-            )
-            rows = np.flatnonzero(anywhere & (errors.max(axis=1) <= self.allowed))
-            if len(rows):
+            points[:, owners[peaks], -1] = pool[:, peaks]
+            values[owners[peaks], -1] = pool_values[peaks]
+            if len(rows := np.flatnonzero(passing())):
                 worst, places = gauge.climb(patches[rows], points[:, rows], errors[rows])
                 errors[rows, -1], points[:, rows, -1] = worst, places
                 values[rows, -1] = gauge.values(places)
-                rows = rows[worst <= self.allowed]
-                anywhere[rows[tiling.accept(nodes[rows], patches[rows], errors[rows, -1])]] = False
-            left = np.flatnonzero(anywhere)
-        places, worst = worst_of(points[:, left], errors[left], 1)
-        plain = series.truncated(tiling.table.degree)[left]
-        blame = self._blame(plain, points[:, left], values[left])
-        return nodes[left], worst[:, 0], places[:, :, 0].T, blame
+                rows = np.flatnonzero(passing())
+                open_[rows] = ~tiling.accept(nodes[rows], patches[rows], errors[rows, -1])
+        places, worst = worst_of(points[:, open_], errors[open_], 1)
+        plain = series.truncated(tiling.table.degree)[open_]
+        blame = self._blame(plain, points[:, open_], values[open_])
+        return nodes[open_], worst[:, 0], places[:, :, 0].T, blame
+
+    def _fitted(self, series: Patches, degree: int) -> Patches:
+        return economy.economised(series, degree) if self.economise else series.truncated(degree)
+
+    def _glance(self, low: Array, high: Array) -> Array:
+        """Estimate the error that some boxes would have as cells, with no hunt."""
+        shares, worst = pattern(self.tiling.table.moving), np.empty(len(low))
+        for rows in batches(len(low), shares.shape[2]):
+            ends = low[rows], high[rows]
+            series = self.tiling.about(middle(*ends), *ends, self.top)
+            patches = self._fitted(series, self.tiling.table.degree)
+            worst[rows] = self.gauge.errors(patches, place(*ends, shares)).max(axis=1)
+        return worst / self.allowed
 
     def _blame(self, patches: Patches, points: Array, values: Array) -> Array:
         """Score each axis by how much the worst errors change when it alone is changed.
 
         That is halfway to the centre, as after a cut. Where the model has no value, it is to the
-        other side of the cell, to see along which axes that matters.
+        centre or the other side, to see along which axes that matters.
         """
         gauge = self.gauge
         finite = np.isfinite(patches.coefficients)
         patches = replace(patches, coefficients=np.where(finite, patches.coefficients, 0))
-        holed = np.isnan(values).any(axis=1)[:, None]
+        holed = np.isnan(values).any(axis=1, keepdims=True)
         points, errors = worst_of(points, gauge.between(values, patches.at(points)), _BLAMED_POINTS)
-        blame = np.zeros(patches.low.shape)
+        blame, across = np.zeros(patches.low.shape), np.resize([-1, 0], _BLAMED_POINTS)
         for axis in patches.table.axes:
             moved, centre = points.copy(), patches.centres[:, [axis]]
-            moved[axis] = centre + (points[axis] - centre) * np.where(holed, -1, 0.5)
+            moved[axis] = centre + (points[axis] - centre) * np.where(holed, across, 0.5)
             after = gauge.errors(patches, moved)
             with np.errstate(invalid="ignore"):
                 change = np.abs(after - errors).clip(max=errors)
             flipped = np.isinf(after) != np.isinf(errors)
-            blame[:, axis] = np.where(np.isinf(errors).any(1)[:, None], flipped, change).sum(axis=1)
+            blame[:, axis] = np.where(
+                np.isinf(errors).any(axis=1, keepdims=True), flipped, change
+            ).sum(axis=1)
         return blame
 
     def _cut(self, nodes: np.ndarray, errors: Array, blame: Array) -> np.ndarray:
@@ -148,17 +165,46 @@ class Hunt:
         # Of axes that matter alike, as across a slanting ridge, cut the longest.
         scores = np.where(blameless[:, None], shares, blame * shares**0.1)
         responsible = (scores >= _RESPONSIBLE * scores.max(axis=1, keepdims=True)) & (shares > 0)
-        choices = responsible & (widths >= 2 * tiling.least_widths)
+        wide = widths >= 2 * tiling.least_widths
+        choices = responsible & wide
+        # A cell is singular only if the axes that cannot be cut would fail it by themselves.
+        rows = np.flatnonzero(~choices.any(axis=1) & wide.any(axis=1) & ~uncertified)
+        low, high = tiling.partition.low[nodes], tiling.partition.high[nodes]
+        flat = [np.where(wide, middle(low, high), end)[rows] for end in (low, high)]
+        rows = rows[self._glance(*flat) <= _CURABLE]
+        choices[rows] = wide[rows]
         stuck = ~choices.any(axis=1)
         singular = stuck & ~uncertified
         tiling.give_up(nodes[singular], Status.SINGULAR, responsible[singular])
         rows = np.flatnonzero(~stuck)
         rows = np.sort(rows[np.argsort(-errors[rows], kind="stable")[: tiling.room]])
-        axes = (scores * choices)[rows].argmax(axis=1)
+        axes = np.where(choices, scores + 1e-12 * shares, -1)[rows].argmax(axis=1)
+        alone = scores[rows, axes] >= _ALONE * scores[rows].sum(axis=1)
+        return tiling.split(nodes[rows], axes, self._where(nodes[rows], axes, errors[rows], alone))
+
+    def _where(
+        self, nodes: np.ndarray, axes: np.ndarray, errors: Array, alone: np.ndarray
+    ) -> Array:
+        """Return the share of its side at which to cut each cell.
+
+        When one axis is alone to blame and a few parts will do, the cut peels off the longest
+        piece that passes, which along a line makes the fewest cells.
+        """
+        tiling = self.tiling
+        least = tiling.least_widths[axes] / tiling.widths(nodes)[np.arange(len(nodes)), axes]
         # The error of degree d falls as the width to the power d + 1. If that calls for three
         # parts, halving would end in four.
-        parts = np.ceil((errors[rows] / self.allowed) ** (1 / (tiling.table.degree + 1)))
-        parts = np.minimum(parts, widths[rows, axes] // tiling.least_widths[axes])
-        return tiling.split(
-            nodes[rows], axes, np.select([parts == 3, parts == 5], [1 / 3, 0.4], 0.5)
-        )
+        parts = (errors / self.allowed) ** (1 / (tiling.table.degree + 1))
+        shares = np.select([np.ceil(parts) == 3, np.ceil(parts) == 5], [1 / 3, 0.4], 0.5)
+        rows = np.flatnonzero(alone & (parts > 1) & (parts * _SHORTEST_PEEL < 1))
+        low, high = tiling.partition.low[nodes[rows]], tiling.partition.high[nodes[rows]]
+        along = np.eye(low.shape[1], dtype=bool)[axes[rows]]
+
+        def measure(share: Array) -> Array:
+            return (
+                self._glance(low, np.where(along, low + (high - low) * share[:, None], high)) * 1.02
+            )
+
+        piece = bisect(measure, len(rows), _PEEL_STEPS)[-1].passing
+        shares[rows] = np.where((piece >= _SHORTEST_PEEL) & (piece < 1), piece, shares[rows])
+        return shares.clip(least, 1 - least)

@@ -7,73 +7,16 @@ that vector to suit the processor; left to vectorise plain loops, it keeps the s
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, models, register_model
+from numba import njit
 
-LANES = 16
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+from symphys.expansion.lanes import WIDTH as LANES
+from symphys.expansion.lanes import load, muladd, repeated, store
 
-
-class _Lanes(types.Type):
-    pass
-
-
-_lanes = _Lanes("symphys.lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
-
-
-@intrinsic
-def _load(typer: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
-
-    return _lanes(array, types.intp), emit
-
-
-@intrinsic
-def _store(typer: Any, array: Any, offset: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
-
-    return types.none(array, types.intp, _lanes), emit
-
-
-@intrinsic
-def _splat(typer: Any, number: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-    return _lanes(types.float64), emit
-
-
-@intrinsic
-def _times(typer: Any, left: Any, right: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fmul(*arguments)
-
-    return _lanes(_lanes, _lanes), emit
-
-
-@intrinsic
-def _times_plus(typer: Any, left: Any, right: Any, addend: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        fused = get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f64")
-        return builder.call(fused, arguments)
-
-    return _lanes(_lanes, _lanes, _lanes), emit
+_compiled: Callable[..., Any] = njit(cache=True, nogil=True, error_model="numpy")
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -89,14 +32,14 @@ def _copy(source: Any, at: int, stride: int, target: Any, to: int, step: int, sh
     rows, columns = shape
     for row in range(rows):
         if columns == LANES:
-            _store(target, to + row * step, _load(source, at + row * stride))
+            store(target, to + row * step, load(source, at + row * stride))
         else:
             for lane in range(columns):
                 target.flat[to + row * step + lane] = source.flat[at + row * stride + lane]
 
 
-@njit(inline="always")
-def _scratch(rows: int) -> np.ndarray:
+@_compiled
+def aligned(rows: int) -> np.ndarray:
     """Return rows that start on a cache line, since a split load costs two."""
     memory = np.zeros((rows + 1) * LANES)
     skip = (-np.intp(memory.ctypes.data) % 64) // 8
@@ -106,8 +49,8 @@ def _scratch(rows: int) -> np.ndarray:
 @njit(inline="always")
 def _chain_sum(inner: Any, outer: Any, rule: Any, k: int, total: Any) -> Any:
     for entry in range(rule.start[k], rule.start[k + 1]):
-        slope = _times(_splat(rule.weight[entry]), _load(inner, rule.left[entry] * LANES))
-        total = _times_plus(slope, _load(outer, rule.right[entry] * LANES), total)
+        slope = rule.weight[entry] * load(inner, rule.left[entry] * LANES)
+        total = muladd(slope, load(outer, rule.right[entry] * LANES), total)
     return total
 
 
@@ -120,8 +63,8 @@ def compose(series: Any, outer: Any, offset: int, sizes: Any, rule: Any) -> None
     """
     terms, columns = series.shape
     degree = len(outer) - 1
-    inner, result = _scratch(terms), _scratch(terms)
-    heads = _scratch(degree + 1)
+    inner, result = aligned(terms), aligned(terms)
+    heads = aligned(degree + 1)
     for first in range(0, columns, LANES):
         count = min(LANES, columns - first)
         _copy(series, first, columns, inner, np.intp(0), np.intp(LANES), (terms, count))
@@ -131,9 +74,9 @@ def compose(series: Any, outer: Any, offset: int, sizes: Any, rule: Any) -> None
         )  # fmt: skip
         for order in range(degree, -1, -1):
             for k in range(sizes[degree - order] - 1, 0, -1):
-                total = _chain_sum(inner, result, rule, k, _splat(0.0))
-                _store(result, k * LANES, _times(total, _splat((order + 1) / rule.power[k])))
-            _store(result, 0, _load(heads, order * LANES))
+                total = _chain_sum(inner, result, rule, k, repeated(0.0))
+                store(result, k * LANES, total * ((order + 1) / rule.power[k]))
+            store(result, 0, load(heads, order * LANES))
         _copy(result, np.intp(0), np.intp(LANES), series, first, columns, (terms, count))
 
 
@@ -142,26 +85,110 @@ def multiply(left: Any, right: Any, rule: Any) -> np.ndarray:
     """Return the product of two series, from (ab)' = a'b + b'a."""
     terms, columns = left.shape
     product = np.empty((terms, columns))
-    a, b, result = _scratch(terms), _scratch(terms), _scratch(terms)
+    a, b, result = aligned(terms), aligned(terms), aligned(terms)
     for first in range(0, columns, LANES):
         shape = (terms, min(LANES, columns - first))
         _copy(left, first, columns, a, np.intp(0), np.intp(LANES), shape)
         _copy(right, first, columns, b, np.intp(0), np.intp(LANES), shape)
-        _store(result, 0, _times(_load(a, 0), _load(b, 0)))
+        store(result, 0, load(a, 0) * load(b, 0))
         for k in range(1, terms):
-            total = _chain_sum(a, b, rule, k, _chain_sum(b, a, rule, k, _splat(0.0)))
-            _store(result, k * LANES, _times(total, _splat(1 / rule.power[k])))
+            total = _chain_sum(a, b, rule, k, _chain_sum(b, a, rule, k, repeated(0.0)))
+            store(result, k * LANES, total / rule.power[k])
         _copy(result, np.intp(0), np.intp(LANES), product, first, columns, shape)
     return product
 
 
 @_compiled
-def spread(series: Any, outer: Any, offset: int, orders: Any, powers: Any) -> None:
-    """Fill `series` with f of a linear form, given the coefficients of the form's powers."""
-    for k in range(len(series)):
-        row, head, power = series[k], outer[orders[k], offset:], powers[k]
-        for column in range(len(row)):
-            row[column] = head[column] * power[column]
+def weigh(source: Any, rows: int, net: Any, layer: int, biased: float, target: Any) -> None:
+    """Multiply rows by a layer's weights. Stores run up to `LANES` values past the last row.
+
+    BLAS is half as fast on matrices this small, and its own threads stall when two of ours call it.
+    """
+    inputs, outputs = net.widths[layer], net.widths[layer + 1]
+    stride = (outputs + LANES - 1) // LANES * LANES
+    weights, first = net.weights, net.starts[layer]
+    for a in range(0, rows, 4):
+        b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
+        # What spills from the end of a row is overwritten by the start of the next.
+        for column in range(stride - LANES, -1, -LANES):
+            sum_a = biased * load(weights, first + inputs * stride + column)
+            sum_b = sum_c = sum_d = sum_a
+            for i in range(inputs):
+                weight = load(weights, first + i * stride + column)
+                sum_a = muladd(source[np.uintp(a * inputs + i)], weight, sum_a)
+                sum_b = muladd(source[np.uintp(b * inputs + i)], weight, sum_b)
+                sum_c = muladd(source[np.uintp(c * inputs + i)], weight, sum_c)
+                sum_d = muladd(source[np.uintp(d * inputs + i)], weight, sum_d)
+            store(target, a * outputs + column, sum_a)
+            store(target, b * outputs + column, sum_b)
+            store(target, c * outputs + column, sum_c)
+            store(target, d * outputs + column, sum_d)
+
+
+@_compiled
+def _scale(
+    source: Any, at: int, factors: Any, offset: int, target: Any, to: int, count: int
+) -> None:
+    """Multiply by slopes. A neuron that rests on its kink, and does not move, bends nothing."""
+    values, slopes, products = source[at:], factors[offset:], target[to:]
+    for i in range(count):
+        value, slope = values[i], slopes[i]
+        products[i] = value * slope if value != 0 else 0.0
+
+
+@_compiled
+def through(
+    inputs: Any, linear: bool, net: Any, outers: Any, size: int, table: Any, result: Any
+) -> None:
+    """Push series through a network, `size` points at a time, so that they stay in cache.
+
+    A block has the shape (monomials, points, neurons): tall for the weights, wide for `compose`.
+    `outers` has each activation's own coefficients, by layer, point and neuron. `inputs` has the
+    shape (monomials, points, inputs). If `linear`, it instead has the powers of each first-layer
+    neuron's linear form, repeated for `size` points.
+    """
+    orders, sizes, rule = table
+    terms, points, _ = result.shape
+    given, heads, found = inputs.ravel(), outers.ravel(), result.ravel()
+    state = np.empty(terms * size * net.widths.max() + LANES)
+    spare = np.empty_like(state)
+    for start in range(0, points, size):
+        count = min(size, points - start)
+        columns = count * net.widths[0]
+        for k in range(0 if linear else terms):
+            _move(given, (k * points + start) * net.widths[0], state, k * columns, columns)
+        before = 0
+        for layer in range(len(net.straight)):
+            width = net.widths[layer + 1]
+            columns, offset = count * width, before + start * width
+            before += points * width
+            if layer == 0 and linear:
+                for k in range(terms):
+                    head = orders[k] * outers.shape[1] + offset
+                    _scale(given, k * size * width, heads, head, state, k * columns, columns)
+                continue
+            weigh(state, terms * count, net, layer, 0.0, spare)
+            state, spare = spare, state
+            if not net.straight[layer]:
+                compose(
+                    state[: terms * columns].reshape(terms, columns), outers, offset, sizes, rule
+                )
+                continue
+            _move(heads, offset, spare, np.intp(0), columns)
+            for k in range(1, terms):
+                _scale(
+                    state, k * columns, heads, outers.shape[1] + offset, spare, k * columns, columns
+                )
+            state, spare = spare, state
+        for k in range(terms):
+            _move(state, k * columns, found, (k * points + start) * net.widths[-1], columns)
+
+
+@_compiled
+def _move(source: Any, at: int, target: Any, to: int, count: int) -> None:
+    values, copies = source[at:], target[to:]
+    for i in range(count):
+        copies[i] = values[i]
 
 
 @_compiled
@@ -190,9 +217,9 @@ def evaluate(
     inputs, count = points.shape
     terms = coefficients.shape[1]
     values = np.empty(count)
-    offsets, sums = _scratch(inputs), _scratch(terms)
+    offsets, sums = aligned(inputs), aligned(terms)
     held = np.full(LANES, -1)
-    gathered = _scratch(terms)
+    gathered = aligned(terms)
     for first in range(0, count, LANES):
         lanes = min(LANES, count - first)
         for lane in range(lanes):
@@ -204,12 +231,12 @@ def evaluate(
                 for k in range(terms):
                     gathered[k, lane] = coefficients[owner, k]
         for k in range(terms):
-            _store(sums, k * LANES, _load(gathered, k * LANES))
+            store(sums, k * LANES, load(gathered, k * LANES))
         # Horner's rule: each monomial hands its sum to its parent.
         for k in range(terms - 1, 0, -1):
             above = parent[k] * LANES
-            offset = _load(offsets, pivot[k] * LANES)
-            _store(sums, above, _times_plus(_load(sums, k * LANES), offset, _load(sums, above)))
+            offset = load(offsets, pivot[k] * LANES)
+            store(sums, above, muladd(load(sums, k * LANES), offset, load(sums, above)))
         for lane in range(lanes):
             values[first + lane] = sums[0, lane]
     return values

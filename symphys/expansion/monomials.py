@@ -60,7 +60,12 @@ class Monomials:
     @cached_property
     def factorials(self) -> np.ndarray:
         """What turns each coefficient into a derivative."""
-        return np.cumprod(np.arange(self.degree + 1.0).clip(1))[self.exponents].prod(axis=1)
+        return factorials_to(self.degree)[self.exponents].prod(axis=1)
+
+    @cached_property
+    def multinomials(self) -> np.ndarray:
+        """Each monomial's coefficient in the power of its degree of the sum of the variables."""
+        return factorials_to(self.degree)[self.orders] / self.factorials
 
     def truncated(self, degree: int) -> Monomials:
         """Return the table of the same inputs to another degree."""
@@ -99,6 +104,10 @@ class Monomials:
             weight.astype(float),
             self.exponents[np.arange(len(self)), self.pivot].astype(float),
         )
+
+
+def factorials_to(degree: int) -> np.ndarray:
+    return np.cumprod(np.arange(degree + 1.0).clip(1))
 
 
 def checked_degree(degree: object) -> int:

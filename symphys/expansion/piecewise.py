@@ -22,6 +22,7 @@ from symphys.expansion.tiling import Status, middle
 from symphys.expansion.zones import Zone
 from symphys.model.columns import Data
 from symphys.model.model import Model
+from symphys.model.prediction import Predictor
 from symphys.model.rules import Rules
 from symphys.model.values import Box, Domain
 from symphys.symbolic.atoms import Array
@@ -104,7 +105,7 @@ class Cover(Displayed):
     @cached_property
     def regions(self) -> tuple[Region, ...]:
         """The cells that have a polynomial."""
-        return tuple(map(self._region, np.flatnonzero(self.covered)))
+        return tuple(map(self._region, np.flatnonzero(self.covered).tolist()))
 
     @cached_property
     def singular(self) -> tuple[Zone, ...]:
@@ -155,13 +156,20 @@ class Cover(Displayed):
         model has no value, this raises `RequirementError`.
         """
         points = points_inside(data, self.domain, "cover's domain")
+        named = dict(zip(self.inputs, points, strict=True))
+        if self.model.requires:
+            self._check_requires(named)
         cells = self.locate(points)
         values = evaluate(points, cells, self.centres, self.coefficients, self.table)
         if not (covered := self.covered[cells]).all():
             values[~covered] = self._exact(points[:, ~covered])[0]
             if np.isnan(values).any():
-                self.model.predict(dict(zip(self.inputs, points, strict=True)))
+                self.model.predict(named)
         return values
+
+    @cached_property
+    def _check_requires(self) -> Predictor:
+        return Predictor(self.model, ())
 
     @cached_property
     def _exact(self) -> Sampler:

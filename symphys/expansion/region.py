@@ -81,8 +81,10 @@ class Region(Displayed):
 
     def predict(self, data: Data) -> Array:
         """Return the polynomial at each row. Raises `RequirementError` outside the box."""
-        points = points_inside(data, self.box, "region")
-        return self.polynomial.predict(dict(zip(self.box, points, strict=True)))
+        named = dict(zip(self.box, points_inside(data, self.box, "region"), strict=True))
+        if (model := self.polynomial.model) and model.requires:
+            model.predict(named)
+        return self.polynomial.predict(named)
 
     def explain(self, rules: Rules = ()) -> Explanation:
         """Rank the polynomial's effects by their size over the box, and check rules there."""

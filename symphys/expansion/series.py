@@ -15,7 +15,7 @@ import numpy as np
 import sympy
 
 from symphys.expansion import kernels, networks
-from symphys.expansion.monomials import Monomials, monomials
+from symphys.expansion.monomials import Monomials, factorials_to, monomials
 from symphys.model.program import Program
 from symphys.model.roots import solver
 from symphys.model.steps import Assign, Dense, Solve, Step, readable
@@ -157,7 +157,7 @@ class _Walk:
         orders = np.arange(self.table.degree + 1.0)[:, None]
         if len(exponent) > 1:
             logarithm = self._multiply(exponent, self._apply(OPERATORS["log"], base))
-            return self._compose(value / np.cumprod(orders.clip(1), axis=0), logarithm)
+            return self._compose(value / factorials_to(self.table.degree)[:, None], logarithm)
         ratios = np.where(orders > 0, (exponent - orders + 1) / orders, 1)
         binomials = np.cumprod(ratios, axis=0)
         # High negative powers of a tiny base overflow even where the result does not.
@@ -214,26 +214,26 @@ class _Walk:
     def _network(self, step: Dense) -> Array:
         if any(name not in self.seeds and len(self.named[name]) > 1 for name in step.inputs):
             inputs = np.stack([self.full(self.lookup(name)) for name in step.inputs], axis=-1)
-            return networks.along_curves(step.layers, inputs, self.table)
+            return networks.along_curves(step, inputs, self.table)
         axes = [self.seeds.get(name, -1) for name in step.inputs]
         slopes = np.equal.outer(np.arange(self.table.exponents.shape[1]), axes).astype(float)
-        return networks.along_lines(step.layers, self._values(step), slopes, self.table)
+        return networks.along_lines(step, self._values(step), slopes, self.table)
 
     def _partial(self, step: Dense) -> Array:
-        """Expand the network in its own inputs, differentiate, and substitute the inputs' series."""
+        """Expand the network in its own inputs, differentiate, and substitute their series."""
         offsets = [self.full(self.lookup(name)).copy() for name in step.inputs]
         for offset in offsets:
             offset[0] = 0
         moving = tuple(k in step.wrt or bool(offset.any()) for k, offset in enumerate(offsets))
         own = monomials(moving, self.table.degree + len(step.wrt))
-        outer = networks.along_lines(step.layers, self._values(step), np.diag(moving) * 1.0, own)
+        outer = networks.along_lines(step, self._values(step), np.diag(moving) * 1.0, own)
         kept = own.sizes[self.table.degree]
         rows = own.index(own.exponents[:kept] + np.bincount(step.wrt, minlength=len(moving)))
         outer = outer[rows] * (own.factorials[rows] / own.factorials[:kept])[:, None, None]
 
         def horner(k: int, unit: int) -> Array:
             total = outer[k, :, unit][None]
-            for child in 1 + np.flatnonzero(own.parent[1:kept] == k):
+            for child in (1 + np.flatnonzero(own.parent[1:kept] == k)).tolist():
                 term = self._multiply(offsets[own.pivot[child]], horner(child, unit))
                 total = self._add(total, term)
             return total
@@ -244,7 +244,7 @@ class _Walk:
         """Describe the smallest part of a step whose series is not finite."""
         name = readable(step.outputs[0])
         if isinstance(step, Dense):
-            neuron = networks.kinked_neuron(step.layers, self._values(step))
+            neuron = networks.kinked_neuron(step, self._values(step))
             return f"{neuron} of {name} is on its kink" if neuron else f"{name} overflows"
         if isinstance(step, Solve):
             return f"the equation for {name} has a kink or no slope at its root"
