@@ -15,6 +15,9 @@ __version__ = "0.1.0"
 # These load on first use, so that importing symphys costs little more than importing SymPy.
 _HOMES = {
     "fit": "training.fit",
+    "repair": "training.repair",
+    "MeanDerivative": "training.penalties",
+    "RuleWarning": "errors",
     "Fit": "training.result",
     "Adam": "training.descent",
     "cross_validate": "training.validation",

@@ -36,6 +36,10 @@ class StorageError(SymphysError):
     """A saved file cannot be written or read."""
 
 
+class RuleWarning(UserWarning):
+    """A fit was returned with a rule that is broken, or not proved."""
+
+
 def suggestion(name: str, candidates: Iterable[str]) -> str:
     """Return a sentence offering the candidate nearest to a misspelt name, if any is near."""
     folded = {candidate.casefold(): candidate for candidate in candidates}

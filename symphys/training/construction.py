@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 
+from symphys.model.graph import names_used
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.rules import Inequality, Rule
-from symphys.symbolic.atoms import Literal, Slope, symbol
+from symphys.symbolic.atoms import Array, Literal, Slope, symbol
 from symphys.training.signs import obstacle
 
 
 class Construction(NamedTuple):
-    """The reshaped model, the rules that its shape does not settle, and what the user should know."""
+    """The reshaped model, and the rules that its shape does not settle."""
 
     model: Model
     remaining: tuple[Rule, ...]
-    notes: tuple[str, ...]
 
 
 def construct(model: Model, rules: Sequence[Rule]) -> Construction:
     """Build into each trainable network the rules about its own slopes, curvature and range."""
     original = {name: net for name, net in model.nets.items() if not net.frozen}
-    nets = {name: _curvable(net) for name, net in original.items()}
+    nets = {name: curvable(net) for name, net in original.items()}
     parts = [(rule, part) for rule in rules for part in rule.parts]
     unsettled = set()
     # Slopes come first, since a bound on the output can stand in the way of a curvature.
@@ -43,24 +44,61 @@ def construct(model: Model, rules: Sequence[Rule]) -> Construction:
         else:
             unsettled.add(rule)
     changed = {
-        name: replace(net, stacks=(), members=None if net.stacks else net.members)
-        for name, net in nets.items()
-        if _shape(net) != _shape(original[name])
+        name: _unfitted(net) for name, net in nets.items() if _shape(net) != _shape(original[name])
     }
-    notes = tuple(
-        f"The network for {name} uses softplus, since tanh cannot keep a curvature by construction."
-        for name, net in changed.items()
-        if net.activation != original[name].activation
-    )
     remaining = tuple(rule for rule in rules if rule in unsettled)
-    return Construction(model.updated(nets=changed), remaining, notes)
+    return Construction(model.updated(nets=changed), remaining)
+
+
+def guess_monotone(model: Model, rules: Sequence[Rule], rows: Mapping[str, Array]) -> Model:
+    """Make a network monotone in an input if, at these rows, that would settle a slope's sign.
+
+    This is for networks inside equations. It is a guess, which the audit then judges.
+    """
+    nets = {}
+    for name, net in model.nets.items():
+        outputs = next(names for names in model.nodes if names[0] == name)
+        if net.frozen or model.output in outputs:
+            continue
+        # With the network cut out, its outputs are inputs that the rest can be differentiated by.
+        nodes = {names: node for names, node in model.nodes.items() if names != outputs}
+        used = {other for node in nodes.values() for other in names_used(node)}
+        rest = Model(nodes, {k: param for k, param in model.params.items() if k in used})
+        columns = dict(
+            zip(outputs, model.program(*map(symbol, outputs)).evaluate(rows), strict=True)
+        )
+        for sign, subject, by in _slopes(model, rules):
+            inside = subject in rest.quantities and set(rest.part(subject).inputs)
+            if not inside or by in inside or by in net.monotone or not _enters_once(model, net, by):
+                continue
+            through = [Slope(symbol(subject), symbol(o)) for o in outputs if o in inside]
+            known = dict.fromkeys(rest.inputs, 0.0) | dict(rows) | columns
+            signs = np.sign(rest.program(*through).evaluate(known)) if through else np.zeros(1)
+            if abs(direction := signs.max() + signs.min()) >= 1:
+                monotone = {**net.monotone, by: sign * int(np.sign(direction))}
+                if not obstacle(shaped := replace(net, monotone=monotone)):
+                    net = nets[name] = _unfitted(shaped)
+    return model.updated(nets=nets) if nets else model
+
+
+def _slopes(model: Model, rules: Sequence[Rule]) -> Iterator[tuple[int, str, str]]:
+    """Yield the sign, the quantity and the input of each rule like ``d(quantity, input) > 0``."""
+    for part in (part for rule in rules for part in rule.parts):
+        sign, slope = model.expression(part.margin).as_coeff_Mul()
+        if isinstance(slope, Slope) and len(slope.args) == 2 and slope.args[0].is_Symbol:
+            yield 1 if sign > 0 else -1, slope.args[0].name, slope.args[1].name
+
+
+def _unfitted(net: Net) -> Net:
+    return replace(net, stacks=(), members=None if len(net.stacks) == 1 else net.members)
 
 
 def _shape(net: Net) -> tuple[object, ...]:
     return net.activation, net.bounds, net.monotone, net.curvature
 
 
-def _curvable(net: Net) -> Net:
+def curvable(net: Net) -> Net:
+    """Swap the default activation, which cannot keep a curvature, for one that can."""
     return (
         replace(net, activation="softplus") if net.curvature and net.activation == "tanh" else net
     )
@@ -85,7 +123,7 @@ def _shapes(model: Model, name: str, net: Net, part: Inequality) -> Iterator[Net
         if len(by) == 1 and net.monotone.get(by[0], sign) == sign:
             yield replace(net, monotone={**net.monotone, by[0]: sign})
         if len(by) == 2 and net.curvature.get(by[0], sign) == sign:
-            yield _curvable(replace(net, curvature={**net.curvature, by[0]: sign}))
+            yield curvable(replace(net, curvature={**net.curvature, by[0]: sign}))
 
 
 def _constant(expression: sympy.Expr) -> float | None:

@@ -101,7 +101,7 @@ def train_ensemble(
     decay = _consensus(errors, sum(map(len, held)))
     rows, decays = kept + [every] * effort.members, np.full(len(starts), decay)
 
-    def train(weights: Array) -> list[Array]:
+    def train(weights: Array) -> list[np.ndarray]:
         weights = descend(regression, weights, rows, decays, effort.steps, effort.batch, random)
         return np.split(weights, [len(kept)])
 
@@ -122,13 +122,13 @@ def _consensus(errors: dict[float, float], rows: int) -> float:
     return float(np.exp(np.average(np.log(list(errors)), weights=support)))
 
 
-def _error(regression: Regression, judges: Array, held: list[Array], power: int = 2) -> float:
+def _error(regression: Regression, judges: Array, held: list[np.ndarray], power: int = 2) -> float:
     misses = np.concatenate(list(map(regression.residuals, judges, held)))
     return float(np.nan_to_num(np.mean(np.abs(misses) ** power), nan=np.inf))
 
 
 def _ensemble(
-    regression: Regression, weights: Array, decay: float, judges: Array, held: list[Array]
+    regression: Regression, weights: Array, decay: float, judges: Array, held: list[np.ndarray]
 ) -> Ensemble:
     outputs = np.concatenate(list(map(regression.outputs, judges, held)))
     return Ensemble(weights, decay, np.concatenate(held), outputs)
@@ -138,7 +138,7 @@ def _polished(
     regression: Regression,
     rough: Ensemble,
     judges: Array,
-    held: list[Array],
+    held: list[np.ndarray],
     members: int | None,
     work: float,
     random: np.random.Generator,

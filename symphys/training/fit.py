@@ -1,17 +1,22 @@
 """The public `fit`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import sympy
 
-from symphys.errors import ModelError
 from symphys.model.columns import Data
 from symphys.model.model import Model, as_model
 from symphys.model.rules import Rules, as_rules
-from symphys.model.values import as_count, one_of
-from symphys.training.engine import Solver, as_solver, solve, summarise
+from symphys.model.values import Domain, as_count, one_of
+from symphys.training.engine import Solver, as_solver
 from symphys.training.observations import observe
 from symphys.training.result import Fit
+from symphys.training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from symphys.training.penalties import MeanDerivative
 
 
 def fit(
@@ -25,6 +30,11 @@ def fit(
     weights: Any = None,
     loss: str = "squared",
     solver: Solver = None,
+    steps: int | None = None,
+    enforce: str | MeanDerivative = "auto",
+    domain: Domain | None = None,
+    where: Rules = (),
+    timeout: float = 60,
 ) -> Fit:
     """Fit a model's free parameters and networks to data.
 
@@ -37,7 +47,8 @@ def fit(
         What is compared: the output by default, or a formula such as ``"log10(eta)"``, which is
         applied to both the model and the data.
     rules
-        Inequalities that the result must obey. They are audited over the model's domain.
+        Inequalities that the result must obey. They are audited over the model's domain, and one
+        that is not proved raises a `RuleWarning`.
     seed
         Fixes every random choice.
     starts
@@ -49,6 +60,16 @@ def fit(
     solver
         "lm", "lbfgs", "adam", "nadam", "adamw" or "lion", or settings such as ``Adam(batch=64)``.
         By default the size of the problem decides.
+    steps
+        For a model that is one network, how many steps to train it for. By default, 400 times the
+        number of rows to the power 0.4.
+    enforce
+        "auto" builds rules into the networks where it can, and uses a hinge for the others.
+        "hinge" uses only the hinge, "mean-derivative" the paper's loss, and "none" only audits.
+    domain, where
+        Where the rules are to hold, as in `audit`.
+    timeout
+        Roughly the seconds to spend on the hinge and the audits, after the fit itself.
 
     Examples
     --------
@@ -61,9 +82,12 @@ def fit(
     model, seed = as_model(model), as_count(seed, "seed", least=0)
     starts = None if starts is None else as_count(starts, "starts")
     loss = loss if loss == "squared" else one_of(loss, ("squared", "huber", "cauchy"), "a loss")
-    if as_rules(rules):
-        raise ModelError("Training under rules is not available yet.")
-    observations = observe(model, data, target, weights)
-    return summarise(
-        observations, *solve(model, observations, seed, starts, as_solver(solver), loss)
+    steps = None if steps is None else as_count(steps, "steps")
+    trainer = Trainer(
+        observe(model, data, target, weights), seed, starts, as_solver(solver), loss, steps
     )
+    if not (rules := as_rules(rules)):
+        return trainer.fit(model)
+    from symphys.training.ruled import fit_under_rules
+
+    return fit_under_rules(model, trainer, rules, enforce, domain, where, timeout)

@@ -1,84 +1,125 @@
-"""Trains a model that is one network of its inputs."""
+"""Fits a model that is one network of its inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import sympy
 
 from symphys.errors import DataError, FitError
 from symphys.model.model import Model
-from symphys.model.net import Net
 from symphys.symbolic.atoms import Array, names_in, symbol
 from symphys.symbolic.compiler import compile_expressions
+from symphys.symbolic.parser import rename
 from symphys.symbolic.trees import differentiate
 from symphys.training import scaling
 from symphys.training.ensemble import train_ensemble
+from symphys.training.intervals import Calibrated
+from symphys.training.observations import Observations
 from symphys.training.regression import Regression
+from symphys.training.result import Fit
 from symphys.training.signs import stack_of, weight_bounds
+
+_ERROR_RATIOS = np.geomspace(1 / 64, 64, 25)
+_CONVINCING = 5.0
+"""The gain in log-likelihood at which errors are believed to vary with the prediction."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """A fitted network, its weight decay, and its target's values at rows that were held out."""
+    """A fitted lone network, and its errors at rows that were held out."""
 
-    net: Net
-    decay: float
-    held_rows: Array
-    held_predictions: Array
+    model: Model
+    observations: Observations
+    held: Observations
+    errors: Array
+
+    def predicted(self, rows: Observations) -> Array:
+        return self.model.evaluate(rows.target.expression, rows.columns)
+
+    def moved_to(self, model: Model) -> Trained:
+        """Return the same for a slightly changed model, whose change adds to the errors."""
+        change = replace(self, model=model).predicted(self.held) - self.predicted(self.held)
+        return replace(self, model=model, errors=self.errors + change)
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(np.average(self.errors**2, weights=self.held.weights)))
+
+    def summary(self) -> Fit:
+        note = f"RMSE of single networks on {len(self.held)} held-out rows: {self.error:.4g}"
+        rows = replace(self.observations, source=None)
+        return Fit(self.model, rows, self._calibration(), notes=(note,))
+
+    def _calibration(self) -> Calibrated:
+        """Let the errors' size change linearly with the prediction, if it clearly does."""
+        known = np.isfinite(self.errors)
+        sizes, centres = np.abs(self.errors[known]), self.predicted(self.held)[known]
+        if not (sizes.any() and np.ptp(centres) > 0):
+            return Calibrated.of(self.errors)
+        low, span = float(centres.min()), float(np.ptp(centres))
+        scales = 1 + np.outer(_ERROR_RATIOS - 1, (centres - low) / span)
+        surprise = len(sizes) * np.log((sizes / scales).mean(axis=1)) + np.log(scales).sum(axis=1)
+        if len(sizes) * np.log(sizes.mean()) - surprise[best := surprise.argmin()] < _CONVINCING:
+            return Calibrated.of(self.errors)
+        name = "predicted " + "_".join((self.model.output, *self.model.inputs))
+        share = f"({rename(self.held.target.text, {self.model.output: name})} - {low!r}) / {span!r}"
+        scale = f"1 + {float(_ERROR_RATIOS[best] - 1)!r} * min(max({share}, 0), 1)"
+        return Calibrated.of(
+            sizes / scales[best], Model({name: self.model, f"{name} error": scale})
+        )
 
 
-def is_plain(model: Model, target: sympy.Expr) -> bool:
-    """Whether the model is one trainable network, and the target a function of its one output."""
-    net = model.nets.get(model.output)
+def is_lone_network(model: Model) -> bool:
+    return model.quantities == tuple(model.nets) == (model.output,) and not model.requires
+
+
+def is_plain(model: Model, observations: Observations) -> bool:
+    """Whether the model is one trainable network, and the target a function of its output alone."""
     return (
-        net is not None
-        and not (net.frozen or model.params or model.requires)
-        and list(model.quantities) == names_in(target)
+        is_lone_network(model)
+        and not (model.nets[model.output].frozen or model.params)
+        and names_in(observations.target.expression) == [model.output]
     )
 
 
-def train_plain(
-    model: Model,
-    table: Mapping[str, Array],
-    target: sympy.Expr,
-    seed: int,
-    weights: Any = 1.0,
-    steps: int | None = None,
-) -> Trained:
-    """Fit the network of a model that `is_plain`, with each residual multiplied by its weight."""
-    output, measured = symbol(model.output), table[model.output]
-    if len(measured) < 2:
-        raise DataError(f"A network needs at least 2 rows, not {len(measured)}.")
-    net = scaling.with_logs(model.nets[model.output], table, model.domain)
-    net = scaling.with_positive_output(net, measured, needed=target != output)
-    features = scaling.features(net, table)
-    inputs, (centre, scale) = (
-        scaling.spread(features),
-        scaling.spread(scaling.before_link(net, measured)),
-    )
-    linked = target.xreplace({output: net.link(output)})
+def train_plain(model: Model, observations: Observations, seed: int, steps: int | None) -> Trained:
+    """Fit a model that `is_plain`, from fresh weights."""
+    rows = observations
+    if rows.weights is not None:
+        rows = rows.take(rows.weights > 0)
+    if len(rows) < 2:
+        raise DataError("1 row is too few to fit a network. Add data.")
+    output, measured, target = symbol(model.output), rows.columns[model.output], rows.target
+    net = scaling.with_logs(model.nets[model.output], rows.columns, model.domain)
+    net = scaling.with_positive_output(net, measured, needed=target.expression != output)
+    features = scaling.features(net, rows.columns)
+    inputs = scaling.spread(features)
+    centre, scale = scaling.spread(scaling.before_link(net, measured))
+    linked = target.expression.xreplace({output: net.link(output)})
     head = compile_expressions((output.name,), (linked, differentiate(linked, output)))
-    observed = compile_expressions((output.name,), (target,))(measured)[0]
-    weights = np.broadcast_to(weights, measured.shape) / np.max(weights)
-    weights = (
-        weights / scaling.spread((observed - np.average(observed, weights=weights**2)) * weights)[1]
+    factors = (
+        np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights / rows.weights.max())
     )
+    deviations = (rows.observed - np.average(rows.observed, weights=factors**2)) * factors
+    factors /= scaling.spread(deviations if np.ptp(rows.observed) else rows.observed)[1]
 
-    def misfit(outputs: Array, rows: Any) -> tuple[Array, Array]:
+    def misfit(outputs: Array, chosen: Any) -> tuple[Array, Array]:
         value, slope = head(centre + scale * outputs.astype(float))
-        weight = weights[rows]
-        return (value - observed[rows]) * weight, scale * weight * slope
+        factor = factors[chosen]
+        return (value - rows.observed[chosen]) * factor, scale * factor * slope
 
     stack = stack_of(net)
     regression = Regression(stack, weight_bounds(net), (features - inputs[0]) / inputs[1], misfit)
     with np.errstate(all="ignore"):
         found = train_ensemble(regression, net.members, steps, np.random.default_rng(seed))
-        predictions = head(centre + scale * found.held_outputs)[0]
+        held = rows.take(found.held_rows)
+        errors = head(centre + scale * found.held_outputs)[0] - held.observed
     if not np.isfinite(found.weights).all():
         raise FitError("The network's training overflowed. Check the data for wild values.")
     stacks = tuple(stack.layers(member, inputs, (centre, scale)) for member in found.weights)
-    return Trained(replace(net, stacks=stacks), found.decay, found.held_rows, predictions)
+    nets = {model.output: replace(net, stacks=stacks)}
+    return Trained(
+        model.updated(nets=nets, seen=observations.ranges(model)), observations, held, errors
+    )

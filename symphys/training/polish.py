@@ -20,7 +20,9 @@ _LEAST_DECAY = 1e-9
 _PROBE = 0.1
 
 
-def polish(regression: Regression, weights: Array, rows: Array, decay: float) -> Iterator[Array]:
+def polish(
+    regression: Regression, weights: Array, rows: np.ndarray, decay: float
+) -> Iterator[Array]:
     """Yield the weights after each step, for ever."""
     stack, (low, high), damping = regression.stack, regression.bounds, 10.0
     while True:

@@ -55,7 +55,7 @@ class Regression:
 def descend(
     regression: Regression,
     weights: Array,
-    rows: list[Array],
+    rows: list[np.ndarray],
     decays: Array,
     steps: int,
     batch: int,
@@ -75,7 +75,7 @@ def descend(
 def _adam(
     regression: Regression,
     start: Array,
-    rows: list[Array],
+    rows: list[np.ndarray],
     decays: Array,
     steps: int,
     batch: int,
@@ -83,10 +83,9 @@ def _adam(
 ) -> Array:
     stack = regression.stack
     weights, features, low, high, decays = (
-        np.array(values, np.float32)
-        for values in (start, regression.features, *regression.bounds, decays)
+        _single(values) for values in (start, regression.features, *regression.bounds, decays)
     )
-    decays = (decays / np.array(list(map(len, rows)), np.float32))[:, None]
+    decays = (decays / _single(list(map(len, rows))))[:, None]
     constrained = np.isfinite(low).any() or np.isfinite(high).any()
     peak = 0.03 * min(1.0, 20 / max(stack.widths[1:])) ** 0.75
     momentum, power = np.zeros_like(weights), np.zeros_like(weights)
@@ -102,7 +101,7 @@ def _adam(
         residuals, slopes = regression.misfit(trace.outputs[..., 0], chosen)
         # A row where the target is undefined or overflows must not take the others with it.
         pull = np.fmin(np.fmax(residuals * slopes, -100), 100) / batch
-        gradient = stack.gradient(trace, pull.astype(np.float32)[..., None])
+        gradient = stack.gradient(trace, _single(pull)[..., None])
         gradient += penalty * weights
         momentum += 0.1 * (gradient - momentum)
         power += 0.01 * (gradient * gradient - power)
@@ -113,7 +112,11 @@ def _adam(
     return np.clip(weights.astype(float), *regression.bounds)
 
 
-def _batches(rows: list[Array], batch: int, random: np.random.Generator) -> Any:
+def _single(values: Any) -> Any:
+    return np.array(values, np.float32)
+
+
+def _batches(rows: list[np.ndarray], batch: int, random: np.random.Generator) -> Any:
     """Yield one batch for each network, going through its rows in a new order each epoch."""
     count = max(50, -(-max(map(len, rows)) // batch))
 

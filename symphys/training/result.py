@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ from symphys.training.observations import Observations, observe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+class Before(NamedTuple):
+    """A model's audit and its error on the data, before it was repaired."""
+
+    audit: Any
+    rmse: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +54,10 @@ class Fit(Displayed):
         The errors after each epoch, for a mini-batch solver.
     notes
         Anything else that the user should know.
+    before
+        From `repair`: the ``audit`` and the ``rmse`` of the original model.
+    suggested
+        From `repair` with no oracle: columns of the points most worth measuring next.
     """
 
     model: Model
@@ -60,6 +71,8 @@ class Fit(Displayed):
     audit: Any = ()
     history: History | None = None
     notes: tuple[str, ...] = ()
+    before: Before | None = None
+    suggested: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -147,7 +160,18 @@ class Fit(Displayed):
         if strongest:
             listed = ", ".join(f"{a} with {b} {value:+.4f}" for (a, b), value in strongest)
             blocks.append(f"Correlations: {listed}")
-        return blocks + list(self.notes) + (self.audit.blocks() if self.audit else [])
+        blocks += self.notes
+        if self.before:
+            verdicts = zip(self.before.audit, self.audit, strict=True)
+            rows = [(old.rule, old.verdict, new.verdict) for old, new in verdicts]
+            rows.append(("RMSE", f"{self.before.rmse:.4g}", f"{self.rmse:.4g}"))
+            blocks.append(Table(("", "before", "after"), rows))
+        if self.audit:
+            blocks += self.audit.blocks()
+        if self.suggested:
+            points = np.column_stack(list(self.suggested.values())).tolist()
+            blocks += ["Worth measuring next:", Table(list(self.suggested), points)]
+        return blocks
 
     def _parameter_rows(self) -> list[Sequence[object]]:
         rows: list[Sequence[object]] = []
@@ -186,13 +210,15 @@ class Fit(Displayed):
             "audit": self.audit.to_dict() if self.audit else None,
             "history": self.history and [errors.tolist() for errors in self.history],
             "notes": list(self.notes),
+            "before": self.before and [self.before.audit.to_dict(), self.before.rmse],
+            "suggested": {name: values.tolist() for name, values in self.suggested.items()},
         }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Fit:
         from symphys.proof import Audit
 
-        model = Model.from_dict(saved["model"])
+        model, before = Model.from_dict(saved["model"]), saved["before"]
         return cls(
             model,
             observe(model, dict(saved["data"]), saved["target"], saved["weights"]),
@@ -208,4 +234,6 @@ class Fit(Displayed):
             Audit.from_dict(saved["audit"]) if saved["audit"] else (),
             saved["history"] and History(*np.array(saved["history"], float)),
             tuple(map(str, saved["notes"])),
+            before and Before(Audit.from_dict(before[0]), float(before[1])),
+            columns(saved["suggested"], model.inputs) if saved["suggested"] else {},
         )

@@ -71,7 +71,8 @@ def features(net: Net, inputs: Mapping[str, Array]) -> Array:
         if columns[name].min() + offset <= 0:
             raise DataError(
                 f"The network takes the logarithm of {name!r}, which goes down to "
-                f"{columns[name].min():g}. Give an offset, as in log={{{name!r}: c}}, or leave it out."
+                f"{columns[name].min():g}. Give an offset, as in log={{{name!r}: c}}, "
+                "or leave it out."
             )
         columns[name] = np.log(columns[name] + offset)
     return np.column_stack(list(columns.values()))

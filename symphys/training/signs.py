@@ -56,7 +56,7 @@ def _input_lanes(net: Net) -> list[int]:
     ]
 
 
-def _feeds(source: Array, lane: Array) -> Array:
+def _feeds(source: np.ndarray, lane: np.ndarray) -> np.ndarray:
     return (source == lane) | (lane == _OUTPUT) | ((source < lane) & (source <= _MONOTONE))
 
 
@@ -77,8 +77,8 @@ def weight_bounds(net: Net, outputs: int = 1) -> tuple[Array, Array]:
             # With positive weights throughout, these activations could only give convex functions.
             directions[lanes == _MONOTONE] = -1
         signs, joined = np.outer(moves, directions), _feeds(sources[:, None], lanes)
-        least[:-1] = np.select([~joined, signs > 0], [0.0, _LEAST_WEIGHT], -np.inf)
-        most[:-1] = np.select([~joined, signs < 0], [0.0, -_LEAST_WEIGHT], np.inf)
+        least[:-1] = np.where(joined, np.where(signs > 0, _LEAST_WEIGHT, -np.inf), 0)
+        most[:-1] = np.where(joined, np.where(signs < 0, -_LEAST_WEIGHT, np.inf), 0)
         sources, moves = lanes, directions
     return low, high
 

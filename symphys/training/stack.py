@@ -70,7 +70,7 @@ class Stack:
                 slopes.append(slope)
         return Trace(sums, matrices, entries, slopes)
 
-    def _backward(self, trace: Trace, seeds: Array) -> Iterator[tuple[int, Array]]:
+    def backward(self, trace: Trace, seeds: Array) -> Iterator[tuple[int, Array]]:
         for layer in reversed(range(len(self.shapes))):
             yield layer, seeds
             if layer:
@@ -82,7 +82,7 @@ class Stack:
         """Return the gradient of ``sum(seeds * outputs)`` with respect to the weights."""
         gradient = np.empty((*seeds.shape[:-2], self.size), seeds.dtype)
         blocks, ones = self.matrices(gradient), np.ones(seeds.shape[-2], seeds.dtype)
-        for layer, pulled in self._backward(trace, seeds):
+        for layer, pulled in self.backward(trace, seeds):
             np.matmul(trace.entries[layer].swapaxes(-1, -2), pulled, out=blocks[layer][..., :-1, :])
             blocks[layer][..., -1, :] = ones @ pulled
         return gradient
@@ -91,7 +91,7 @@ class Stack:
         """Return each row's own `gradient`, for one network, in shape (rows, weights)."""
         jacobian = np.empty((len(seeds), self.size), seeds.dtype)
         blocks = self.matrices(jacobian)
-        for layer, pulled in self._backward(trace, seeds):
+        for layer, pulled in self.backward(trace, seeds):
             np.multiply(trace.entries[layer][..., None], pulled[:, None], out=blocks[layer][:, :-1])
             blocks[layer][:, -1] = pulled
         return jacobian

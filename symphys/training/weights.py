@@ -56,7 +56,7 @@ class Network:
             pairs[-1][1] * self.outputs[1] + self.outputs[0],
         ]
         names = [self.stack.activation] * (len(pairs) - 1) + ["identity"]
-        return tuple(Layer(*pair, name) for pair, name in zip(pairs, names, strict=True))
+        return tuple(Layer(w, b, name) for (w, b), name in zip(pairs, names, strict=True))
 
     def forward(self, weights: Array, blank: Array, *columns: Any) -> list[Any]:
         """Return each output, then the trace. ``blank`` has one entry for each row."""
@@ -73,7 +73,7 @@ class Network:
 
     def backward(self, trace: Trace, *adjoints: Any) -> Array:
         """Return the sensitivity to each input."""
-        _, pulled = deque(self.stack._backward(trace, self.seeds(trace, adjoints)), maxlen=1)[0]
+        _, pulled = deque(self.stack.backward(trace, self.seeds(trace, adjoints)), maxlen=1)[0]
         return (pulled @ trace.matrices[0][:-1].T / self.inputs[1]).T
 
     def jacobian(self, trace: Trace, adjoints: Any) -> Array:

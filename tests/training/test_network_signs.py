@@ -85,7 +85,6 @@ def test_rules_become_the_shape_of_the_network():
     assert (net.monotone, net.curvature, net.bounds) == ({"a": -1}, {"b": 1}, (0.1, np.inf))
     assert built.remaining == rules[3:]
     assert net.activation == "softplus"
-    assert "softplus" in built.notes[0]
 
 
 def test_an_input_that_also_enters_by_another_path_is_not_constructed():

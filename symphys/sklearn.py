@@ -1,0 +1,115 @@
+"""A scikit-learn estimator that fits a network under rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from symphys.errors import ModelError
+from symphys.model.model import Model
+from symphys.model.net import Net
+from symphys.model.rules import Rules
+from symphys.model.values import Domain
+from symphys.symbolic.atoms import Array
+from symphys.training.fit import fit
+
+
+class PhysicsRegressor(RegressorMixin, BaseEstimator):
+    """An ensemble of small networks that obeys rules, with the audit that proves it.
+
+    Parameters
+    ----------
+    rules
+        Inequalities in ``y`` and the column names, which for an array are ``x0``, ``x1`` and so on.
+    random_state
+        An integer or a ``RandomState``. None is the same as 0.
+    hidden, activation, members, log
+        As in `Net`.
+    steps, domain, timeout
+        As in `fit`.
+
+    Attributes
+    ----------
+    model_
+        The fitted `Model`, which can be saved, audited and exported.
+    audit_
+        A finding for each rule.
+    result_
+        The whole `Fit`.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 2, 20)[:, None]
+    >>> regressor = PhysicsRegressor(["d(y, x0) > 0"], steps=300).fit(X, np.tanh(X[:, 0]))
+    >>> regressor.audit_[0].verdict
+    'proved'
+    """
+
+    def __init__(
+        self,
+        rules: Rules = (),
+        random_state: Any = None,
+        *,
+        hidden: Sequence[int] = (20, 20, 20),
+        activation: str = "tanh",
+        members: int | None = None,
+        log: Any = None,
+        steps: int | None = None,
+        domain: Domain | None = None,
+        timeout: float = 60,
+    ) -> None:
+        self.rules = rules
+        self.random_state = random_state
+        self.hidden = hidden
+        self.activation = activation
+        self.members = members
+        self.log = log
+        self.steps = steps
+        self.domain = domain
+        self.timeout = timeout
+
+    def fit(self, X: Any, y: Any) -> PhysicsRegressor:
+        """Train on a table of inputs and a column of outputs, and audit the rules."""
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        names = [f"x{index}" for index in range(X.shape[1])]
+        names = list(getattr(self, "feature_names_in_", names))
+        if "y" in names:
+            raise ModelError("A column of X is named 'y', which is the output's name. Rename it.")
+        net = Net(names, self.hidden, self.activation, log=self.log, members=self.members)
+        # None must not reach check_random_state, which would draw from NumPy's global state.
+        random = check_random_state(0 if self.random_state is None else self.random_state)
+        self.result_ = fit(
+            Model({"y": net}, domain=self.domain),
+            dict(zip(names, X.T, strict=True)) | {"y": y},
+            rules=self.rules,
+            seed=int(random.randint(2**31 - 1)),
+            steps=self.steps,
+            timeout=self.timeout,
+        )
+        self.model_, self.audit_ = self.result_.model, self.result_.audit
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return the output at each row."""
+        columns = self._columns(X)
+        return self.model_.predict(columns)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """Return bounds that should hold a new measurement with this probability."""
+        columns = self._columns(X)
+        return self.result_.interval(columns, level)
+
+    def _columns(self, X: Any) -> dict[str, Array]:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=float, reset=False)
+        columns = dict(zip(self.model_.inputs, X.T, strict=True))
+        if self.log is None:
+            # A scaler upstream can take new rows below zero, and the user chose no logarithm.
+            for name, offset in self.model_.nets["y"].log.items():
+                columns[name] = np.maximum(columns[name], -offset / 2)
+        return columns

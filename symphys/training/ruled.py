@@ -1,0 +1,166 @@
+"""Fits under rules: by construction where possible, by a penalty otherwise, and always audited."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from symphys.display import describe_point
+from symphys.errors import ModelError, RuleWarning
+from symphys.model.model import Model
+from symphys.model.rules import Rule, Rules, as_rules
+from symphys.model.values import Domain, as_number, one_of
+from symphys.symbolic.atoms import Array
+from symphys.training import hybrids
+from symphys.training.construction import construct, guess_monotone
+from symphys.training.enforcement import enforce, proved
+from symphys.training.penalties import Anchor, MeanDerivative
+from symphys.training.plain import Trained
+from symphys.training.probes import Scope
+from symphys.training.problem import Problem
+from symphys.training.result import Fit
+from symphys.training.trainer import Solved, Trainer, with_activation_notes
+
+if TYPE_CHECKING:
+    from symphys.proof import Audit
+
+_METHODS = ("auto", "hinge", "mean-derivative", "none")
+_WORTH_A_PROOF = 1.1
+
+
+def scope_of(
+    model: Model,
+    trainer: Trainer,
+    rules: tuple[Rule, ...],
+    domain: Domain | None,
+    where: Rules,
+    timeout: float,
+) -> Scope:
+    """Check the rules before any training, and settle where they are to hold."""
+    if as_number(timeout, "timeout") <= 0:
+        raise ModelError(f"timeout is a positive number of seconds, not {timeout}.")
+    conditions = as_rules(where)
+    model.draft(*(part.margin for rule in (*rules, *conditions) for part in rule.parts))
+    if model.groups:
+        raise ModelError(
+            f"Rules cannot be enforced while parameters differ by {next(iter(model.groups))!r}. "
+            "Fit without them, then audit each group's model.select(...)."
+        )
+    box = model.updated(seen=trainer.observations.ranges(model)).box(domain)
+    return Scope(rules, box, conditions)
+
+
+def fit_under_rules(
+    model: Model,
+    trainer: Trainer,
+    rules: tuple[Rule, ...],
+    method: str | MeanDerivative,
+    domain: Domain | None,
+    where: Rules,
+    timeout: float,
+) -> Fit:
+    if not isinstance(method, MeanDerivative):
+        method = one_of(method, _METHODS, "a way to enforce rules")
+    scope = scope_of(model, trainer, rules, domain, where, timeout)
+    shaped, found = _first_fit(model.updated(seen=scope.box), trainer, scope, method == "auto")
+    if method == "mean-derivative" or isinstance(method, MeanDerivative):
+        problem, vector, _ = _resumed(found, trainer.seed, distil=False)
+        with np.errstate(all="ignore"):
+            loss = method if isinstance(method, MeanDerivative) else MeanDerivative()
+            found = _moved(found, problem, loss.minimise(problem, rules, vector))
+    deadline, enforcing = time.monotonic() + timeout, method in ("auto", "hinge")
+    audit = scope.audit(found.model, timeout / 4 if enforcing else timeout)
+    if method == "auto" and not proved(audit) and isinstance(found, Solved):
+        found, audit = _try_monotone(found, audit, shaped, trainer, scope, timeout / 4)
+    result = found.summary()
+    if enforcing and not proved(audit):
+        single = all(net.members is None for net in model.nets.values())
+        problem, vector, anchor = _resumed(found, trainer.seed, distil=True, single=single)
+        with np.errstate(all="ignore"):
+            enforced = enforce(problem, vector, anchor, scope, audit, deadline, trainer.seed)
+        if enforced:
+            free, audit = result.rmse, enforced[1]
+            result = _moved(found, problem, enforced[0]).summary()
+            note = f"Enforcing the rules took the RMSE from {free:.4g} to {result.rmse:.4g}."
+            note += " The standard errors take no account of them." * bool(result.stderr)
+            result = replace(result, notes=(*result.notes, note))
+    return with_activation_notes(with_audit(result, audit, rules), model)
+
+
+def _first_fit(
+    model: Model, trainer: Trainer, scope: Scope, building: bool
+) -> tuple[Model, Trained | Solved]:
+    """Return the model with the rules built in where they can be, and its fit."""
+    free, shaped = construct(model, ()).model, construct(model, scope.rules * building)
+    found = trainer.train(shaped.model)
+    narrowed = bool(scope.where) or any(
+        scope.box[name][0] > low or scope.box[name][1] < high
+        for name, (low, high) in trainer.observations.ranges(model).items()
+    )
+    if narrowed and building and shaped.remaining != scope.rules:
+        # A built-in rule holds everywhere, also where the data may be right to break it.
+        rival = trainer.train(free)
+        if found.error > _WORTH_A_PROOF * rival.error:
+            return free, rival
+    return shaped.model, found
+
+
+def with_audit(result: Fit, audit: Audit, rules: tuple[Rule, ...]) -> Fit:
+    """Attach the audit, and say loudly which rules are not proved."""
+    alarms = []
+    for rule, finding in zip(rules, audit, strict=True):
+        if finding.verdict == "refuted":
+            alarms.append(f"RULE BROKEN: {rule} fails at {describe_point(finding.witness)}.")
+        elif finding.verdict != "proved":
+            alarms.append(f"RULE NOT PROVED: {rule}. Allow more time, or narrow the domain.")
+    if alarms:
+        warnings.warn("\n".join(alarms), RuleWarning, stacklevel=4)
+    return replace(result, audit=audit, notes=(*result.notes, *alarms))
+
+
+def _try_monotone(
+    found: Solved, audit: Audit, model: Model, trainer: Trainer, scope: Scope, timeout: float
+) -> tuple[Trained | Solved, Audit]:
+    """Refit with inner networks made monotone, and keep that if it proves more."""
+    open_rules = [r for r, f in zip(scope.rules, audit, strict=True) if f.verdict != "proved"]
+    guess = guess_monotone(found.model, open_rules, trainer.observations.columns)
+    if all(net.stacks for net in guess.nets.values()):
+        return found, audit
+    again = trainer.train(model.updated(nets=guess.nets))
+    verdicts = scope.audit(again.model, timeout)
+    better = sum(finding.verdict != "proved" for finding in verdicts) < len(open_rules)
+    return (again, verdicts) if better else (found, audit)
+
+
+def _resumed(
+    found: Trained | Solved, seed: int, distil: bool, single: bool = False
+) -> tuple[Problem, Array, Anchor]:
+    """Return what a penalty needs to go on from a fit.
+
+    A lone network was stopped short of its least error on purpose. With ``distil`` it is held to
+    its own predictions, so that it changes only as much as the rules demand.
+    """
+    if isinstance(found, Solved):
+        vector = found.solution.vector
+        return found.problem, vector, Anchor(np.zeros(len(vector)), found.decay)
+    model, rows = found.model, found.observations
+    if distil:
+        rows = replace(rows, observed=found.predicted(rows))
+    if single:
+        net = model.nets[model.output]
+        model = model.updated(nets={model.output: replace(net, stacks=net.stacks[:1])})
+    with np.errstate(all="ignore"):
+        problem, base = hybrids.prepare(model, rows, seed)
+        vector = hybrids.start(problem, base, 0, np.random.default_rng(seed))
+    noise = float(np.mean((found.errors / problem.scale) ** 2))
+    return problem, vector, Anchor(vector, max(noise, 1e-9))
+
+
+def _moved(found: Trained | Solved, problem: Problem, vector: Array) -> Trained | Solved:
+    if isinstance(found, Solved):
+        return found._replace(solution=found.solution._replace(vector=vector))
+    return found.moved_to(problem.coordinates.model_at(vector))

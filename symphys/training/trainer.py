@@ -1,0 +1,70 @@
+"""Chooses between the recipe for a lone network and the general engine."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from symphys.model.model import Model
+from symphys.training.construction import construct
+from symphys.training.engine import Solver, solve, summarise
+from symphys.training.marquardt import Solution
+from symphys.training.observations import Observations
+from symphys.training.plain import Trained, is_plain, train_plain
+from symphys.training.problem import Problem
+from symphys.training.result import Fit
+
+
+class Solved(NamedTuple):
+    """What the general engine found."""
+
+    observations: Observations
+    problem: Problem
+    solution: Solution
+    decay: float
+
+    @property
+    def model(self) -> Model:
+        coordinates = self.problem.coordinates
+        return coordinates.model_at(
+            self.solution.vector, self.observations.ranges(coordinates.model)
+        )
+
+    @property
+    def error(self) -> float:
+        return self.problem.scale * (self.solution.cost / self.observations.count) ** 0.5
+
+    def summary(self) -> Fit:
+        return summarise(*self)
+
+
+class Trainer(NamedTuple):
+    """The data and the options of one call to `fit`."""
+
+    observations: Observations
+    seed: int = 0
+    starts: int | None = None
+    solver: Solver = None
+    loss: str = "squared"
+    steps: int | None = None
+
+    def train(self, model: Model) -> Trained | Solved:
+        rows = self.observations
+        if self.solver is None and self.loss == "squared" and is_plain(model, rows):
+            return train_plain(model, rows, self.seed, self.steps)
+        return Solved(rows, *solve(model, rows, self.seed, self.starts, self.solver, self.loss))
+
+    def fit(self, model: Model) -> Fit:
+        """Fit with no rules but those that the networks were declared with."""
+        if not model.nets:
+            return self.train(model).summary()
+        return with_activation_notes(self.train(construct(model, ()).model).summary(), model)
+
+
+def with_activation_notes(result: Fit, original: Model) -> Fit:
+    notes = tuple(
+        f"The network for {name} uses softplus, since tanh cannot keep a curvature by construction."
+        for name, net in result.model.nets.items()
+        if net.activation != original.nets[name].activation
+    )
+    return replace(result, notes=result.notes + notes)
