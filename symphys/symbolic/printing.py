@@ -73,7 +73,7 @@ class Printer:
         coefficient, factors = expression.as_coeff_mul()
         above = [self.number(abs(coefficient.p))] if abs(coefficient.p) != 1 else []
         below = [self.number(coefficient.q)] if coefficient.q != 1 else []
-        for factor in factors:
+        for factor in sorted(factors, key=lambda factor: not isinstance(factor, Literal)):
             base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
             side, exponent = (below, -exponent) if _is_negated(exponent) else (above, exponent)
             side.append(self.operand(base) if exponent == 1 else self.power(base, exponent))

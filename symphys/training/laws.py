@@ -12,13 +12,14 @@ from symphys.errors import FitError, RequirementError
 from symphys.symbolic.atoms import Array
 from symphys.training.coordinates import Coordinates
 from symphys.training.limits import enter, slide
+from symphys.training.linear import linear_coordinates, project
 from symphys.training.marquardt import Solution, marquardt
 from symphys.training.problem import Problem
 
 _MOST_STARTS = 16
 _AGREEMENT = 4
 """By default the search ends once this many starts have reached the best cost."""
-_CANDIDATES = 6
+_CANDIDATES = 4
 _SAME_COST = 1e-6
 _SEARCH_ROWS = 2000
 _LONG, _SHORT = 3000, 80
@@ -42,10 +43,13 @@ def scattered(coordinates: Coordinates, spread: float, random: np.random.Generat
 
 def _other_starts(problem: Problem, random: np.random.Generator) -> Iterator[Array]:
     """Yield the best of a few draws each time, from near the user's start and from far."""
+    linear = linear_coordinates(problem)
+    if linear.size:
+        yield project(problem, problem.coordinates.start, linear)[0]
     while True:
         for spread in (1.0, 3.0, 8.0):
-            draws = [scattered(problem.coordinates, spread, random) for _ in range(_CANDIDATES)]
-            yield min(draws, key=lambda vector: problem.at(vector).cost)
+            draws = (scattered(problem.coordinates, spread, random) for _ in range(_CANDIDATES))
+            yield min((project(problem, d, linear) for d in draws), key=lambda pair: pair[1])[0]
 
 
 def minimise(problem: Problem, vector: Array, iterations: int = _LONG) -> Solution:

@@ -1,7 +1,7 @@
 """Gets a fit inside the model's ``requires``, and slides it along their edge."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -29,15 +29,23 @@ class _Shaped:
             point = Point(problem, vector)
             self.parts.append((point, *shape(point.residuals)))
         self.residuals = np.concatenate([residuals for _, residuals, _ in self.parts])
+        self.stiffness = np.ones(len(self.residuals))
+        if fit:
+            # A barrier 1/margin curves three times as much as Gauss-Newton supposes.
+            self.stiffness[len(fit.observed) :] = math.sqrt(3)
         cost = float(self.residuals @ self.residuals)
         self.cost = cost if self.parts[0][0].inside and cost < math.inf else math.inf
 
     def _jacobian(self) -> Array:
         return np.hstack([point.jacobian() * slopes for point, _, slopes in self.parts])
 
+    def jacobians(self) -> Iterator[Array]:
+        yield self._jacobian() * self.stiffness
+
     def normal(self) -> tuple[Array, Array]:
         jacobian = self._jacobian()
-        return jacobian @ self.residuals, jacobian @ jacobian.T
+        stiffened = jacobian * self.stiffness
+        return jacobian @ self.residuals, stiffened @ stiffened.T
 
     def pull(self, seeds: Array) -> Array:
         return self._jacobian() @ seeds

@@ -21,6 +21,8 @@ from symphys.training.sweep import compile_sweep
 
 _BLOCK_VALUES = 2**22
 """A Jacobian is never held in pieces larger than this."""
+_CACHED_ROWS = 8192
+_CHEAP_JACOBIAN = 16
 
 
 class Linearised(Protocol):
@@ -34,6 +36,9 @@ class Linearised(Protocol):
 
     def normal(self) -> tuple[Array, Array]:
         """Return ``J' residuals`` and ``J' J``."""
+
+    def jacobians(self) -> Iterator[Array]:
+        """Yield ``J'``, in blocks of rows."""
 
 
 class Problem:
@@ -60,6 +65,7 @@ class Problem:
         for step in program.dense_steps:
             if step.network not in coordinates.networks:
                 fitted_layers(step)
+        self.steps, self.output = program.steps, program.outputs[0]
         self.fixed = {name: param for name, param in model.params.items() if param.fixed}
         self.sweep = compile_sweep(
             program.steps,
@@ -68,13 +74,14 @@ class Problem:
             tuple(coordinates.free),
             tuple(coordinates.networks),
         )
-        self.width = max(
+        width = max(
             [
                 coordinates.size,
                 1,
                 *(layer.bias.size for s in program.dense_steps for layer in s.layers),
             ]
         )
+        self.block_rows = min(max(256, _BLOCK_VALUES // width), _CACHED_ROWS)
         self.known: list[Any] = []
         for param in self.fixed.values():
             if param.per:
@@ -109,11 +116,11 @@ class Problem:
         return part
 
     def blocks(self) -> Iterator[Problem]:
-        size = max(256, _BLOCK_VALUES // self.width)
+        size = self.block_rows
         return (self.take(slice(at, at + size)) for at in range(0, len(self.observed), size))
 
     def at(self, vector: Array) -> Point | Blocked:
-        if len(self.observed) > max(256, _BLOCK_VALUES // self.width):
+        if len(self.observed) > self.block_rows:
             return Blocked(self, vector)
         return Point(self, vector)
 
@@ -207,10 +214,15 @@ class Blocked:
 
     def __init__(self, problem: Problem, vector: Array) -> None:
         self.problem, self.vector = problem, vector
-        parts = [(point.residuals, point.cost, point.inside) for point in self._points()]
-        self.residuals = np.concatenate([part[0] for part in parts])
-        self.cost = sum(part[1] for part in parts)
-        self.inside = all(part[2] for part in parts)
+        self.cost, self.inside, parts = 0.0, True, []
+        self._normals: list[tuple[Array, Array]] = []
+        for point in self._points():
+            parts.append(point.residuals)
+            self.cost, self.inside = self.cost + point.cost, self.inside and point.inside
+            # Most points are accepted, and this saves them a second visit to the rows.
+            if len(vector) <= _CHEAP_JACOBIAN and self.cost < math.inf:
+                self._normals.append(point.normal())
+        self.residuals = np.concatenate(parts)
 
     def _points(self) -> Iterator[Point]:
         return (Point(block, self.vector) for block in self.problem.blocks())
@@ -221,7 +233,7 @@ class Blocked:
     def normal(self) -> tuple[Array, Array]:
         size = len(self.vector)
         gradient, gram = np.zeros(size), np.zeros((size, size))
-        for own_gradient, own_gram in (point.normal() for point in self._points()):
+        for own_gradient, own_gram in self._normals or map(Point.normal, self._points()):
             gradient += own_gradient
             gram += own_gram
         return gradient, gram
@@ -232,6 +244,15 @@ class Blocked:
             own, seeds = np.split(seeds, [len(point.residuals)])
             pulled += point.pull(own)
         return pulled
+
+
+def jacobian_root(point: Linearised) -> Array:
+    """Return a matrix with the same Gram matrix as the Jacobian, which is never held whole."""
+    blocks = point.jacobians()
+    root = next(blocks).T
+    for block in blocks:
+        root = np.linalg.qr(np.vstack([root, block.T]), "r")
+    return root
 
 
 def _spread(values: Array) -> float:

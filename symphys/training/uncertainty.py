@@ -7,7 +7,7 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.intervals import Calibrated, Covariance
-from symphys.training.problem import Blocked, Point
+from symphys.training.problem import Blocked, Point, jacobian_root
 
 _SINGULAR = 1e-9
 _INVOLVED = 1e-4
@@ -38,7 +38,7 @@ def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
     if coordinates.size > _MOST_NUISANCE and errors is not None:
         return Assessment(stderr, ~moving[:count], [], correlation, Calibrated.of(errors))
 
-    root = _root(point)
+    root = jacobian_root(point)
     physical = root[:, inner]
     norms = np.sqrt((physical * physical).sum(axis=0))
     norms[norms == 0] = 1
@@ -59,7 +59,7 @@ def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
         unexplained = remainder(prior)
         # A value that only the prior pins down loosens in step with it.
         loosened = _inverse(remainder(prior * 1e-6))[0]
-        imitable = (loosened**2).sum(axis=1) > 1e5 * (_inverse(unexplained)[0] ** 2).sum(axis=1)
+        imitable = (loosened**2).sum(axis=1) > 1e4 * (_inverse(unexplained)[0] ** 2).sum(axis=1)
 
     factor, null = _inverse(unexplained)
     left = rows - freedom - factor.shape[1]
@@ -85,15 +85,6 @@ def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
         # On new rows, errors are larger than residuals by about this much.
         spread = Calibrated.of(errors * rows / max(left, 0.05 * rows))
     return Assessment(stderr, ~moving[:count], tangles, correlation, spread)
-
-
-def _root(point: Point | Blocked) -> Array:
-    """Return a matrix with the same Gram matrix as the Jacobian, which is never held whole."""
-    blocks = point.jacobians()
-    root = next(blocks).T
-    for block in blocks:
-        root = np.linalg.qr(np.vstack([root, block.T]), "r")
-    return root
 
 
 def _inverse(matrix: Array) -> tuple[Array, Array]:

@@ -46,7 +46,7 @@ class CrossValidation(Displayed):
     @property
     def rmse(self) -> float:
         """The model's error over all rows, in the target's units."""
-        return self._error(self.predictions, slice(None))
+        return self._error(self.predictions, self._held)
 
     @property
     def errors(self) -> dict[Any, float]:
@@ -56,7 +56,11 @@ class CrossValidation(Displayed):
     @property
     def scores(self) -> dict[str, float]:
         """Each method's error over all rows."""
-        return {name: self._error(values, slice(None)) for name, values in self.methods.items()}
+        return {name: self._error(values, self._held) for name, values in self.methods.items()}
+
+    @property
+    def _held(self) -> np.ndarray:
+        return np.concatenate(list(self.folds.values()))
 
     def _error(self, predicted: Array, rows: Any) -> float:
         return float(np.sqrt(np.mean((predicted - self.observed)[rows] ** 2)))
@@ -68,7 +72,7 @@ class CrossValidation(Displayed):
                 len(self.observed[held]),
                 *(f"{self._error(p, held):.3g}" for p in self.methods.values()),
             )
-            for name, held in [*self.folds.items(), ("all", slice(None))]
+            for name, held in [*self.folds.items(), ("all", self._held)]
         ]
         table = Table(("held out", "rows", *self.methods), rows)
         return [f"RMSE of {self.target} on held-out rows", table, *self.notes]

@@ -1,0 +1,70 @@
+"""Every row of the operator table against SymPy and mpmath."""
+
+import autograd
+import numpy as np
+import pytest
+import sympy
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from symphys import Model
+from symphys.symbolic.atoms import symbol
+from symphys.symbolic.compiler import compile_expressions
+from symphys.symbolic.operators import OPERATORS
+from symphys.training.coordinates import Coordinates
+from symphys.training.observations import observe
+from symphys.training.problem import Problem
+
+PUBLIC = [name for name, row in OPERATORS.items() if row.public]
+x, a = symbol("x"), symbol("a")
+
+
+def arguments(row):
+    return (a * x, 1 + a / 8)[: row.arity]
+
+
+def exact(expression, **point):
+    values = {symbol(name): sympy.Float(number, 40) for name, number in point.items()}
+    return float(expression.xreplace(values).evalf(30))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+@settings(max_examples=8)
+@given(at=st.floats(0.1, 1.3), weight=st.floats(0.2, 1.1), sign=st.sampled_from([1, -1]))
+def test_engine_gradients_match_sympy(name, at, weight, sign):
+    row = OPERATORS[name]
+    at *= 1 if name.startswith("log") else sign
+    assume(abs(weight * at - 1 - weight / 8) > 1e-6)
+    reference = row.standard(*arguments(row))
+    slope = exact(reference.diff(a), x=at, a=weight)
+
+    model = Model({"y": row(*arguments(row))}, {"a": weight})
+    rows = observe(model, {"x": [at], "y": [0.0]})
+    point = Problem(Coordinates(model, rows), rows).at(np.array([weight]))
+    traced = compile_expressions(("x", "a"), (row(*arguments(row)),), traced=True)
+
+    assert point.residuals[0] == pytest.approx(exact(reference, x=at, a=weight), 1e-13)
+    assert point.jacobian()[0, 0] == pytest.approx(slope, 1e-12)
+    gradient = autograd.grad(lambda w: traced(np.full(2, at), w)[0].sum())(weight)
+    assert gradient == pytest.approx(2 * slope, 1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if not OPERATORS[name].kink])
+def test_series_match_sympy(name):
+    row = OPERATORS[name]
+    expected, derivative = [], row.standard(x)
+    for order in range(6):
+        expected.append(exact(derivative / sympy.factorial(order), x=0.7))
+        derivative = derivative.diff(x)
+    assert row.series(np.array([0.7]), 5)[:, 0] == pytest.approx(expected, 1e-11)
+
+
+def test_saturated_tanh_keeps_its_derivatives():
+    model = Model({"y": "tanh(x)"})
+    assert model.evaluate("d(y, x, x)", {"x": [30, 800]}) == pytest.approx(
+        [-8 * np.exp(-60), 0], 1e-12, 0
+    )
+
+
+def test_a_power_has_a_slope_at_zero():
+    assert Model({"y": "x**n"}, {"n": 2.5}).evaluate("d(y, x)", {"x": 0})[0] == 0
