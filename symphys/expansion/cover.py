@@ -51,8 +51,8 @@ def build_cover(
         "hunt" searches each cell for its worst error and cuts the axis that causes it. "paper"
         cuts evenly and trusts a grid.
     economise
-        Whether "hunt" folds the next two Taylor degrees into each polynomial, which lets cells be
-        larger. Without it each polynomial is the exact Taylor polynomial at its cell's centre.
+        Whether "hunt" gives each cell the model's Chebyshev series over it, which lets cells be
+        much larger. Otherwise each polynomial is the Taylor polynomial at its cell's centre.
     min_width
         A cell that fails, and whose halves would be narrower than this, is singular. It is a
         share of each input's range, or widths by name in the user's units.

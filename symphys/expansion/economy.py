@@ -1,45 +1,67 @@
-"""Lanczos's economisation: folds a series' top terms into the lower ones, over a box.
+"""Economised polynomials: the model's Chebyshev series over a box, cut at a degree.
 
-A Taylor polynomial spends its whole error at the corners. Written in Chebyshev polynomials of the
-box and cut there, the same series spreads a much smaller error evenly.
+A Taylor polynomial spends its whole error at the corners, and diverges in a box that is wide
+beside the nearest complex pole, of which a tanh network has many. Folding all the higher terms
+into the lower ones spreads a much smaller error evenly. That fold is a fixed linear map of the
+model's values at Chebyshev nodes.
 """
 
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial.chebyshev import cheb2poly, poly2cheb
+from numpy.polynomial.chebyshev import cheb2poly, chebpts1, chebvander
 
-from symphys.expansion.gauge import Patches
+from symphys.expansion.gauge import Patches, embedded, scattered
 from symphys.expansion.monomials import Monomials
+from symphys.expansion.tiling import middle
 from symphys.symbolic.atoms import Array
 
-MOST_ENTRIES = 4_000_000
-"""The greatest product of the numbers of terms before and after."""
+_MOST_TERMS = 1300
+_MOST_DEGREE = 30
+"""Past this, writing a Chebyshev series in powers loses its digits."""
+_MOST_GRID_NODES = 4096
+_NODES_A_TERM = 6
 
 
-def economised(patches: Patches, degree: int) -> Patches:
-    """Return polynomials of a lower degree for patches that are centred in their boxes."""
-    kept = patches.truncated(degree)
-    terms = len(kept.table)
+def affordable(table: Monomials) -> bool:
+    return len(table) <= _MOST_TERMS and table.degree <= _MOST_DEGREE
+
+
+@lru_cache(maxsize=16)
+def nodes(table: Monomials) -> Array:
+    """Return where to sample a box: a Chebyshev grid if that is small, or else points like it."""
+    count = len(table.axes)
+    side = max(table.degree + 1, int(64 ** (1 / max(count, 1))))
+    if side**count <= _MOST_GRID_NODES:
+        places = chebpts1(side)[np.indices([side] * count).reshape(count, side**count)]
+    else:
+        half = np.cos(np.pi * scattered(count, _NODES_A_TERM * len(table) // 2))
+        places = np.hstack([half, -half])
+    return embedded(table.moving, (places + 1) / 2)
+
+
+def economised(low: Array, high: Array, values: Array, table: Monomials, degree: int) -> Patches:
+    """Return each box's polynomial of a degree, from its row of values at ``nodes(table)``."""
+    kept = table.truncated(degree)
+    to_series, to_powers = _maps(table, degree)
     with np.errstate(all="ignore"):
-        powers = patches.table.powers((patches.high - patches.low).T / 2).T
-        top = (patches.coefficients * powers)[:, terms:]
-        folded = top @ _folding(patches.table, degree) / powers[:, :terms]
-    # Where the top terms do not exist, the plain Taylor polynomial still may.
-    coefficients = kept.coefficients + np.where(np.isfinite(folded), folded, 0)
-    return Patches(kept.low, kept.high, kept.centres, coefficients, kept.table)
+        level = values.mean(axis=1)
+        coefficients = (values - level[:, None]) @ to_series @ to_powers
+        coefficients[:, 0] += level
+        coefficients /= kept.powers(np.where(high > low, high - low, np.inf).T / 2).T
+    return Patches(low, high, middle(low, high), coefficients, kept)
 
 
-@lru_cache(maxsize=8)
-def _folding(table: Monomials, degree: int) -> Array:
-    """Return what each monomial above a degree leaves in those up to it, on the box [-1, 1]."""
-    size, terms = table.degree + 1, table.sizes[degree]
-    forth, back = np.zeros((2, size, size))
-    for power in range(size):
-        forth[power, : power + 1] = poly2cheb([0] * power + [1])
-        back[power, : power + 1] = cheb2poly([0] * power + [1])
-    to_chebyshev, to_powers = np.ones((len(table) - terms, terms)), np.ones((terms, terms))
-    for powers in table.exponents.T[table.axes]:
-        to_chebyshev *= forth[np.ix_(powers[terms:], powers[:terms])]
-        to_powers *= back[np.ix_(powers[:terms], powers[:terms])]
-    return to_chebyshev @ to_powers
+@lru_cache(maxsize=16)
+def _maps(table: Monomials, degree: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the maps from values to Chebyshev terms, and from those to powers, on [-1, 1]."""
+    places, exponents = 2 * nodes(table)[:, 0] - 1, table.truncated(degree).exponents
+    in_powers = np.zeros((degree + 1, degree + 1))
+    for power in range(degree + 1):
+        in_powers[power, : power + 1] = cheb2poly([0] * power + [1])
+    basis, to_powers = np.ones((places.shape[1], len(exponents))), np.ones((len(exponents),) * 2)
+    for axis in table.axes:
+        powers = exponents[:, axis]
+        basis *= chebvander(places[axis], degree)[:, powers]
+        to_powers *= in_powers[np.ix_(powers, powers)]
+    return np.linalg.solve(basis.T @ basis, basis.T).T, to_powers

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _SHOWN = 8
 _NEGLIGIBLE = 1e-10
 """An effect this small beside the largest, or beside the output, is rounding."""
+_UNRESOLVED = 0.25
+"""A cover cannot tell an effect under this share of its tolerance from its own error."""
 
 _PHRASES = {
     "slope": ("rises with {0}", "falls with {0}"),
@@ -143,6 +145,8 @@ def explain_cover(cover: Cover, rules: Rules) -> Explanation:
     cells = Patches(cover.low, cover.high, cover.centres, cover.coefficients, cover.table)
     patches, volumes = cells[cover.covered], cover.volumes[cover.covered]
     effects = _effects(cover.inputs, cover.output, patches, volumes / volumes.sum())
+    if not cover.relative:
+        effects = tuple(effect for effect in effects if effect.size >= _UNRESOLVED * cover.tol)
     checks = [_check(cover.model, cover.inputs, patches, rule) for rule in as_rules(rules)]
     return Explanation(cover.output, effects, tuple(checks))
 

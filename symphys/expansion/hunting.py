@@ -1,6 +1,8 @@
 """The default strategy: hunt for each cell's worst error, and cut the axis that causes it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,12 +18,10 @@ from symphys.expansion.gauge import (
     scattered,
     worst_of,
 )
-from symphys.expansion.monomials import MOST_DEGREE, fits
 from symphys.expansion.tiling import Status, Tiling, middle
 from symphys.symbolic.atoms import Array
 
 _POOL = 2**18
-_FOLDED_DEGREES = 2
 _BLAMED_POINTS = 12
 _RESPONSIBLE = 0.5
 """An axis is responsible for an error if it matters at least this much beside the worst axis."""
@@ -44,25 +44,17 @@ class Hunt:
     def __init__(self, tiling: Tiling, economise: bool) -> None:
         self.tiling, self.gauge = tiling, tiling.gauge
         self.allowed = _PROVABLE if tiling.certifier else HEADROOM
-        self.top = self._source_degree() if economise else tiling.table.degree
         moving = tiling.table.moving
         shares = embedded(moving, scattered(sum(moving), _POOL))
         self.pool = place(tiling.partition.low[:1], tiling.partition.high[:1], shares)[:, 0]
         self.pool_values = self.gauge.values(self.pool)
-        self.economise = self.top > tiling.table.degree
-
-    def _source_degree(self) -> int:
-        table = self.tiling.table
-        for top in range(min(table.degree + _FOLDED_DEGREES, MOST_DEGREE), table.degree, -1):
-            affordable = fits(len(table.axes), top)
-            if affordable and len(table) * len(table.truncated(top)) <= economy.MOST_ENTRIES:
-                return top
-        return table.degree
+        self.economise = economise and economy.affordable(tiling.table)
+        own = economy.nodes(tiling.table).shape[2] if self.economise else len(tiling.table)
+        self.samples = pattern(moving).shape[2] + own
 
     def run(self) -> None:
         tiling = self.tiling
         nodes = np.zeros(1, np.intp)
-        samples = max(2 * pattern(tiling.table.moving).shape[2], len(tiling.table) // 2)
         while len(nodes) and not tiling.late:
             # The cells of a level are consecutive nodes.
             owners = tiling.partition.locate(self.pool) - nodes[0]
@@ -71,7 +63,7 @@ class Hunt:
             self.pool, self.pool_values = self.pool[:, live], self.pool_values[live]
             owners = owners[live]
             failures = []
-            for rows in batches(len(nodes), samples):
+            for rows in batches(len(nodes), self.samples):
                 if tiling.late:
                     return
                 mine = slice(*np.searchsorted(owners, [rows.start, rows.stop]))
@@ -84,22 +76,23 @@ class Hunt:
     def _examine(self, nodes: np.ndarray, mine: slice, owners: np.ndarray) -> tuple[Array, ...]:
         """Cover the cells that pass at some degree, the lowest first, and describe the rest."""
         tiling, gauge = self.tiling, self.gauge
-        series = tiling.expanded(nodes, self.top)
+        low, high = tiling.partition.low[nodes], tiling.partition.high[nodes]
+        candidates = self._candidates(low, high)
         pool, pool_values = self.pool[:, mine], self.pool_values[mine]
         # The last sample is a slot for the worst point that the pool or a climb finds.
         shares = pattern(tiling.table.moving)
-        points = place(series.low, series.high, np.dstack([shares, shares[:, :, :1]]))
+        points = place(low, high, np.dstack([shares, shares[:, :, :1]]))
         values = gauge.values(points)
         errors = np.zeros(values.shape)
         open_ = ~np.all(np.isnan(values), axis=1)
         open_[owners[np.isfinite(pool_values)]] = True
-        tiling.give_up(nodes[~open_], Status.UNDEFINED, np.zeros(series.low[~open_].shape, bool))
+        tiling.give_up(nodes[~open_], Status.UNDEFINED, np.zeros(low[~open_].shape, bool))
 
         def passing() -> np.ndarray:
             return open_ & (errors.max(axis=1) <= self.allowed)
 
         for degree in tiling.degrees:
-            patches = self._fitted(series, degree)
+            patches = candidates(degree)
             errors[open_] = gauge.between(values[open_], patches[open_].at(points[:, open_]))
             asked = np.flatnonzero(passing()[owners])
             found = gauge.between(pool_values[asked], patches.owned(pool[:, asked], owners[asked]))
@@ -114,25 +107,29 @@ class Hunt:
                 rows = np.flatnonzero(passing())
                 open_[rows] = ~tiling.accept(nodes[rows], patches[rows], errors[rows, -1])
         places, worst = worst_of(points[:, open_], errors[open_], 1)
-        plain = series.truncated(tiling.table.degree)[open_]
+        plain = tiling.expanded(nodes[open_], tiling.table.degree)
         blame = self._blame(plain, points[:, open_], values[open_])
         return nodes[open_], worst[:, 0], places[:, :, 0].T, blame
 
-    def _fitted(self, series: Patches, degree: int) -> Patches:
-        return economy.economised(series, degree) if self.economise else series.truncated(degree)
+    def _candidates(self, low: Array, high: Array) -> Callable[[int], Patches]:
+        """Return a function from a degree to the polynomials that these boxes would have."""
+        table = self.tiling.table
+        if not self.economise:
+            return self.tiling.about(middle(low, high), low, high, table.degree).truncated
+        values = self.gauge.values(place(low, high, economy.nodes(table)))
+        return partial(economy.economised, low, high, values, table)
 
     def _glance(self, low: Array, high: Array) -> Array:
         """Estimate the error that some boxes would have as cells, with no hunt."""
         shares, worst = pattern(self.tiling.table.moving), np.empty(len(low))
-        for rows in batches(len(low), shares.shape[2]):
+        for rows in batches(len(low), self.samples):
             ends = low[rows], high[rows]
-            series = self.tiling.about(middle(*ends), *ends, self.top)
-            patches = self._fitted(series, self.tiling.table.degree)
+            patches = self._candidates(*ends)(self.tiling.table.degree)
             worst[rows] = self.gauge.errors(patches, place(*ends, shares)).max(axis=1)
         return worst / self.allowed
 
     def _blame(self, patches: Patches, points: Array, values: Array) -> Array:
-        """Score each axis by how much the worst errors change when it alone is changed.
+        """Score each axis by how much the Taylor polynomial's worst errors change when it does.
 
         That is halfway to the centre, as after a cut. Where the model has no value, it is to the
         centre or the other side, to see along which axes that matters.

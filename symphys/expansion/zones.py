@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from symphys.display import Displayed, Table
+from symphys.expansion.gauge import embedded, place, scattered
 from symphys.expansion.monomials import monomials
 from symphys.expansion.region import marked, named_box
 from symphys.expansion.series import expand
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from symphys.expansion.piecewise import Cover
 
 _NEARLY_AS_SHARP = 1.25
+_SAMPLES = 4096
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,17 +63,21 @@ def sharpest(cover: Cover) -> Zone | None:
     """Return the cells round the one where the first terms left out reach the tolerance soonest."""
     if len(cover) == 1:
         return None
-    program, centres = output_program(cover.model), np.ascontiguousarray(cover.centres.T)
+    shares = embedded(cover.table.moving, scattered(len(cover.table.axes), _SAMPLES))
+    spread = place(cover.partition.low[:1], cover.partition.high[:1], shares)[:, 0]
+    points = np.hstack([cover.centres.T, spread])
+    program, owners = output_program(cover.model), cover.locate(points)
     orders = cover.table.degree + np.array([[1], [2]])
     sides = cover.partition.high[0] - cover.partition.low[0]
     reach = np.full(cover.centres.shape, np.inf)
     for axis in cover.table.axes:
         alone = monomials(tuple((np.arange(len(sides)) == axis).tolist()), int(orders.max()))
-        terms = np.abs(expand(program, centres, alone))
+        terms = np.abs(expand(program, points, alone))
         with np.errstate(all="ignore"):
             allowed = cover.tol * (terms[0] if cover.relative else 1)
-            reach[:, axis] = ((allowed / terms[-2:]) ** (1 / orders)).min(axis=0) / sides[axis]
-    reach[np.isnan(reach) | (cover.status == Status.UNDEFINED)[:, None]] = np.inf
+            found = ((allowed / terms[-2:]) ** (1 / orders)).min(axis=0) / sides[axis]
+            np.fmin.at(reach[:, axis], owners, found)
+    reach[cover.status == Status.UNDEFINED] = np.inf
     if reach.min() >= 0.5:
         return None
     sharp, worst = reach <= _NEARLY_AS_SHARP * reach.min(), reach.min(axis=1).argmin()

@@ -99,6 +99,16 @@ def test_the_four_input_networks(reference, name, tol):
     assert_half_the_papers_cells(Model({case["output"]: net}, domain=case["domain"]), tol)
 
 
+def test_many_inputs_and_high_degrees():
+    names = [f"x{k}" for k in range(7)]
+    many = Model({"y": f"tanh(({' + '.join(names)})/3)"}, domain=dict.fromkeys(names, (0, 1)))
+    assert worst_error(build_cover(many, 0.003)) <= 0.003
+    wave = Model({"y": "1e6 + sin(x - 1e3)"}, domain={"x": (990, 1010)})
+    for degree in (25, 40):
+        cover = build_cover(wave, 1e-7, degree=degree)
+        assert len(cover) <= 2 and worst_error(cover) <= 1e-7
+
+
 def test_a_bump_on_a_ten_thousandth_of_the_domain_is_found():
     model = Model({"z": "x*y + exp(-2e4*((x - 0.83)**2 + (y + 1.21)**2))"}, domain=SQUARE)
     near = fresh({"x": (0.78, 0.88), "y": (-1.26, -1.16)})
