@@ -22,8 +22,8 @@ MEMBERS = 8
 _FOLDS = 10
 _ROWS_TO_JUDGE = 600
 _DECAYS = np.array([0.002, 0.02, 0.2, 2.0, 20.0])
-_TRIAL_SHARE = 0.2
-"""A trial of one decay gets this share of the steps."""
+_TRIAL_SHARE, _LEAST_TRIAL = 0.2, 300
+"""A trial of one decay gets this share of the steps, but enough of them to overfit."""
 
 _WORK = 3.5e10
 """The multiply-adds of forward passes that a table of up to 1,000 rows may cost."""
@@ -89,7 +89,7 @@ def train_ensemble(
             np.tile(starts[: len(kept)], (len(decays), 1)),
             kept * len(decays),
             np.repeat(decays, len(kept)),
-            math.ceil(effort.steps * _TRIAL_SHARE),
+            max(round(effort.steps * _TRIAL_SHARE), min(effort.steps, _LEAST_TRIAL)),
             effort.batch,
             random,
         )

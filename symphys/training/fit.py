@@ -77,7 +77,7 @@ def fit(
     >>> decay = Model({"c": "c0 * exp(-k*t)"}, params={"c0": 1, "k": Param(1, log=True)})
     >>> result = fit(decay, {"t": [0, 1, 2, 3], "c": [8.1, 3.9, 2.0, 1.0]}, target="log(c)")
     >>> round(result.params["k"], 3), round(result.stderr["k"], 3)
-    (0.694, 0.007)
+    (0.694, 0.009)
     """
     model, seed = as_model(model), as_count(seed, "seed", least=0)
     starts = None if starts is None else as_count(starts, "starts")

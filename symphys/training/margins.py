@@ -29,7 +29,7 @@ _STEP = 1e-3
 
 
 def margin_at(
-    problem: Problem, expression: sympy.Expr, points: Mapping[str, Array], box: Box
+    problem: Problem, expression: sympy.Expr, points: Mapping[str, Any], box: Box
 ) -> Margin:
     """Return the function that gives an expression's values at the points, and its derivative."""
     if not expression.has(Slope):
@@ -39,7 +39,7 @@ def margin_at(
     arguments = [
         margin_at(problem, part, points, box) for part in expression.args if part.free_symbols
     ]
-    names = tuple(f"`{index}" for index in range(len(arguments)))
+    names = tuple(f"`part {index}" for index in range(len(arguments)))
     unused = iter(names)
     outer = expression.func(
         *(symbol(next(unused)) if a.free_symbols else a for a in expression.args)
@@ -58,9 +58,14 @@ def _times(terms: Terms, factor: Any) -> Terms:
     return [(point, own * factor) for point, own in terms]
 
 
-def _plain(problem: Problem, expression: sympy.Expr, points: Mapping[str, Array]) -> Margin:
-    zero = np.zeros(len(next(iter(points.values()))))
-    rows = replace(problem.observations, columns=points, observed=zero, weights=None)
+def _plain(problem: Problem, expression: sympy.Expr, points: Mapping[str, Any]) -> Margin:
+    """``points`` also holds one label for each column that parameters vary with."""
+    rows, zero = problem.observations, np.zeros(len(next(iter(points.values()))))
+    groups = {
+        name: (labels, np.full(len(zero), labels.index(points[name])) if name in points else codes)
+        for name, (labels, codes) in rows.groups.items()
+    }
+    rows = replace(rows, columns=points, groups=groups, observed=zero, weights=None)
     values = Problem(problem.coordinates, rows, expression, ())
 
     def plain(vector: Array) -> tuple[Array, Terms]:
@@ -70,7 +75,7 @@ def _plain(problem: Problem, expression: sympy.Expr, points: Mapping[str, Array]
     return plain
 
 
-def _difference(problem: Problem, slope: Slope, points: Mapping[str, Array], box: Box) -> Margin:
+def _difference(problem: Problem, slope: Slope, points: Mapping[str, Any], box: Box) -> Margin:
     inner, *earlier, variable = slope.args
     inner = Slope(inner, *earlier) if earlier else inner
     (low, high), at = box[variable.name], points[variable.name]

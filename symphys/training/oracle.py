@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from symphys.errors import DataError, ModelError
 from symphys.model.model import Model
+from symphys.proof import Audit
 from symphys.symbolic.atoms import Array
 from symphys.training.observations import Observations, observe
-from symphys.training.probes import Scope, far_apart
+from symphys.training.probes import Probes, far_apart
 from symphys.training.result import Fit
 from symphys.training.scaling import spread
-
-if TYPE_CHECKING:
-    from symphys.proof import Audit
+from symphys.training.trainer import Trainer
 
 Oracle = Callable[..., Any]
 
+_ROUNDS = 3
 _POOL = 8000
 _SUGGESTIONS = 10
 _SINGULAR_STEP, _SINGULAR_BEND = 0.01, 0.01
@@ -29,47 +30,73 @@ of the output's spread."""
 
 
 def _candidates(
-    model: Model, scope: Scope, audit: Audit, random: np.random.Generator
+    model: Model, probes: Probes, audit: Audit, random: np.random.Generator
 ) -> tuple[Array, Any]:
     """Return points all over the domain, and whether a rule fails at each."""
-    points = scope.inside(model, scope.hunt(audit, _POOL, random))
-    return points, (scope.margins(model, scope.rules, points) < 0).any(axis=0)
+    points = probes.inside(model, probes.hunt(audit, _POOL, random))
+    return points, (probes.margins(model, probes.rules, points) < 0).any(axis=0)
 
 
-def doubtful_points(
+def consult(
+    oracle: Oracle,
+    original: Model,
+    student: Model,
+    trainer: Trainer,
+    probes: Probes,
+    audit: Audit,
+    budget: int,
+    random: np.random.Generator,
+) -> Trainer:
+    """Add the oracle's answers in rounds, refitting without rules to see where doubt remains."""
+    model = original
+    for left in range(_ROUNDS, 0, -1):
+        rows = trainer.observations
+        points = _doubtful(model, probes, audit, rows, math.ceil(budget / left), random)
+        if not len(points):
+            break
+        budget -= len(points)
+        trainer = trainer._replace(
+            observations=_measure(oracle, model, rows, probes.columns(points))
+        )
+        if left > 1 and budget:
+            model = trainer.fit(student).model
+    return trainer
+
+
+def _doubtful(
     model: Model,
-    scope: Scope,
+    probes: Probes,
     audit: Audit,
     rows: Observations,
     count: int,
     random: np.random.Generator,
 ) -> Array:
     """Return points, apart from the data and each other, in broken or singular zones."""
-    points, broken = _candidates(model, scope, audit, random)
-    step = _SINGULAR_STEP * random.choice([-1.0, 1.0], points.shape) / len(scope.box) ** 0.5
+    points, broken = _candidates(model, probes, audit, random)
+    step = _SINGULAR_STEP * random.choice([-1.0, 1.0], points.shape) / points.shape[1] ** 0.5
     centres, program = np.clip(points, 2 * _SINGULAR_STEP, 1 - 2 * _SINGULAR_STEP), model.program()
     values = [
-        program.evaluate(scope.columns(centres + k * step))[0] for k in (-1.5, -0.5, 0.5, 1.5)
+        program.evaluate(probes.columns(centres + k * step))[0] for k in (-1.5, -0.5, 0.5, 1.5)
     ]
     bends = np.abs(np.diff(values, 3, axis=0)[0])
     singular = bends > _SINGULAR_BEND * spread(model.predict(rows.columns))[1]
-    return far_apart(points, 1.0 * (broken | singular), count, scope.points(rows.columns))
+    return far_apart(points, 1.0 * (broken | singular), count, probes.points(rows.columns))
 
 
 def points_to_measure(
-    original: Model, repaired: Fit, scope: Scope, audit: Audit, random: np.random.Generator
+    original: Model, repaired: Fit, probes: Probes, audit: Audit, random: np.random.Generator
 ) -> dict[str, Array]:
     """Return points far from the data where a rule failed and the repair changed the most."""
-    points, broken = _candidates(original, scope, audit, random)
+    points, broken = _candidates(original, probes, audit, random)
     if not len(points := points[broken]):
         return {}
-    old, new = (m.program().evaluate(scope.columns(points))[0] for m in (original, repaired.model))
-    taken = scope.points(repaired.observations.columns)
+    old, new = (m.program().evaluate(probes.columns(points))[0] for m in (original, repaired.model))
+    taken = probes.points(repaired.observations.columns)
     chosen = far_apart(points, np.nan_to_num(np.abs(new - old)), _SUGGESTIONS, taken)
-    return scope.columns(chosen) if len(chosen) else {}
+    return probes.columns(chosen) if len(chosen) else {}
 
 
-def measure(
+def _measure(
     oracle: Oracle, model: Model, rows: Observations, columns: Mapping[str, Array]
 ) -> Observations:
     """Return the rows, and the oracle's answers at these points where it has finite ones."""

@@ -3,59 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from symphys.model.model import Model
 from symphys.model.rules import Rule
 from symphys.model.values import Box
+from symphys.proof import Audit, audit, worst_points
+from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
-
-if TYPE_CHECKING:
-    from symphys.proof import Audit
-
-_DECADES = 30.0
-"""A positive input whose ends are further apart than this is spread evenly in its logarithm."""
 
 
 @dataclass(frozen=True)
-class Scope:
-    """Rules, and the part of a box in which they are to hold.
+class Probes:
+    """Rules, and where they are to hold.
 
-    Points are the rows of a matrix, each input scaled to lie between 0 and 1.
+    Points are the rows of a matrix. Each input is scaled to lie between 0 and 1, through its
+    logarithm if the audit would take that.
     """
 
     rules: tuple[Rule, ...]
-    box: Box
-    where: tuple[Rule, ...] = ()
+    scope: Scope
+
+    @classmethod
+    def of(cls, audit: Audit) -> Probes:
+        return cls(audit.rules, audit.scope)
+
+    @property
+    def box(self) -> Box:
+        return self.scope.box
 
     def audit(self, model: Model, timeout: float) -> Audit:
-        from symphys.proof import audit
-
-        return audit(model, self.rules, self.box, self.where, timeout)
+        return audit(model, self.rules, self.box, self.scope.where, timeout, data=self.scope.rows)
 
     def columns(self, points: Array) -> dict[str, Array]:
-        found = {}
-        for share, (name, (low, high)) in zip(points.T, self.box.items(), strict=True):
-            logged = high > _DECADES * low > 0
-            values = low * (high / low) ** share if logged else low + (high - low) * share
-            found[name] = np.clip(values, low, high)
-        return found
+        scope = self.scope
+        found = scope.columns(scope.inside(scope.whole, points.T[: len(scope.free)]))
+        return {name: found[name] + np.zeros(len(points)) for name in scope.box}
 
-    def points(self, columns: Mapping[str, Array]) -> Array:
+    def points(self, columns: Mapping[str, Any]) -> Array:
         """Undo `columns`. A row outside the box moves to its edge."""
-        shares = []
-        for name, (low, high) in self.box.items():
-            scale: Any = np.log if high > _DECADES * low > 0 else np.asarray
-            values, start, end = map(scale, (np.clip(columns[name], low, high), low, high))
-            shares.append((values - start) / (end - start or 1.0))
-        return np.column_stack(shares)
+        scope = self.scope
+        if not scope.free:
+            return np.zeros((1, 1))
+        values = np.clip(np.vstack([columns[name] for name in scope.free]), *scope.whole)
+        return ((scope.warped(values) - scope.warped(scope.whole)[0]) / scope.extent).T
 
     def scatter(self, count: int, random: np.random.Generator) -> Array:
         """Draw points, half of them with some inputs at an end, where rules fail most often."""
-        points = random.random((count, len(self.box)))
+        points = random.random((count, len(self.scope.free) or 1))
         at_end = random.random(points.shape) < random.uniform(-1, 1, (count, 1))
         return np.where(at_end, points.round(), points)
 
@@ -65,16 +63,26 @@ class Scope:
         near = [around(witness, count // 8, random) for witness in witnesses]
         return np.vstack([self.scatter(count, random), *near])
 
+    def worst(self, model: Model, seed: int) -> Array:
+        """Return the points to which a descent on each rule's margin leads."""
+        found = [
+            worst_points(own.model, rule, self.box, self.scope.where, seed=seed)[0]
+            for _, own in replace(self.scope, model=model).groups()
+            for rule in self.rules
+        ]
+        return np.vstack(list(map(self.points, found)))
+
     def inside(self, model: Model, points: Array) -> Array:
         """Keep the points that meet ``where`` and the model's requirements."""
-        if conditions := (*self.where, *model.requires):
+        if conditions := (*self.scope.where, *model.requires):
             return points[(self.margins(model, conditions, points) > 0).all(axis=0)]
         return points
 
     def margins(self, model: Model, rules: tuple[Rule, ...], points: Array) -> Array:
-        """Return the margin of each part of the rules at each point, or NaN."""
-        program = model.program(*(part.margin for rule in rules for part in rule.parts))
-        values = np.array(program.evaluate(self.columns(points)))[:, : len(points)]
+        """Return the margin at each point, or NaN, in a row for each group and part of a rule."""
+        parts, columns = [p.margin for rule in rules for p in rule.parts], self.columns(points)
+        groups = replace(self.scope, model=model).groups()
+        values = np.vstack([own.model.program(*parts).evaluate(columns) for _, own in groups])
         return np.where(np.isfinite(values), values, np.nan)
 
 

@@ -12,20 +12,18 @@ from symphys.model.columns import Data
 from symphys.model.model import Model, as_model
 from symphys.model.net import Net
 from symphys.model.rules import Rules, as_rules
-from symphys.model.values import Domain, as_box, as_count
+from symphys.model.values import Domain, as_count
 from symphys.symbolic.parser import rename
 from symphys.training.construction import construct
-from symphys.training.enforcement import proved
 from symphys.training.intervals import Calibrated
 from symphys.training.observations import Observations, observe
-from symphys.training.oracle import Oracle, doubtful_points, joined, measure, points_to_measure
+from symphys.training.oracle import Oracle, consult, joined, points_to_measure
 from symphys.training.plain import is_lone_network
-from symphys.training.probes import Scope, around
+from symphys.training.probes import Probes, around
 from symphys.training.result import Before, Fit
-from symphys.training.ruled import fit_under_rules, scope_of, with_audit
+from symphys.training.ruled import fit_under_rules, probes_for, with_audit
 from symphys.training.trainer import Trainer
 
-_ORACLE_ROUNDS = 3
 _ROWS_WITH_TEACHER = 1000
 _TEACHER_LEAD = 2.0
 """A network whose error on the data is this many times less than its successor's on held-out rows
@@ -81,45 +79,36 @@ def repair(
     rows = replace(observe(original, data, target), source=None)
     trainer, random = Trainer(rows, seed, steps=steps), np.random.default_rng(seed)
     # The rules must hold wherever the original claimed to apply, even if these data cover less.
-    domain = original.domain | as_box(domain, original.inputs)
-    scope = scope_of(original, trainer, rules, domain, where, timeout)
-    audit, student = scope.audit(original, timeout / 4), _successor(original)
-    current, notes = original, []
-    for left in range(_ORACLE_ROUNDS if oracle else 0, 0, -1):
-        assert oracle
-        spare = points - (len(trainer.observations) - len(rows))
-        asked = doubtful_points(
-            current, scope, audit, trainer.observations, -(-spare // left), random
-        )
-        if not len(asked):
-            break
-        trainer = trainer._replace(
-            observations=measure(oracle, original, trainer.observations, scope.columns(asked))
-        )
-        if left > 1:
-            current = trainer.fit(student).model
+    spans = {k: (*ends, *original.domain.get(k, ())) for k, ends in rows.ranges(original).items()}
+    original = original.updated(seen={k: (min(ends), max(ends)) for k, ends in spans.items()})
+    probes = probes_for(original, trainer, rules, original.box(domain), where, timeout)
+    audit, student, notes = probes.audit(original, timeout / 4), _successor(original), []
+    probes = Probes.of(audit)
+    if oracle:
+        trainer = consult(oracle, original, student, trainer, probes, audit, points, random)
     if added := len(trainer.observations) - len(rows):
+        notes.append(f"The oracle added {added} points in broken or singular zones.")
+    old = Fit(original, trainer.observations, getattr(model, "spread", None))
+    if audit.verdict == "proved" and not added:
+        notes.append("Every rule was already proved, so the model is unchanged.")
+        result = with_audit(old, audit)
+    elif taught := _taught(old, student, trainer, probes, random):
         notes.append(
-            f"The oracle added {added} points where rules failed or the model was singular."
-        )
-    old = Fit(original.updated(seen=scope.box), trainer.observations)
-    if proved(audit) and not added:
-        note = "Every rule was already proved, so the model is unchanged."
-        unchanged = replace(old, spread=getattr(model, "spread", None), notes=(note,))
-        return replace(with_audit(unchanged, audit, rules), before=Before(audit, old.rmse))
-    if taught := _taught(old, student, trainer, scope, random):
-        notes.append(
-            f"{len(taught) - len(old.observations)} predictions of the original joined the data."
+            f"{len(taught) - len(old.observations)} of the original's predictions were fitted too."
         )
         trainer = trainer._replace(observations=taught)
-    result = fit_under_rules(student, trainer, rules, "auto", scope.box, where, timeout)
-    if taught:
-        # The added rows say nothing of the noise, so the intervals come from the real ones.
+        result = fit_under_rules(student, trainer, rules, "auto", probes.box, where, timeout)
+        # The added rows say nothing of the noise, so only the real ones are reported.
         result = replace(result, observations=old.observations, notes=result.notes[1:])
         result = replace(result, spread=Calibrated.of(result.residuals))
-    suggested = {} if oracle else points_to_measure(original, result, scope, audit, random)
+    else:
+        result = fit_under_rules(student, trainer, rules, "auto", probes.box, where, timeout)
     return replace(
-        result, notes=(*notes, *result.notes), before=Before(audit, old.rmse), suggested=suggested
+        result,
+        model=result.model.updated(seen=original.domain),
+        notes=(*notes, *result.notes),
+        before=Before(audit, old.rmse),
+        suggested={} if oracle else points_to_measure(original, result, probes, audit, random),
     )
 
 
@@ -133,7 +122,7 @@ def _successor(model: Model) -> Model:
 
 
 def _taught(
-    old: Fit, student: Model, trainer: Trainer, scope: Scope, random: np.random.Generator
+    old: Fit, student: Model, trainer: Trainer, probes: Probes, random: np.random.Generator
 ) -> Observations | None:
     """Add the original's own predictions, if few rows could not teach what it knows."""
     rows, teacher = old.observations, old.model
@@ -141,11 +130,13 @@ def _taught(
         return None
     if (
         len(rows) > 1
-        and trainer.train(construct(student, scope.rules).model).error < _TEACHER_LEAD * old.rmse
+        and trainer.train(construct(student, probes.rules).model).error < _TEACHER_LEAD * old.rmse
     ):
         return None
     count = (_ROWS_WITH_TEACHER - len(rows)) // 2
-    near = around(scope.points(rows.columns), count, random)[len(rows) :]
-    points = scope.inside(teacher, np.vstack([near, scope.scatter(count, random)]))
-    columns = scope.columns(points[(scope.margins(teacher, scope.rules, points) >= 0).all(axis=0)])
+    near = around(probes.points(rows.columns), count, random)[len(rows) :]
+    points = probes.inside(teacher, np.vstack([near, probes.scatter(count, random)]))
+    columns = probes.columns(
+        points[(probes.margins(teacher, probes.rules, points) >= 0).all(axis=0)]
+    )
     return joined(teacher, rows, columns, teacher.predict(columns))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,44 +13,39 @@ from symphys.errors import ModelError, RuleWarning
 from symphys.model.model import Model
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.values import Domain, as_number, one_of
+from symphys.proof import Audit
+from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
 from symphys.training import hybrids
 from symphys.training.construction import construct, guess_monotone
-from symphys.training.enforcement import enforce, proved
+from symphys.training.enforcement import enforce
 from symphys.training.penalties import Anchor, MeanDerivative
 from symphys.training.plain import Trained
-from symphys.training.probes import Scope
+from symphys.training.probes import Probes
 from symphys.training.problem import Problem
 from symphys.training.result import Fit
 from symphys.training.trainer import Solved, Trainer, with_activation_notes
-
-if TYPE_CHECKING:
-    from symphys.proof import Audit
 
 _METHODS = ("auto", "hinge", "mean-derivative", "none")
 _WORTH_A_PROOF = 1.1
 
 
-def scope_of(
+def probes_for(
     model: Model,
     trainer: Trainer,
     rules: tuple[Rule, ...],
     domain: Domain | None,
     where: Rules,
     timeout: float,
-) -> Scope:
+) -> Probes:
     """Check the rules before any training, and settle where they are to hold."""
     if as_number(timeout, "timeout") <= 0:
         raise ModelError(f"timeout is a positive number of seconds, not {timeout}.")
     conditions = as_rules(where)
     model.draft(*(part.margin for rule in (*rules, *conditions) for part in rule.parts))
-    if model.groups:
-        raise ModelError(
-            f"Rules cannot be enforced while parameters differ by {next(iter(model.groups))!r}. "
-            "Fit without them, then audit each group's model.select(...)."
-        )
-    box = model.updated(seen=trainer.observations.ranges(model)).box(domain)
-    return Scope(rules, box, conditions)
+    rows = trainer.observations
+    box = model.updated(seen=rows.ranges(model)).box(domain)
+    return Probes(rules, Scope(model, box, conditions, {k: rows.columns[k] for k in model.inputs}))
 
 
 def fit_under_rules(
@@ -65,43 +59,43 @@ def fit_under_rules(
 ) -> Fit:
     if not isinstance(method, MeanDerivative):
         method = one_of(method, _METHODS, "a way to enforce rules")
-    scope = scope_of(model, trainer, rules, domain, where, timeout)
-    shaped, found = _first_fit(model.updated(seen=scope.box), trainer, scope, method == "auto")
+    probes = probes_for(model, trainer, rules, domain, where, timeout)
+    shaped, found = _first_fit(model.updated(seen=probes.box), trainer, probes, method == "auto")
     if method == "mean-derivative" or isinstance(method, MeanDerivative):
         problem, vector, _ = _resumed(found, trainer.seed, distil=False)
         with np.errstate(all="ignore"):
             loss = method if isinstance(method, MeanDerivative) else MeanDerivative()
             found = _moved(found, problem, loss.minimise(problem, rules, vector))
     deadline, enforcing = time.monotonic() + timeout, method in ("auto", "hinge")
-    audit = scope.audit(found.model, timeout / 4 if enforcing else timeout)
-    if method == "auto" and not proved(audit) and isinstance(found, Solved):
-        found, audit = _try_monotone(found, audit, shaped, trainer, scope, timeout / 4)
+    audit = probes.audit(found.model, timeout / 4 if enforcing else timeout)
+    if method == "auto" and audit.verdict != "proved" and isinstance(found, Solved):
+        found, audit = _try_monotone(found, audit, shaped, trainer, probes, timeout / 4)
     result = found.summary()
-    if enforcing and not proved(audit):
+    if enforcing and audit.verdict != "proved":
         single = all(net.members is None for net in model.nets.values())
         problem, vector, anchor = _resumed(found, trainer.seed, distil=True, single=single)
         with np.errstate(all="ignore"):
-            enforced = enforce(problem, vector, anchor, scope, audit, deadline, trainer.seed)
+            enforced = enforce(problem, vector, anchor, audit, deadline, trainer.seed)
         if enforced:
             free, audit = result.rmse, enforced[1]
             result = _moved(found, problem, enforced[0]).summary()
             note = f"Enforcing the rules took the RMSE from {free:.4g} to {result.rmse:.4g}."
             note += " The standard errors take no account of them." * bool(result.stderr)
             result = replace(result, notes=(*result.notes, note))
-    return with_activation_notes(with_audit(result, audit, rules), model)
+    return with_activation_notes(with_audit(result, audit), model)
 
 
 def _first_fit(
-    model: Model, trainer: Trainer, scope: Scope, building: bool
+    model: Model, trainer: Trainer, probes: Probes, building: bool
 ) -> tuple[Model, Trained | Solved]:
     """Return the model with the rules built in where they can be, and its fit."""
-    free, shaped = construct(model, ()).model, construct(model, scope.rules * building)
+    free, shaped = construct(model, ()).model, construct(model, probes.rules * building)
     found = trainer.train(shaped.model)
-    narrowed = bool(scope.where) or any(
-        scope.box[name][0] > low or scope.box[name][1] < high
+    narrowed = bool(probes.scope.where) or any(
+        probes.box[name][0] > low or probes.box[name][1] < high
         for name, (low, high) in trainer.observations.ranges(model).items()
     )
-    if narrowed and building and shaped.remaining != scope.rules:
+    if narrowed and building and shaped.remaining != probes.rules:
         # A built-in rule holds everywhere, also where the data may be right to break it.
         rival = trainer.train(free)
         if found.error > _WORTH_A_PROOF * rival.error:
@@ -109,11 +103,12 @@ def _first_fit(
     return shaped.model, found
 
 
-def with_audit(result: Fit, audit: Audit, rules: tuple[Rule, ...]) -> Fit:
+def with_audit(result: Fit, audit: Audit) -> Fit:
     """Attach the audit, and say loudly which rules are not proved."""
     alarms = []
-    for rule, finding in zip(rules, audit, strict=True):
-        if finding.verdict == "refuted":
+    for finding in audit:
+        rule = finding.rule
+        if finding.witness is not None:
             alarms.append(f"RULE BROKEN: {rule} fails at {describe_point(finding.witness)}.")
         elif finding.verdict != "proved":
             alarms.append(f"RULE NOT PROVED: {rule}. Allow more time, or narrow the domain.")
@@ -123,15 +118,17 @@ def with_audit(result: Fit, audit: Audit, rules: tuple[Rule, ...]) -> Fit:
 
 
 def _try_monotone(
-    found: Solved, audit: Audit, model: Model, trainer: Trainer, scope: Scope, timeout: float
+    found: Solved, audit: Audit, model: Model, trainer: Trainer, probes: Probes, timeout: float
 ) -> tuple[Trained | Solved, Audit]:
     """Refit with inner networks made monotone, and keep that if it proves more."""
-    open_rules = [r for r, f in zip(scope.rules, audit, strict=True) if f.verdict != "proved"]
+    open_rules = [finding.rule for finding in audit if finding.verdict != "proved"]
+    if model.groups:
+        return found, audit
     guess = guess_monotone(found.model, open_rules, trainer.observations.columns)
     if all(net.stacks for net in guess.nets.values()):
         return found, audit
     again = trainer.train(model.updated(nets=guess.nets))
-    verdicts = scope.audit(again.model, timeout)
+    verdicts = probes.audit(again.model, timeout)
     better = sum(finding.verdict != "proved" for finding in verdicts) < len(open_rules)
     return (again, verdicts) if better else (found, audit)
 

@@ -1,0 +1,36 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from symphys.errors import ModelError
+from symphys.sklearn import PhysicsRegressor
+
+
+@parametrize_with_checks([PhysicsRegressor(hidden=(4,), members=1, steps=100)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_rules_use_the_column_names_in_a_pipeline_and_a_search():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"Age (day)": random.lognormal(0, 1.5, 60), "water": random.random(60)})
+    y = np.log(X["Age (day)"]) - X["water"] + 0.2 * random.standard_normal(60)
+    regressor = PhysicsRegressor(["d(y, `Age (day)`) > 0", "d(y, water) < 0"], steps=200)
+    pipeline = make_pipeline(MinMaxScaler().set_output(transform="pandas"), regressor)
+    grid = {"physicsregressor__hidden": [(3,), (6,)]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y)
+    best = search.best_estimator_[-1]
+    assert search.best_score_ > 0.8
+    assert [finding.verdict for finding in best.audit_] == ["proved", "proved"]
+    below = pd.DataFrame({"Age (day)": [-1.0], "water": [0.5]})
+    low, high = best.predict_interval(below)
+    assert low < best.predict(below) < high
+
+
+def test_a_column_named_y_is_refused():
+    with pytest.raises(ModelError, match="Rename"):
+        PhysicsRegressor().fit(pd.DataFrame({"y": [1.0, 2.0]}), [1, 2])

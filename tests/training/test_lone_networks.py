@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+import symphys
+from symphys import Model, Net
+from symphys.errors import DataError
+from symphys.training.ensemble import plan
+from symphys.training.stack import Stack
+
+
+def table(rows, formula, noise=0.0, seed=0):
+    random = np.random.default_rng(seed)
+    a, b = random.random((2, rows))
+    return {"a": a, "b": b, "y": formula(a, b) + noise * random.standard_normal(rows)}
+
+
+def error(result, data):
+    return np.sqrt(np.mean((result.predict(data) - data["y"]) ** 2))
+
+
+def small(**options):
+    return Model({"y": Net(["a", "b"], hidden=(8, 8), **options)})
+
+
+def wave(a, b):
+    return np.sin(3 * a) * (1 + b)
+
+
+def test_clean_data_are_fitted_nearly_exactly():
+    result = symphys.fit(small(), table(120, wave), steps=800)
+    assert error(result, table(500, wave, seed=1)) < 1e-3
+    assert [layer.bias.size for layer in result.model.nets["y"].stacks[0]] == [8, 8, 1]
+
+
+def test_noise_is_not_fitted():
+    result = symphys.fit(small(), table(80, lambda a, b: a, noise=0.5), steps=800)
+    assert error(result, table(500, lambda a, b: a, seed=1)) < 0.15
+
+
+def test_intervals_cover_new_rows_and_follow_the_size_of_the_noise():
+    def noisy(rows, seed):
+        data = table(rows, lambda a, b: 4 * a, seed=seed)
+        noise = np.random.default_rng(seed + 9).standard_normal(rows)
+        return data | {"y": data["y"] + (0.02 + 0.4 * data["a"]) * noise}
+
+    result, new = symphys.fit(small(), noisy(400, 0), steps=400), noisy(4000, 1)
+    low, high = result.interval(new, 0.9)
+    covered = (low <= new["y"]) & (new["y"] <= high)
+    for half in (new["a"] < 0.5, new["a"] >= 0.5):
+        assert 0.84 < covered[half].mean() < 0.96
+    restored = symphys.Fit.from_dict(result.to_dict())
+    assert np.array_equal(restored.interval(new)[0], low)
+
+
+def test_skewed_inputs_and_outputs_go_on_a_log_scale():
+    x = np.geomspace(0.01, 100, 60)
+    model = Model({"y": Net(["x"], hidden=(6,))})
+    result = symphys.fit(model, {"x": x, "y": 3 * x**0.7}, target="log10(y)", steps=500)
+    assert result.predict({"x": [0.037, 41]}) == pytest.approx(
+        3 * np.array([0.037, 41]) ** 0.7, 0.01
+    )
+    assert list(result.model.nets["y"].log) == ["x"]
+    assert result.predict({"x": 0}) > 0
+
+
+def test_a_domain_below_zero_rules_out_the_logarithm():
+    x = np.geomspace(0.01, 100, 30)
+    model = Model({"y": Net(["x"], hidden=(3,))}, domain={"x": (-1, 100)})
+    assert not symphys.fit(model, {"x": x, "y": np.log(x)}, steps=20).model.nets["y"].log
+
+
+def test_the_seed_alone_fixes_the_result():
+    data = table(30, wave, noise=0.3)
+    first, again, other = (
+        symphys.fit(small(members=2), data, seed=seed, steps=50) for seed in (1, 1, 2)
+    )
+    assert np.array_equal(first.predict(data), again.predict(data))
+    assert not np.array_equal(first.predict(data), other.predict(data))
+    assert len(first.model.nets["y"].stacks) == 2
+
+
+def test_units_do_not_matter():
+    data = table(40, wave, noise=0.2)
+    scaled = {"a": data["a"] * 2.0**-300, "b": data["b"] * 2.0**200, "y": data["y"] * 2.0**-80}
+    plain, other = (symphys.fit(small(), d, steps=100).predict(d) for d in (data, scaled))
+    assert other * 2.0**80 == pytest.approx(plain, abs=1e-4)
+
+
+def test_rows_without_weight_are_ignored():
+    data, weights = table(60, wave, noise=0.1), np.arange(60) % 3 * 1.0
+    spoilt = data | {"y": np.where(weights, data["y"], 50.0)}
+    result = symphys.fit(small(), spoilt, weights=weights, steps=400)
+    assert error(result, table(300, wave, seed=1)) < 0.15
+
+
+def test_constant_columns_and_too_few_rows():
+    data = {"a": [1.0, 2.0, 3.0], "b": 5.0, "y": 7.0}
+    assert symphys.fit(small(), data, steps=200).predict(data) == pytest.approx(7, abs=1e-2)
+    with pytest.raises(DataError, match="too few"):
+        symphys.fit(small(), {"a": [1], "b": [1], "y": [1]})
+    with pytest.raises(DataError, match="logarithm of 'a'"):
+        symphys.fit(small(log=["a"]), data | {"a": [0, 1, 2]})
+
+
+def test_a_large_problem_gets_fewer_networks():
+    usual = plan(Stack(8, (20, 20, 20), "tanh"), 1000, None, None)
+    large = plan(Stack(20, (256, 256, 256), "tanh"), 100_000, None, None)
+    assert (usual.members, large.members, large.folds) == (8, 1, 1)
+    assert large.steps * large.batch > 5 * 100_000
