@@ -63,7 +63,7 @@ class TrustRegion:
             # The Gram matrix has lost the digits of its weakest direction; the Jacobian has not.
             root = jacobian_root(point) * ((1 if free is None else free) / scale)
             _, strengths, rows = np.linalg.svd(root, full_matrices=False)
-            kept = strengths > 1e-12 * strengths[0]
+            kept = strengths > max(1e-12 * strengths[0], 1e-150)
             values, vectors = strengths[kept] ** 2, rows[kept].T
         self.values, self.basis = values, vectors / scale[:, None]
         self.along = gradient @ self.basis

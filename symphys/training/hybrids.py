@@ -13,12 +13,13 @@ from symphys.model.steps import Dense
 from symphys.symbolic.atoms import Array
 from symphys.training import scaling
 from symphys.training.coordinates import Coordinates
-from symphys.training.laws import fit_law, no_start, scattered
+from symphys.training.laws import fit_law, no_start
 from symphys.training.lbfgs import lbfgs, objective
 from symphys.training.limits import enter, slide
 from symphys.training.marquardt import Solution, marquardt
 from symphys.training.observations import Observations
 from symphys.training.problem import Point, Problem
+from symphys.training.starts import scattered
 from symphys.training.sweep import NetworkKey
 from symphys.training.weights import Constant, Network
 

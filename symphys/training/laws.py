@@ -1,7 +1,6 @@
 """Fits physical parameters from the user's start and from several seeded others."""
 
 import math
-from collections.abc import Iterator
 from itertools import islice
 from typing import NoReturn
 
@@ -10,46 +9,17 @@ import numpy as np
 from symphys.display import progress
 from symphys.errors import FitError, RequirementError
 from symphys.symbolic.atoms import Array
-from symphys.training.coordinates import Coordinates
 from symphys.training.limits import enter, slide
-from symphys.training.linear import linear_coordinates, project
 from symphys.training.marquardt import Solution, marquardt
 from symphys.training.problem import Problem
+from symphys.training.starts import other_starts
 
 _MOST_STARTS = 16
 _AGREEMENT = 4
 """By default the search ends once this many starts have reached the best cost."""
-_CANDIDATES = 4
 _SAME_COST = 1e-6
 _SEARCH_ROWS = 2000
 _LONG, _SHORT = 3000, 80
-
-
-def scattered(coordinates: Coordinates, spread: float, random: np.random.Generator) -> Array:
-    """Return a start that is typically ``spread`` e-folds from the user's."""
-    start, low, high = coordinates.start, coordinates.low, coordinates.high
-    # A parameter's groups move together, or no draw would suit all of them.
-    shared = [coordinates.first[slot.name] for slot in coordinates.slots]
-    shared += range(coordinates.physical, coordinates.size)
-    jump, uniform = random.standard_normal(len(start))[shared], random.random(len(start))[shared]
-    flip = np.where(uniform < min(0.25, spread / 16), -1, 1)
-    plain = np.where(start == 0, jump * spread, flip * start * np.exp(spread * jump / 2))
-    vector = np.where(coordinates.is_log, start + spread * jump, plain)
-    boxed = np.where(coordinates.is_log, high - low < 100, np.isfinite(high - low))
-    vector = np.where(boxed, low + uniform * (high - low), vector)
-    outside = (vector < low) | (vector > high)
-    return np.where(outside, (np.clip(vector, low, high) + start) / 2, vector)
-
-
-def _other_starts(problem: Problem, random: np.random.Generator) -> Iterator[Array]:
-    """Yield the best of a few draws each time, from near the user's start and from far."""
-    linear = linear_coordinates(problem)
-    if linear.size:
-        yield project(problem, problem.coordinates.start, linear)[0]
-    while True:
-        for spread in (1.0, 3.0, 8.0):
-            draws = (scattered(problem.coordinates, spread, random) for _ in range(_CANDIDATES))
-            yield min((project(problem, d, linear) for d in draws), key=lambda pair: pair[1])[0]
 
 
 def minimise(problem: Problem, vector: Array, iterations: int = _LONG) -> Solution:
@@ -60,8 +30,25 @@ def minimise(problem: Problem, vector: Array, iterations: int = _LONG) -> Soluti
     return slide(problem, found, 0.0) if found.blocked and iterations == _LONG else found
 
 
+def _better(problem: Problem, cost: float, than: float) -> bool:
+    """Whether a cost is lower by more than convergence and rounding could explain."""
+    return math.sqrt(cost) < math.sqrt(than) * (1 - _SAME_COST) - 10 * math.sqrt(problem.floor)
+
+
 def fit_law(problem: Problem, starts: int | None, seed: int) -> Solution:
-    """Return the best solution. Among equals the user's start wins, and so keeps its labelling."""
+    """Return the best solution. Among equals, the labelling and signs of the user's start win."""
+    found, coordinates = _search(problem, starts, seed), problem.coordinates
+    flipped = (found.vector * coordinates.start < 0) & ~coordinates.is_log
+    if flipped.any():
+        for mask in (flipped, *np.diag(flipped)[flipped][:_MOST_STARTS]):
+            vector = np.where(mask, np.copysign(found.vector, coordinates.start), found.vector)
+            vector = np.clip(vector, coordinates.low, coordinates.high)
+            if problem.at(vector).cost <= found.cost * (1 + 1e-12):
+                found = found._replace(vector=vector)
+    return found
+
+
+def _search(problem: Problem, starts: int | None, seed: int) -> Solution:
     first = minimise(problem, problem.coordinates.start)
     exact = max(1e4 * problem.floor, 1e-26)
     if first.cost <= exact or (starts == 1 and first.cost < math.inf):
@@ -73,22 +60,24 @@ def fit_law(problem: Problem, starts: int | None, seed: int) -> Solution:
         search = Problem(problem.coordinates, problem.observations.take(rows))
         best = minimise(search, first.vector, _SHORT)
     incumbent, agreeing = best, 1
-    others = islice(_other_starts(search, random), max(starts or 0, _MOST_STARTS) * 4)
+    others = islice(other_starts(search, random), max(starts or 0, _MOST_STARTS) * 4)
     wanted = max(starts or _MOST_STARTS, 2) - 1
     for vector in progress(others, "starts", wanted):
         found = minimise(search, vector, _SHORT)
         if found.cost == math.inf:
             continue
-        if found.cost < best.cost * (1 - _SAME_COST):
+        if _better(problem, found.cost, best.cost):
             best, agreeing = found, 1
-        elif found.cost <= best.cost * (1 + _SAME_COST):
+        elif not _better(problem, best.cost, found.cost):
             agreeing += 1
         wanted -= 1
-        if not wanted or best.cost <= exact or (starts is None and agreeing == _AGREEMENT):
+        # Starts also agree when each has only found the mean, which is no reason to stop.
+        settled = agreeing >= _AGREEMENT and best.cost < len(search.observed) / 2
+        if not wanted or best.cost <= exact or (starts is None and settled):
             break
     if best is not incumbent:
         best = minimise(problem, best.vector)
-        first = best if best.cost < first.cost * (1 - _SAME_COST) else first
+        first = best if _better(problem, best.cost, first.cost) else first
     if first.cost == math.inf:
         no_start(problem)
     return first

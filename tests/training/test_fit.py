@@ -75,6 +75,21 @@ def test_other_starts_escape_a_local_minimum():
     assert fit(model, data).params["w"] == pytest.approx(2.3)
 
 
+def test_a_sign_that_does_not_matter_stays_as_it_started():
+    model = Model({"y": "h/w * exp(-((x - m)/w)^2)"}, {"h": 1, "w": 10, "m": 500})
+    x = np.linspace(400, 500, 35)
+    for seed in range(5):
+        result = fit(model, {"x": x, "y": 0.4 * np.exp(-(((x - 430) / 5) ** 2))}, seed=seed)
+        assert result.params == pytest.approx({"h": 2, "w": 5, "m": 430})
+
+
+def test_a_peak_far_from_its_start_is_found_from_the_data():
+    x = np.linspace(400, 700, 100)
+    model = Model({"y": "b + h*exp(-((x - m)/w)^2)"}, dict.fromkeys("bhmw", 1))
+    result = fit(model, {"x": x, "y": 2 + 30 * np.exp(-(((x - 610) / 15) ** 2))})
+    assert result.params == pytest.approx({"b": 2, "h": 30, "m": 610, "w": 15})
+
+
 def test_a_power_of_zero_does_not_stop_the_fit():
     model = Model({"y": "(k*x)^n"}, {"k": 1, "n": 0.8})
     result = fit(model, {"x": X, "y": (3 * X) ** 0.4}, starts=1)
