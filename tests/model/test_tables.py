@@ -1,0 +1,153 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from symphys.errors import DataError
+from symphys.model.tables import read_table
+
+CLEAN = "sample,T (°C),η\nA,20.5,0.001\nB,1040,1.234\nC,-3,2.5e-07\n"
+EXPECTED = {"sample": ["A", "B", "C"], "T (°C)": [20.5, 1040, -3], "η": [0.001, 1.234, 2.5e-7]}
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(text, encoding="utf-8"):
+        path = tmp_path / "table.csv"
+        path.write_bytes(text.encode(encoding))
+        return read_table(path)
+
+    return write_and_read
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        SEMICOLONS,
+        SEMICOLONS.replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\nB", "\n\n  \n,,\nB") + ",,\n\n",
+        CLEAN.replace("-3", "−3"),
+        CLEAN.replace("1040", '"1,040.0"'),
+        CLEAN.replace("\nA", "\n,°C,Pa s\nA"),
+        "Results, March; second run\n\n" + CLEAN,
+        "Operator,Ann\nRows,3\n\n" + CLEAN,
+        ",Inputs,Outputs\n" + CLEAN,
+        "sep=;\n" + SEMICOLONS,
+        'sample,T (°C),η\nA,"20,5","0,001"\nB,1040,"1,234"\nC,-3,"2,5e-07"',
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_every_way_of_saving_gives_the_same_table(read, text, encoding):
+    table = read(text, encoding)
+    assert table.to_dict("list") == EXPECTED
+    assert table["η"].dtype == table["T (°C)"].dtype == float
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le"])
+@pytest.mark.parametrize("name", ["°C", "µ", "Viscosité (mPa·s)", "rate(s-¹)", "Größe²"])
+def test_short_files_keep_their_symbols(read, name, encoding):
+    assert list(read(f"x;{name}\n1;2,5\n", encoding)) == ["x", name]
+
+
+def test_workbook_gives_the_same_table(tmp_path):
+    rows = [["Title"], [], [" sample", "T (°C) ", "η"], *zip(*EXPECTED.values(), strict=True)]
+    assert read_table(workbook(tmp_path / "t.xlsx", data=rows)).to_dict("list") == EXPECTED
+
+
+def test_several_filled_sheets_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", a=[["x"], [1]], b=[["x"], [2]])
+    with pytest.raises(DataError, match="Several sheets.*'a', 'b'"):
+        read_table(path)
+    assert read_table(path, sheet="b")["x"].tolist() == [2]
+    with pytest.raises(DataError, match="No filled sheet is named 'c'"):
+        read_table(path, sheet="c")
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8),
+    st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", ","), (" ", ".")]),
+)
+def test_floats_are_read_exactly(tmp_path_factory, values, style):
+    separator, mark = style
+    lines = [f"{value!r}{separator}0.5".replace(".", mark) for value in values]
+    path = tmp_path_factory.getbasetemp() / "exact.csv"
+    path.write_text("\n".join([f"x{separator}y", *lines]))
+    assert read_table(path)["x"].tolist() == values
+
+
+def test_one_column_with_decimal_commas(read):
+    assert read("x\n1,5\n2,25\n")["x"].tolist() == [1.5, 2.25]
+
+
+def test_bad_cells_stay_text_and_empty_cells_are_nan(read):
+    table = read("x;y\n1,5;n/a\n;2\n3;4\n")
+    assert table["y"].tolist() == ["n/a", 2, 4]
+    np.testing.assert_array_equal(table["x"], [1.5, np.nan, 3])
+
+
+def test_labels_that_look_like_numbers_stay_text(read):
+    assert read("id,x\n2024_01,1\nNA,2\n")["id"].tolist() == ["2024_01", "NA"]
+
+
+def test_names_that_look_like_units_are_still_names(read):
+    assert list(read("Pendulum\nm,s\n1,2\n")) == ["m", "s"]
+
+
+def test_saved_index_does_not_shift_the_columns(read):
+    table = read(pd.DataFrame({"x": [5.0, 6.0]}).to_csv())
+    assert table.to_dict("list") == {"column 1": [0, 1], "x": [5, 6]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x;y\n1,234;5\n", "'1,234' in column 'x' is ambiguous"),
+        ('x,y\n"1,234",0.5\n', "'1,234' in column 'x' is ambiguous"),
+        ("x;y\n1.234;0,5\n", "'1.234' in column 'x' is ambiguous"),
+        ("x;y\n1,5;1\n2.5;2\n", "mixes decimal points and decimal commas"),
+        ("x,x\n1,2\n", "Two columns are named 'x'"),
+        ("x,y\n1,5,2,5\n", "Column 3 has no name"),
+        ("x,y\n" + "1,2\n" * 1500 + "1,2,3\n", "line 1502"),
+        ("1,2\n3,4\n", "Add a row of column names"),
+        ("x,y\n", "no rows of data"),
+        ("", "is empty"),
+        ("\0\1\2\0\0\0\0", "neither text nor a workbook"),
+        ("PK\x03\x04broken", "Cannot open the workbook"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_doubtful_file_is_refused_with_the_cause(read, text, message):
+    with pytest.raises(DataError, match=message):
+        read(text)
+
+
+def test_missing_file_is_named(tmp_path):
+    with pytest.raises(DataError, match="absent.csv"):
+        read_table(tmp_path / "absent.csv")
+
+
+def test_concrete_as_downloaded_and_as_saved(reference):
+    clean = np.loadtxt(reference / "data/regression/concrete.csv", delimiter=",", skiprows=1)
+    for name in ("concrete_original.xls", "concrete_semicolons.csv"):
+        table = read_table(reference / "data/regression" / name)
+        np.testing.assert_allclose(table.to_numpy(), clean, atol=0.06)
