@@ -1,0 +1,225 @@
+"""Decides rules: by signs, then by search, then by bounding and splitting."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symphys.display import describe_point
+from symphys.errors import ModelError
+from symphys.model.columns import Data
+from symphys.model.param import Label
+from symphys.model.rules import Rule, RuleLike, Rules, as_rules
+from symphys.model.values import Domain, as_count
+from symphys.proof.claim import Claim
+from symphys.proof.findings import VERDICTS, Audit, Finding, as_timeout
+from symphys.proof.networks import load_kernel
+from symphys.proof.scope import Scope
+from symphys.proof.search import Search
+from symphys.proof.splitting import Splitter
+from symphys.symbolic.atoms import Array
+
+_SHOWN_SIGNS = 6
+_LEAST_SECONDS = 0.5
+"""Reasoning and search get this long even under a shorter timeout."""
+
+
+def audit(
+    model: Any,
+    rules: Rules,
+    domain: Domain | None = None,
+    where: Rules = (),
+    timeout: float | None = 60,
+    *,
+    data: Data = None,
+    near: float | None = None,
+) -> Audit:
+    """Prove each rule over a domain, or find a point at which it fails.
+
+    "Proved" holds at every real point of the domain, rounding included. "Refuted" comes with a
+    witness. Anything else is "undecided", with the cause and the share of the domain proved.
+
+    Parameters
+    ----------
+    model
+        A `Model` or a fit. With parameters per group, every group is audited.
+    rules
+        Inequalities such as ``"d(y, x) > 0"``.
+    domain
+        Ranges in place of the model's. A single number fixes an input.
+    where
+        Conditions such as ``"a + b <= 1"``, outside which the rules need not hold.
+    timeout
+        Seconds for all rules together, or None. Then, or on Ctrl-C, what is known is returned.
+    data
+        Rows of inputs. Each finding then says how far its worst point is from the nearest.
+    near
+        Audit only within this share of each input's range round some row of ``data``.
+
+    Examples
+    --------
+    >>> from symphys import Model
+    >>> model = Model({"y": "x * exp(-x)"}, domain={"x": (0, 3)})
+    >>> [finding.verdict for finding in audit(model, ["0 <= y < 0.37", "d(y, x) > 0"])]
+    ['proved', 'refuted']
+    >>> audit(model, "d(y, x) > 0", where="x < 1").verdict
+    'proved'
+    """
+    scope, seconds = Scope.of(model, domain, where, data, near), as_timeout(timeout)
+    groups = list(scope.groups())
+    cases = [[_Case(rule, *group) for group in groups] for rule in as_rules(rules)]
+    for rule, *_ in cases:
+        groups[0][1].model.program(*(part.margin for part in rule.rule.parts))
+    with np.errstate(all="ignore"), suppress(KeyboardInterrupt):
+        _decide(cases, seconds)
+    return Audit(tuple(_merged(row, scope) for row in cases), scope, seconds)
+
+
+def _decide(cases: Sequence[Sequence[_Case]], seconds: float) -> None:
+    def still_open() -> list[_Case]:
+        live = (row for row in cases if all(case.verdict != "refuted" for case in row))
+        return [case for row in live for case in row if not case.is_settled]
+
+    start = time.monotonic()
+    deadline = start + max(seconds, _LEAST_SECONDS)
+    for case in still_open():
+        if time.monotonic() < deadline and case in still_open():
+            case.begin(deadline)
+    deadline = start + seconds
+    # Each case gets a fair share of the time. One that ran out starts again if the others left more.
+    for _ in range(2):
+        waiting = still_open()
+        for position, case in enumerate(waiting):
+            allowed = (deadline - time.monotonic()) / (len(waiting) - position)
+            if case.search and allowed > 1.5 * case.allowed and case in still_open():
+                deadline += load_kernel(case.search.claim.networks)
+                case.split(allowed)
+
+
+class _Case:
+    """The audit of one rule for one group. It can give a finding at any moment."""
+
+    def __init__(self, rule: Rule, labels: dict[str, Label], scope: Scope) -> None:
+        self.rule, self.labels, self.scope = rule, labels, scope
+        self.search: Search | None = None
+        self.allowed = self._seconds = self._share = 0.0
+        self._proof = ""
+        self._boxes = 0
+
+    @property
+    def verdict(self) -> str:
+        if self.search and self.search.witness is not None:
+            return "refuted"
+        return "proved" if self._proof else "undecided"
+
+    @property
+    def is_settled(self) -> bool:
+        blocked = self.search and self.search.obstacle and self.allowed
+        return self.verdict != "undecided" or bool(blocked)
+
+    def begin(self, deadline: float) -> None:
+        start = time.monotonic()
+        claim = Claim(self.scope, self.rule.parts, deadline)
+        self.search = Search(claim)
+        self.search.explore(deadline, descend=not claim.is_evident)
+        if claim.is_evident and (self.search.entered or not self.scope.where):
+            signs = ", ".join(claim.reasons()[-_SHOWN_SIGNS:])
+            self._proof = "proved for the whole domain at once" + (signs and f", from {signs}")
+        self._seconds += time.monotonic() - start
+
+    def split(self, allowed: float) -> None:
+        assert self.search
+        start, self.allowed = time.monotonic(), allowed
+        splitter = Splitter(self.search)
+        try:
+            splitter.run(start + allowed)
+        finally:
+            self._seconds += time.monotonic() - start
+            self._boxes += splitter.judged
+            self._share = max(self._share, splitter.share)
+        if splitter.is_complete:
+            if not splitter.has_points:
+                raise empty_domain(self.scope)
+            self._proof = f"proved by bounding {splitter.judged:,} boxes"
+
+    def finding(self) -> Finding:
+        search, worst, margin = self.search, None, None
+        argument = self._proof or "the audit stopped before it could decide"
+        if search and search.worst is not None:
+            point = search.worst if search.witness is None else search.witness
+            worst = self.scope.named(point) | self.labels
+            with np.errstate(all="ignore"):
+                margin = max(search.margin_at(point), -sys.float_info.max) + 0.0
+        if self.verdict == "refuted":
+            argument = f"fails at {describe_point(worst or {}) or 'every point'}"
+        elif search and search.obstacle and not self._proof:
+            argument = f"not proved, as {search.obstacle}"
+        share = 1.0 if self.verdict == "proved" else min(self._share, math.nextafter(1, 0))
+        if self.labels and self.verdict == "undecided":
+            argument = f"for {describe_point(self.labels)}, {argument}"
+        details = (share, worst, margin, self._boxes, self._seconds, self.scope)
+        return Finding(self.rule, self.verdict, argument, *details)
+
+
+def empty_domain(scope: Scope) -> ModelError:
+    conditions = " and ".join(map(str, scope.where))
+    return ModelError(f"No point of the domain meets {conditions}. Widen one or the other.")
+
+
+def _merged(cases: Sequence[_Case], scope: Scope) -> Finding:
+    """Return the finding of the worst group, with the totals of all."""
+    findings = [case.finding() for case in cases]
+    worst = min(
+        findings,
+        key=lambda f: (VERDICTS.index(f.verdict), math.inf if f.margin is None else f.margin),
+    )
+    several = len(cases) > 1 and worst.verdict == "proved"
+    return replace(
+        worst,
+        argument=f"proved for all {len(cases)} groups" if several else worst.argument,
+        share=sum(finding.share for finding in findings) / len(findings),
+        boxes=sum(finding.boxes for finding in findings),
+        seconds=sum(finding.seconds for finding in findings),
+        scope=scope,
+    )
+
+
+def worst_points(
+    model: Any,
+    rule: RuleLike,
+    domain: Domain | None = None,
+    where: Rules = (),
+    *,
+    count: int = 100,
+    seed: int = 0,
+) -> tuple[dict[str, Array], Array]:
+    """Search for the points at which a rule has the least margin. This proves nothing.
+
+    Returns
+    -------
+    columns, margins
+        Up to ``count`` distinct valid points, worst first. A negative margin is a violation.
+
+    Examples
+    --------
+    >>> from symphys import Model
+    >>> points, margins = worst_points(Model({"y": "x**2"}), "y > 1", {"x": (0, 2)}, count=1)
+    >>> points, margins
+    ({'x': array([0.])}, array([-1.]))
+    """
+    scope = Scope.of(model, domain, where)
+    parts = [part for each in as_rules(rule) for part in each.parts]
+    with np.errstate(all="ignore"):
+        claim = Claim(scope, parts, -math.inf)
+        points, margins = Search(claim, as_count(seed, "seed", 0), refuting=False).explore(math.inf)
+    distinct = np.unique(np.vstack([margins, points])[:, margins < np.inf], axis=1)
+    margins, *points = distinct[:, : as_count(count, "count")]
+    found = scope.columns(np.array(points))
+    return {name: found[name] + np.zeros(len(margins)) for name in scope.box}, margins

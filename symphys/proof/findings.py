@@ -1,0 +1,241 @@
+"""The result of an audit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from symphys.display import Displayed, Table, describe_point
+from symphys.errors import ModelError
+from symphys.model.columns import as_label
+from symphys.model.model import Model
+from symphys.model.rules import Rule
+from symphys.model.values import Box, as_count, as_number, one_of
+from symphys.proof.scope import Scope
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from symphys.proof.maps import RuleMap
+
+VERDICTS = ("refuted", "undecided", "proved")
+"""From worst to best."""
+
+Point = dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Finding(Displayed):
+    """What an audit found for one rule.
+
+    Attributes
+    ----------
+    verdict
+        "proved" for the whole domain, "refuted" at the witness, or "undecided".
+    argument
+        How the verdict was reached, or what stood in the way.
+    share
+        The share of the domain on which the rule was proved before the audit stopped.
+    worst, margin
+        The point with the least margin that was seen, and by how much the rule is met there.
+    boxes
+        How many boxes were bounded.
+    """
+
+    rule: Rule
+    verdict: str
+    argument: str
+    share: float
+    worst: Point | None
+    margin: float | None
+    boxes: int
+    seconds: float = field(compare=False)
+    scope: Scope = field(compare=False)
+
+    @property
+    def witness(self) -> Point | None:
+        """For a refuted rule, inputs at which it fails, with the group's labels if there are any."""
+        return dict(self.worst) if self.worst is not None and self.verdict == "refuted" else None
+
+    @property
+    def nearest_row(self) -> int | None:
+        """The position of the row of data closest to the worst point, if data were given."""
+        return self._nearest[0]
+
+    @property
+    def distance(self) -> float | None:
+        """The greatest gap in one input between that row and the worst point, in shares of range."""
+        return self._nearest[1]
+
+    @property
+    def _nearest(self) -> tuple[int, float] | tuple[None, None]:
+        with np.errstate(all="ignore"):
+            return (self.scope.nearest_row(self.worst) if self.worst else None) or (None, None)
+
+    def map(self, domain: Any = None, boxes: int = 20_000) -> RuleMap:
+        """Divide the domain into boxes on which the rule holds, fails or is open.
+
+        ``domain`` narrows it first, and at most about ``boxes`` boxes are bounded.
+        """
+        from symphys.proof.maps import map_rule
+
+        return map_rule(self, domain, boxes)
+
+    def plot(self, x: str | None = None, y: str | None = None) -> Figure:
+        """Show where the rule holds and fails on a slice through the worst point."""
+        from symphys.proof.figures import plot_findings
+
+        return plot_findings([self], x, y)
+
+    def sentence(self) -> str:
+        text = f"{self.rule}: {self.argument}."
+        if self.verdict == "undecided" and self.worst:
+            text += f" The least margin seen is at {describe_point(self.worst)}."
+        if self.verdict == "refuted" and self.distance is not None:
+            text += (
+                f" The nearest data row, {self.nearest_row}, is {self.distance:.0%} "
+                "of an input's range away."
+            )
+        return text
+
+    def blocks(self) -> list[str | Table]:
+        return _blocks([self])
+
+    def to_dict(self) -> dict[str, Any]:
+        saved = {name: value for name, value in vars(self).items() if name != "scope"}
+        return saved | {"rule": self.rule.text}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any], scope: Scope) -> Finding:
+        worst, margin = saved["worst"], saved["margin"]
+        if worst is not None:
+            labels = {name: as_label(worst[name]) for name in scope.model.groups}
+            worst = {name: as_number(worst[name], "A point's value") for name in scope.box} | labels
+        verdict = one_of(saved["verdict"], VERDICTS, "a verdict")
+        if verdict == "refuted" and worst is None:
+            raise ModelError("A refuted rule is saved with its witness.")
+        return cls(
+            Rule(saved["rule"]),
+            verdict,
+            str(saved["argument"]),
+            as_number(saved["share"], "The share proved"),
+            worst,
+            None if margin is None else as_number(margin, "A margin"),
+            as_count(saved["boxes"], "The number of boxes", least=0),
+            as_number(saved["seconds"], "The time"),
+            scope,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Displayed, Sequence[Finding]):
+    """One `Finding` for each rule, and what is needed to run the audit again."""
+
+    findings: tuple[Finding, ...]
+    scope: Scope
+    timeout: float
+
+    @overload
+    def __getitem__(self, index: int) -> Finding: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Finding]: ...
+    def __getitem__(self, index: int | slice) -> Finding | Sequence[Finding]:
+        return self.findings[index]
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    @property
+    def verdict(self) -> str:
+        """The worst verdict among the rules."""
+        return min((finding.verdict for finding in self), key=VERDICTS.index, default="proved")
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(finding.rule for finding in self)
+
+    @property
+    def model(self) -> Model:
+        return self.scope.model
+
+    @property
+    def domain(self) -> Box:
+        return dict(self.scope.box)
+
+    @property
+    def where(self) -> tuple[Rule, ...]:
+        return self.scope.where
+
+    def rerun(self, model: Any = None, timeout: float | None = None) -> Audit:
+        """Audit the same rules over the same domain again, for this model or another."""
+        from symphys.proof.auditing import audit
+
+        scope, limit = self.scope, self.timeout if timeout is None else timeout
+        subject = scope.model if model is None else model
+        return audit(
+            subject, self.rules, scope.box, scope.where, limit, data=scope.rows, near=scope.near
+        )
+
+    def plot(self, x: str | None = None, y: str | None = None) -> Figure:
+        """Show where each rule holds and fails on a slice through its worst point."""
+        from symphys.proof.figures import plot_findings
+
+        return plot_findings(self.findings, x, y)
+
+    def blocks(self) -> list[str | Table]:
+        return [f"Audit over {describe_scope(self.scope)}", *_blocks(self.findings)]
+
+    def to_dict(self) -> dict[str, Any]:
+        timeout = self.timeout if math.isfinite(self.timeout) else None
+        findings = [finding.to_dict() for finding in self]
+        return self.scope.to_dict() | {"timeout": timeout, "findings": findings}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Audit:
+        scope = Scope.from_dict(saved)
+        findings = tuple(Finding.from_dict(finding, scope) for finding in saved["findings"])
+        return cls(findings, scope, as_timeout(saved["timeout"]))
+
+
+def as_timeout(timeout: Any) -> float:
+    """Return a number of seconds; None means no limit."""
+    if timeout is None or (isinstance(timeout, float) and timeout == math.inf):
+        return math.inf
+    if (seconds := as_number(timeout, "timeout")) < 0:
+        raise ModelError(f"timeout is a number of seconds, so not {seconds:g}.")
+    return seconds
+
+
+def describe_scope(scope: Scope) -> str:
+    sides = [
+        f"{name} in [{low:g}, {high:g}]" if low < high else f"{name} = {low:g}"
+        for name, (low, high) in scope.box.items()
+    ]
+    sides += [f"where {rule}" for rule in scope.where]
+    if scope.near is not None:
+        sides.append(f"within {100 * scope.near:g}% of a data row")
+    return ", ".join(sides) or "no inputs"
+
+
+def percent(share: float) -> str:
+    """Never rounds up to a whole that was not reached."""
+    return f"{math.floor(1000 * share) / 10:g}%"
+
+
+def _blocks(findings: Sequence[Finding]) -> list[str | Table]:
+    rows = [
+        (
+            finding.rule,
+            finding.verdict,
+            "" if finding.verdict == "refuted" else percent(finding.share),
+            "" if finding.margin is None else f"{finding.margin:.3g}",
+            f"{finding.seconds:.2f}",
+        )
+        for finding in findings
+    ]
+    header = ("rule", "verdict", "proved on", "least margin seen", "seconds")
+    return [Table(header, rows), *(finding.sentence() for finding in findings)]
