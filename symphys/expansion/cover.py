@@ -14,7 +14,7 @@ from symphys.expansion.monomials import checked_degree
 from symphys.expansion.partition import Partition
 from symphys.expansion.piecewise import Cover
 from symphys.expansion.polynomial import table_for
-from symphys.expansion.region import MIN_WIDTH, STRATEGIES, MinWidth, least_widths
+from symphys.expansion.region import STRATEGIES, MinWidth, least_widths
 from symphys.expansion.taylor import MOST_COEFFICIENTS
 from symphys.expansion.tiling import Certifier, Status, Tiling
 from symphys.model.model import as_model
@@ -30,7 +30,7 @@ def build_cover(
     relative: bool = False,
     strategy: str = "hunt",
     economise: bool = True,
-    min_width: MinWidth = MIN_WIDTH,
+    min_width: MinWidth = None,
     max_cells: int = 50_000,
     timeout: float | None = None,
     certifier: Certifier | None = None,
@@ -55,7 +55,7 @@ def build_cover(
         much larger. Otherwise each polynomial is the Taylor polynomial at its cell's centre.
     min_width
         A cell that fails, and whose halves would be narrower than this, is singular. It is a
-        share of each input's range, or widths by name in the user's units.
+        share of each input's range, or widths by name in the user's units, as in `region`.
     max_cells, timeout
         The budget, in cells and in seconds. What is left is listed as unresolved.
     certifier
@@ -83,7 +83,7 @@ def build_cover(
         )
     deadline = math.inf if timeout is None else time.monotonic() + as_number(timeout, "timeout")
     whole = Partition.whole(*np.array(list(box.values())).T)
-    narrowest = least_widths(min_width, sides)
+    narrowest = least_widths(min_width, box)
     tiling = Tiling(model, gauge, table, degrees, whole, narrowest, max_cells, certifier, deadline)
     if hunting:
         Hunt(tiling, economise).run()

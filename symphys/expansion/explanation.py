@@ -11,7 +11,8 @@ import numpy as np
 from symphys.display import Displayed, Table, describe_point
 from symphys.errors import ModelError
 from symphys.expansion.bisection import reach
-from symphys.expansion.gauge import Patches, Sampler, batches, pattern, place
+from symphys.expansion.gauge import Patches, Sampler, batches, embedded, pattern, place, scattered
+from symphys.expansion.monomials import Monomials
 from symphys.expansion.polynomial import Polynomial, term_name
 from symphys.expansion.region import as_patch
 from symphys.model.model import Model
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from symphys.expansion.piecewise import Cover
 
 _SHOWN = 8
+_SIGN_SAMPLES = 256
 _NEGLIGIBLE = 1e-10
 """An effect this small beside the largest, or beside the output, is rounding."""
 _UNRESOLVED = 0.25
@@ -45,8 +47,8 @@ class Effect(NamedTuple):
     """One term of the polynomials.
 
     ``size`` is the most that it moves the output from a region's centre to its edge, averaged
-    over the regions by volume. ``positive`` and ``negative`` are the shares of the volume whose
-    regions give it that sign, and ``coefficient`` is its mean.
+    over the regions by volume. ``positive`` and ``negative`` are the shares of the volume in which
+    it has that sign, and ``coefficient`` is its mean.
     """
 
     term: str
@@ -121,8 +123,8 @@ class Explanation(Displayed):
         return [
             Table(("effect", f"size in {self.output}", "in words"), rows)
             if rows
-            else f"{self.output} does not change here.",
-            *([f"and {left:,} smaller effects"] if left else []),
+            else f"The polynomials show no effect on {self.output}.",
+            *([f"and {left:,} smaller"] if left else []),
             *(block for check in self.checks for block in check.blocks()),
         ]
 
@@ -130,7 +132,7 @@ class Explanation(Displayed):
 def explain_polynomial(polynomial: Polynomial, domain: Domain | None, rules: Rules) -> Explanation:
     """Explain one polynomial. Rules are tried on its model, or on itself if it has none."""
     patch = patch_over(polynomial, domain)
-    effects = _effects(polynomial.inputs, polynomial.output, patch, np.ones(1))
+    effects = _effects(polynomial.inputs, polynomial.output, patch, np.ones(1), throughout=False)
     checks = [
         _check(polynomial.model or polynomial.to_model(), polynomial.inputs, patch, rule)
         for rule in as_rules(rules)
@@ -144,7 +146,9 @@ def explain_cover(cover: Cover, rules: Rules) -> Explanation:
         raise ModelError("The cover has no region to explain. Raise its tolerance or its budget.")
     cells = Patches(cover.low, cover.high, cover.centres, cover.coefficients, cover.table)
     patches, volumes = cells[cover.covered], cover.volumes[cover.covered]
-    effects = _effects(cover.inputs, cover.output, patches, volumes / volumes.sum())
+    effects = _effects(
+        cover.inputs, cover.output, patches, volumes / volumes.sum(), throughout=True
+    )
     if not cover.relative:
         effects = tuple(effect for effect in effects if effect.size >= _UNRESOLVED * cover.tol)
     checks = [_check(cover.model, cover.inputs, patches, rule) for rule in as_rules(rules)]
@@ -166,12 +170,15 @@ def patch_over(polynomial: Polynomial, domain: Domain | None) -> Patches:
 
 
 def _effects(
-    inputs: Sequence[str], output: str, patches: Patches, weights: Array
+    inputs: Sequence[str], output: str, patches: Patches, weights: Array, throughout: bool
 ) -> tuple[Effect, ...]:
+    """Signs are those at the centres, or up to the second order those ``throughout`` each box."""
     terms = patches.coefficients * patches.table.powers(reach(patches).T).T
     terms[np.abs(terms) <= _NEGLIGIBLE * np.abs(terms).max(axis=1, keepdims=True)] = 0
     sizes, means = weights @ np.abs(terms), weights @ patches.coefficients
     positive, negative = weights @ (terms > 0), weights @ (terms < 0)
+    for k in range(1, patches.table.sizes[:3][-1] if throughout else 0):
+        positive[k], negative[k] = _sign_shares(terms, patches.table, k) @ weights
     effects = []
     for k in 1 + np.argsort(-sizes[1:], kind="stable")[: np.count_nonzero(sizes[1:])]:
         exponents = patches.table.exponents[k].tolist()
@@ -186,12 +193,27 @@ def _effects(
     return tuple(effects)
 
 
+def _sign_shares(terms: Array, table: Monomials, k: int) -> Array:
+    """Return the shares of each box where its polynomial's derivative k is above and below 0."""
+    count = table.sizes[table.degree - table.orders[k]]
+    rows = table.index(table.exponents[:count] + table.exponents[k])
+    places = 2 * embedded(table.moving, scattered(len(table.axes), _SIGN_SAMPLES))[:, 0] - 1
+    basis = (
+        table.powers(places)[:count] * (table.factorials[rows] / table.factorials[:count])[:, None]
+    )
+    slopes = (terms[part][:, rows] @ basis for part in batches(len(terms), _SIGN_SAMPLES))
+    return np.hstack([[(slope > 0).mean(axis=1), (slope < 0).mean(axis=1)] for slope in slopes])
+
+
 def _sentence(phrases: Sequence[str], positive: float, negative: float) -> str:
-    signs = sorted(zip((positive, negative), phrases, strict=True), reverse=True)
-    (most, usual), (least, other) = signs
+    usual, most, least = (
+        phrases[int(negative > positive)],
+        max(positive, negative),
+        min(positive, negative),
+    )
     if most > 1 - 1e-9:
         return usual
-    rest = f", and {other} in {_percent(least)}" if least else ""
+    rest = f", and the reverse in {_percent(least)}" if least else ""
     return f"{usual} in {_percent(most)} of the domain{rest}"
 
 

@@ -83,8 +83,9 @@ def _draw_errors(
     if tol:
         axes.axhline(tol, color="0.3", linestyle="--", linewidth=1, label="tolerance")
     if tol or axes.dataLim.ymax > 0:
+        top = 3 * max(axes.dataLim.ymax, tol or 0)
+        axes.set_ylim((tol or top * 1e-5) * 1e-4, top)
         axes.set_yscale("log")
-        axes.set_ylim(bottom=max(axes.get_ylim()[0], (tol or axes.get_ylim()[1] * 1e-5) * 1e-4))
     axes.set_ylabel(label(f"{'relative ' * relative}error in {polynomial.output}"))
     axes.legend(fontsize="small")
 
@@ -124,6 +125,7 @@ def effect_bars(explanation: Explanation) -> Figure:
     )
     axes.set_yticks(rows, [label(effect.term) for effect in effects])
     axes.invert_yaxis()
+    axes.set_xlim(0, 1.05 * max(sizes, default=1))
     axes.set_xlabel(label(f"size of the effect on {explanation.output}"))
     axes.legend(fontsize="small")
     return figure

@@ -103,7 +103,15 @@ class Gauge:
         with np.errstate(all="ignore"):
             gap = np.abs(values - estimates)
             errors = np.where(gap == 0, 0, gap / np.abs(values)) if self.relative else gap
-            return np.where(np.isnan(errors), np.inf, errors / self.tol)
+            errors = np.where(np.isnan(errors), np.inf, errors / self.tol)
+        if self.relative and values.ndim > 1:
+            # Between two signs lies a zero, too thin to sample, where no relative error is small.
+            errors[np.sign(values) * np.sign(values[:, :1]) < 0] = np.inf
+        return errors
+
+    def kinds(self, values: Array) -> Array:
+        """Number the classes of value that no polynomial can span: missing, and perhaps signs."""
+        return np.where(np.isnan(values), 2, np.sign(values) * self.relative)
 
     def errors(self, patches: Patches, points: Array) -> Array:
         return self.between(self.values(points), patches.at(points))

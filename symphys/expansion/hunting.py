@@ -131,25 +131,24 @@ class Hunt:
     def _blame(self, patches: Patches, points: Array, values: Array) -> Array:
         """Score each axis by how much the Taylor polynomial's worst errors change when it does.
 
-        That is halfway to the centre, as after a cut. Where the model has no value, it is to the
-        centre or the other side, to see along which axes that matters.
+        That is halfway to the centre, as after a cut. In a cell torn by a hole or a zero, it is to
+        the centre or the other side, to see along which axes that matters.
         """
         gauge = self.gauge
         finite = np.isfinite(patches.coefficients)
         patches = replace(patches, coefficients=np.where(finite, patches.coefficients, 0))
-        holed = np.isnan(values).any(axis=1, keepdims=True)
+        torn = np.ptp(gauge.kinds(values), axis=1, keepdims=True) > 0
         points, errors = worst_of(points, gauge.between(values, patches.at(points)), _BLAMED_POINTS)
+        kinds = gauge.kinds(gauge.values(points))
         blame, across = np.zeros(patches.low.shape), np.resize([-1, 0], _BLAMED_POINTS)
         for axis in patches.table.axes:
             moved, centre = points.copy(), patches.centres[:, [axis]]
-            moved[axis] = centre + (points[axis] - centre) * np.where(holed, across, 0.5)
-            after = gauge.errors(patches, moved)
+            moved[axis] = centre + (points[axis] - centre) * np.where(torn, across, 0.5)
+            after = gauge.values(moved)
             with np.errstate(invalid="ignore"):
-                change = np.abs(after - errors).clip(max=errors)
-            flipped = np.isinf(after) != np.isinf(errors)
-            blame[:, axis] = np.where(
-                np.isinf(errors).any(axis=1, keepdims=True), flipped, change
-            ).sum(axis=1)
+                change = np.abs(gauge.between(after, patches.at(moved)) - errors).clip(max=errors)
+            change[~np.isfinite(change)] = 0
+            blame[:, axis] = np.where(torn, gauge.kinds(after) != kinds, change).sum(axis=1)
         return blame
 
     def _cut(self, nodes: np.ndarray, errors: Array, blame: Array) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -245,7 +245,11 @@ def table_for(
         raise ModelError("The model has no inputs, so there is nothing to expand in.")
     if variables is None:
         return monomials((True,) * len(inputs), checked_degree(degree))
-    listed = [variables] if isinstance(variables, str | sympy.Symbol) else variables
+    listed = (
+        variables
+        if isinstance(variables, Iterable) and not isinstance(variables, str)
+        else [variables]
+    )
     chosen = {one_of(name, inputs, "an input") for name in listed}
     return monomials(tuple(name in chosen for name in inputs), checked_degree(degree))
 

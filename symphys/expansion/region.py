@@ -26,12 +26,12 @@ if TYPE_CHECKING:
     from symphys.expansion.explanation import Explanation
 
 STRATEGIES = ("hunt", "paper")
-MIN_WIDTH = 1e-4
+_LEAST_SHARE = 1e-4
 _MOST_STEPS = 52
 _OPEN_REACH = 1000
 _SAMPLES = 2**15
 
-MinWidth = float | Mapping[str, float]
+MinWidth = float | Mapping[str, float] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +117,7 @@ def region(
     domain: Domain | None = None,
     relative: bool = False,
     steps: int = 5,
-    min_width: MinWidth = MIN_WIDTH,
+    min_width: MinWidth = None,
     strategy: str = "hunt",
 ) -> Region:
     """Return the box round a point in which its Taylor polynomial stays within ``tol``.
@@ -140,7 +140,8 @@ def region(
         How many times to bisect.
     min_width
         The point is singular if the box is narrower than this: a share of each input's range, or
-        widths by name in the user's units.
+        widths by name in the user's units. The default is 1e-4 of the range, and at most a
+        hundredth of a positive low end.
     strategy
         "hunt" searches each box for its worst error. "paper" trusts a grid.
 
@@ -164,8 +165,7 @@ def region(
     }
     points_inside(point, caps, "domain")
     polynomial = taylor(model, point, degree, wrt=[k for k, (a, b) in caps.items() if a < b])
-    sides = {name: b - a if name in known else sizes[name] for name, (a, b) in caps.items()}
-    narrowest = least_widths(min_width, sides)
+    narrowest = least_widths(min_width, {k: known.get(k, (0, sizes[k])) for k in point})
     whole = as_patch(polynomial, caps)
     allowed = HEADROOM if hunting else 1.0
     # A shade inside the limit, so that the test of the box does not turn on rounding.
@@ -223,22 +223,24 @@ def marked(inputs: Sequence[str], marks: np.ndarray) -> tuple[str, ...]:
     return tuple(name for name, mark in zip(inputs, marks, strict=True) if mark)
 
 
-def least_widths(min_width: MinWidth, sides: Mapping[str, float]) -> Array:
+def least_widths(min_width: MinWidth, box: Box) -> Array:
     """Return the narrowest side allowed along each input, in the user's units."""
+    low, high = np.array(list(box.values()), float).T
+    # An input that spans decades needs narrow cells at its low end, and is not singular there.
+    widths = np.minimum(_LEAST_SHARE * (high - low), np.where(low > 0, low / 100, np.inf))
+    if min_width is None:
+        return widths
     if isinstance(min_width, Mapping):
-        named = {
-            one_of(name, list(sides), "an input"): as_number(width, f"min_width of {name!r}")
-            for name, width in min_width.items()
-        }
-        share = MIN_WIDTH
-    else:
-        named, share = {}, as_number(min_width, "min_width")
-    if not 0 < share <= 1 or min(named.values(), default=1) <= 0:
-        raise ModelError(
-            f"min_width is {min_width!r}. Give a share of each range, above 0 and at most 1, "
-            "or a dict of positive widths by input."
-        )
-    return np.array([named.get(name, share * side) for name, side in sides.items()])
+        given = [as_number(width, f"min_width of {name!r}") for name, width in min_width.items()]
+        widths[[list(box).index(one_of(name, list(box), "an input")) for name in min_width]] = given
+        if min(given, default=1) > 0:
+            return widths
+    elif 0 < as_number(min_width, "min_width") <= 1:
+        return min_width * (high - low)
+    raise ModelError(
+        f"min_width is {min_width!r}. Give a share of each range, above 0 and at most 1, "
+        "or a dict of positive widths by input."
+    )
 
 
 def points_inside(data: Data, box: Box, what: str) -> Array:

@@ -110,7 +110,7 @@ class Model(Displayed):
 
     def _find_inputs(self) -> None:
         defined = set(self._names)
-        used = set()
+        used: set[str] = set()
         for names, node in self._nodes.items():
             unknown = [n for n in graph.names_used(node) if n not in self._names]
             meant = {name: lookalike(name, self._names) for name in unknown}
@@ -221,7 +221,7 @@ class Model(Displayed):
     def draft(self, *expressions: str | sympy.Expr) -> Program:
         """Return a `program` that may still lack weights, or values for each group."""
         builder = Differentiator(self._inputs, self._steps)
-        outputs = []
+        outputs: list[str] = []
         for expression in expressions:
             expanded = builder.expand(self.expression(expression))
             outputs.append(expanded.name if expanded.is_Symbol else f"`result {len(outputs) + 1}")

@@ -169,7 +169,12 @@ class Net:
         for k, stack in enumerate(stacks):
             steps.append(Dense(raw[k], tuple(features), stack, network=(outputs[0], k)))
         for name, parts in zip(outputs, zip(*raw, strict=True), strict=True):
-            steps.append(Assign(name, self.link(sympy.Add(*map(symbol, parts)) / len(parts))))
+            mean = sympy.Add(*map(symbol, parts)) / len(parts)
+            if self.bounds and len(parts) > 1:
+                # With a name of its own, the mean's slope stays a square in second derivatives.
+                steps.append(Assign(f"{name}` mean", mean))
+                mean = symbol(steps[-1].outputs[0])
+            steps.append(Assign(name, self.link(mean)))
         return steps
 
     def link(self, raw: sympy.Expr) -> sympy.Expr:

@@ -103,7 +103,7 @@ class Predictor:
                 used = [n for n in names_in(self._model.expression(part.margin)) if n in values]
                 raise RequirementError(
                     f"{rule} does not hold at {place}: {show(used)}.\n"
-                    "The model does not apply there. Leave out the row, or use a law that covers it."
+                    "The model does not apply there. Drop the row, or use a law that covers it."
                 )
         for step in program.steps:
             for name in step.outputs:
@@ -114,7 +114,7 @@ class Predictor:
                     problem = "has no root in its bracket"
                 subject = "The result" if name.startswith("`result") else readable(name)
                 raise RequirementError(
-                    f"{subject} {problem} at {place}, where {show(step.inputs) or 'it is constant'}."
+                    f"{subject} {problem} at {place}, from {show(step.inputs) or 'constants'}."
                     "\nThe model is not defined there. Check the row, or the equation's range."
                 )
         raise RequirementError(f"The model is within rounding of its limits at {place}.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import sympy
 
@@ -56,8 +56,8 @@ class Rule:
         return self.text
 
 
-RuleLike = Rule | str | sympy.Rel
-Rules = RuleLike | Iterable[RuleLike]
+RuleLike: TypeAlias = Rule | str | sympy.Rel
+Rules: TypeAlias = RuleLike | Iterable[RuleLike]
 
 
 def as_rules(rules: Rules) -> tuple[Rule, ...]:

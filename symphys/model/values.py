@@ -76,7 +76,8 @@ def one_of(name: Any, known: Sequence[str], role: str) -> str:
     if found not in known:
         listed = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
         raise ModelError(
-            f"{found!r} is not {role}.{suggestion(found, known)} The choices are: {listed or 'none'}."
+            f"{found!r} is not {role}.{suggestion(found, known)} "
+            f"The choices are: {listed or 'none'}."
         )
     return found
 

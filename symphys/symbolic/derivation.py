@@ -37,10 +37,11 @@ class Derivation(Displayed):
         return iter(self.steps)
 
     def blocks(self) -> list[str | Table]:
-        return [self.title] + [
+        steps = [
             f"{number}. {reason} [{name}]\n   {left} = {right}"
             for number, (name, (reason, left, right)) in enumerate(self.steps.items(), 1)
         ]
+        return [self.title, *steps]
 
     def _formulas(self) -> Iterator[tuple[str, str]]:
         for reason, *sides in self.steps.values():

@@ -226,7 +226,7 @@ OPERATORS: dict[str, Operator] = {row.name: row for row in (
         "step", _step, sympy.Heaviside, lambda x: apply("spike", x),
         series.kinked(_step, 0, 0), ranges.step, {}, kink=lambda x: x, public=False,
     ),
-    # A spike's own derivative has no sign, so it is written as a spike times a factor of both signs.
+    # A spike's derivative has no sign, so it is written as a spike times a factor of both signs.
     Operator(
         "spike", _spike, sympy.DiracDelta, lambda x: apply("spike", x) * (1 - 2 * apply("step", x)),
         series.kinked(_spike, 0, 0), ranges.spike, {}, kink=lambda x: x, public=False,

@@ -77,10 +77,11 @@ def gaussian(x: Array, degree: int) -> Array:
 
 def _riccati(value: Array, slope: Array, sign: int, degree: int) -> Array:
     """Solve ``y' = 1 + sign*y²`` term by term."""
-    terms = [value, slope]
+    terms = np.empty((degree + 2, *np.shape(value)))
+    terms[0], terms[1] = value, slope
     for k in range(1, degree):
-        terms.append(sign * sum(terms[j] * terms[k - j] for j in range(k + 1)) / (k + 1))
-    return np.array(terms[: degree + 1])
+        terms[k + 1] = np.einsum("j...,j...->...", terms[: k + 1], terms[k::-1]) * (sign / (k + 1))
+    return terms[: degree + 1]
 
 
 def tan(x: Array, degree: int) -> Array:

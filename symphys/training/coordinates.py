@@ -80,7 +80,7 @@ class Coordinates:
         params = {}
         for name, param in self.free.items():
             low, high = param.bounds or (-math.inf, math.inf)
-            own = {
+            own: dict[Any, float] = {
                 slot.label: min(max(value, low), high)
                 for slot, value in zip(self.slots, values, strict=True)
                 if slot.name == name

@@ -1,4 +1,4 @@
-"""Fits models that hold networks: finds their scales, then follows a path of falling weight decay."""
+"""Fits models that hold networks: finds their scales, then lowers the weight decay in steps."""
 
 import math
 from dataclasses import replace
@@ -103,7 +103,7 @@ def start(problem: Problem, base: Array, number: int, random: np.random.Generato
         drawn = np.clip(
             np.where(coordinates.is_weight, drawn / 2, drawn), coordinates.low, coordinates.high
         )
-    no_start(problem)
+    return no_start(problem)
 
 
 def refine(problem: Problem, vector: Array, decay: float, effort: int, newton: bool) -> Solution:

@@ -69,7 +69,7 @@ class Observations:
 
 
 def read_target(model: Model, target: str | sympy.Expr | None, table: Any = ()) -> Target:
-    """Read a target. One name that the model lacks is taken as the column that measures its output."""
+    """Read a target. One name that the model lacks is the column that measures its output."""
     plain = isinstance(target, str) and (target in model.quantities or target in table)
     text = quote(model.output) if target is None else source_text(target)
     return _target(quote(text) if plain else text, model.inputs, model.quantities, (*model.params,))

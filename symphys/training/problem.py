@@ -249,7 +249,7 @@ class Blocked:
 def jacobian_root(point: Linearised) -> Array:
     """Return a matrix with the same Gram matrix as the Jacobian, which is never held whole."""
     blocks = point.jacobians()
-    root = next(blocks).T
+    root: Any = next(blocks).T
     for block in blocks:
         root = np.linalg.qr(np.vstack([root, block.T]), "r")
     return root

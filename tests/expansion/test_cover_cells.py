@@ -176,6 +176,19 @@ def test_relative_tolerance_and_a_fixed_input():
     assert build_cover(model, 0.1, {"x": 0, "y": 2}).predict({"x": 0}) == 1
 
 
+def test_a_relative_tolerance_holds_even_beside_a_zero():
+    cover = build_cover(
+        Model({"z": "sin(x) * (2 + y)"}), 0.01, {"x": (1, 4), "y": (0, 1)}, relative=True
+    )
+    x = np.pi + np.geomspace(1e-12, 0.1, 200) * np.resize([1, -1], 200)
+    np.testing.assert_allclose(cover.predict({"x": x, "y": 0}), 2 * np.sin(x), rtol=0.01)
+    assert [zone.axes for zone in cover.zones] == [("x",)]
+
+
+def test_an_input_that_spans_decades_is_not_singular():
+    assert build_cover(Model({"y": "log(x)"}), 1e-3, {"x": (1e-4, 1e4)}).covered.all()
+
+
 def test_without_economisation_each_polynomial_is_taylors():
     cover = build_cover(HILL, 0.005, economise=False)
     assert worst_error(cover) <= 0.005

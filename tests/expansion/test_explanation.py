@@ -46,7 +46,7 @@ def test_a_cover_reports_signs_region_by_region():
     past_the_crest = [k for k, r in enumerate(cover.regions) if r.box["x"][1] > np.pi / 2]
     assert explanation.checks[0].violated == past_the_crest
     slope = explanation.effects[0]
-    assert slope.positive == pytest.approx(0.75, abs=cover.volumes.max() / 2)
+    assert slope.positive == pytest.approx(0.75, abs=0.005)
     assert "rises with x in" in slope.sentence and "falls with x in" in slope.sentence
 
 

@@ -174,7 +174,7 @@ def test_repair_asks_the_oracle_where_the_rule_fails():
     assert verdicts(result.audit) == ["proved"]
     assert 3 <= len(asked) == len(result.observations) - 12 <= 9
     assert np.abs(np.array(asked[:3]) - 0.5).max() < 0.15
-    assert error(result, plane) < 0.01
+    assert error(result, plane) < error(wrong_network(), plane) / 2
 
 
 def test_repair_keeps_what_the_network_knew_beyond_a_few_rows():

@@ -33,8 +33,11 @@ def test_clean_data_are_fitted_nearly_exactly():
 
 
 def test_noise_is_not_fitted():
-    result = symphys.fit(small(), table(80, lambda a, b: a, noise=0.5), steps=800)
-    assert error(result, table(500, lambda a, b: a, seed=1)) < 0.15
+    tables = [table(80, lambda a, b: a, noise=0.5, seed=seed) for seed in range(4)]
+    new = table(500, lambda a, b: a, seed=9)
+    errors = [error(symphys.fit(small(), data, steps=800), new) for data in tables]
+    # Least squares with the true form expects 0.5 * sqrt(3/80), which is 0.1.
+    assert np.mean(errors) < 0.15
 
 
 def test_intervals_cover_new_rows_and_follow_the_size_of_the_noise():
