@@ -1,7 +1,8 @@
-"""Writing a file so that a failure never damages what was there."""
+"""Writing files: a failure never damages what was there, and text stays text."""
 
 import os
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from symphys.errors import StorageError
@@ -22,3 +23,18 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def csv_text(columns: Any) -> str:
+    """Return a DataFrame or a dict of columns as CSV, in which a spreadsheet finds no formula."""
+    import pandas as pd
+
+    table = pd.DataFrame(columns).rename(columns=_as_text)
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(_as_text)
+    return table.to_csv(index=False, lineterminator="\n")
+
+
+def _as_text(cell: Any) -> Any:
+    formula = isinstance(cell, str) and cell.lstrip()[:1] in ("=", "+", "-", "@")
+    return f"'{cell}" if formula else cell
