@@ -1,0 +1,1 @@
+"""The experiments of the two papers, in the modules `penn` and `taylor`."""

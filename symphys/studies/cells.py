@@ -1,0 +1,122 @@
+"""A study's independent pieces of work: run through joblib, saved as they finish, and resumed."""
+
+from __future__ import annotations
+
+import csv
+import hashlib
+import inspect
+import io
+import json
+import os
+from collections.abc import Hashable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import joblib
+
+from symphys.display import Table, png, progress
+from symphys.errors import ModelError, StorageError
+from symphys.files import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Key = TypeVar("Key", bound=Hashable)
+Folder: TypeAlias = str | os.PathLike[str]
+Outputs: TypeAlias = "dict[str, Table | Figure]"
+"""What an experiment shows, by the stem of each file."""
+
+
+def run_cells(
+    cells: Mapping[Key, partial[Any]], out: Folder, n_jobs: int | None = None
+) -> dict[Key, Any]:
+    """Return the result of each cell, running only those that ``out`` does not hold yet.
+
+    Parameters
+    ----------
+    cells
+        Each is ``functools.partial(function, *settings)``. The function takes its seed among its
+        settings, and returns what JSON can hold; arrays and tuples come back as lists.
+    out
+        Results are kept in its folder ``cells``. Only this process writes there, so workers need
+        no shared disk. A result is reused only if the settings, the function's file and the
+        source of symphys are all unchanged.
+    n_jobs
+        Workers, as in joblib. The results do not depend on it.
+
+    Examples
+    --------
+    >>> import statistics, tempfile
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     run_cells({"middle": partial(statistics.median, [1, 5, 2])}, out)
+    {'middle': 2}
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
+        raise ModelError(f"n_jobs is a number of workers, or -1 for every core, not {n_jobs!r}.")
+    folder = _made(Path(out) / "cells")
+    paths = {key: folder / _file_name(cell) for key, cell in cells.items()}
+    results, waiting = {}, {}
+    for key, path in paths.items():
+        try:
+            results[path] = json.loads(path.read_bytes())
+        except (OSError, ValueError):
+            waiting[path] = cells[key]
+    finished = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
+        joblib.delayed(_run)(path.name, cell) for path, cell in waiting.items()
+    )
+    for name, text in progress(finished, "cells", len(waiting)):
+        write_atomically(folder / name, text)
+        results[folder / name] = json.loads(text)
+    return {key: results[path] for key, path in paths.items()}
+
+
+def write_outputs(outputs: Mapping[str, Table | Figure], out: Folder) -> list[Path]:
+    """Write each table as CSV and each figure as PNG, and return the files."""
+    folder, paths = _made(Path(out)), []
+    for stem, shown in outputs.items():
+        paths.append(folder / f"{stem}.{'csv' if isinstance(shown, Table) else 'png'}")
+        write_atomically(paths[-1], _csv(shown) if isinstance(shown, Table) else png(shown))
+    return paths
+
+
+def _run(name: str, cell: partial[Any]) -> tuple[str, str]:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
+    from threadpoolctl import threadpool_limits
+
+    # The order of BLAS's sums, and so the last digits, depends on its number of threads.
+    with threadpool_limits(1):
+        return name, json.dumps(cell(), default=lambda value: value.tolist())
+
+
+def _file_name(cell: partial[Any]) -> str:
+    function = cell.func
+    file = Path(inspect.getfile(function))
+    # A notebook's function has no file, only the text of its definition.
+    source = file.read_bytes() if file.is_file() else inspect.getsource(function)
+    identity = (_package_digest(), source, function.__qualname__, cell.args, cell.keywords)
+    return f"{function.__name__.strip('<>')}-{joblib.hash(identity, 'sha1')}.json"
+
+
+@cache
+def _package_digest() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _made(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    return folder
+
+
+def _csv(table: Table) -> str:
+    text = io.StringIO()
+    # A spreadsheet would take text that starts with one of these signs for a formula.
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@")) else v for v in row]
+        for row in (table.header, *table.rows)
+    )
+    return text.getvalue()
