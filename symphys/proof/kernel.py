@@ -9,7 +9,7 @@ errors, so that errors which cancel in the network cancel in the bound too.
 import numpy as np
 from numba import njit
 
-from symphys.proof.lanes import Lanes, load, muladd, repeated, size, store
+from symphys.expansion.lanes import Lanes, load, muladd, repeated, size, store
 from symphys.proof.relaxations import (
     FACTOR,
     NEAR,
@@ -181,7 +181,7 @@ def bound_network(
                 row = active + part * stride + unit
                 for term in range(given):
                     store(forms, (row, term), 0.0)
-                store(forms, (row, 0), float(unit == seeds[part]))
+                store(forms, (row, 0), 1.0 if unit == seeds[part] else 0.0)
                 store(notes, (row, SLACK), 0.0)
             row = active + unit
             for term in range(given):

@@ -7,7 +7,7 @@ import math
 
 from numba import njit
 
-from symphys.proof.lanes import (
+from symphys.expansion.lanes import (
     Lanes,
     floor,
     if_less,
