@@ -47,7 +47,7 @@ def test_a_cover_reports_signs_region_by_region():
     assert explanation.checks[0].violated == past_the_crest
     slope = explanation.effects[0]
     assert slope.positive == pytest.approx(0.75, abs=0.005)
-    assert "rises with x in" in slope.sentence and "falls with x in" in slope.sentence
+    assert slope.sentence == "y rises with x in 75% of the domain, and the reverse in 25%."
 
 
 def test_names_stay_text_in_pages_and_figures():
