@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class SymphysError(ValueError):
@@ -45,3 +47,11 @@ def suggestion(name: str, candidates: Iterable[str]) -> str:
     folded = {candidate.casefold(): candidate for candidate in candidates}
     nearest = get_close_matches(name.casefold(), folded, n=1)
     return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
+def optional(module: str, package: str) -> Any:
+    """Import a module that only an extra installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SymphysError(f"This needs one more package: pip install {package}") from error

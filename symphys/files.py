@@ -25,6 +25,15 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def make_folder(path: str | os.PathLike[str]) -> Path:
+    """Return a folder for results, making it if need be."""
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot make the folder {path}: {error.strerror}.") from error
+    return Path(path)
+
+
 def csv_text(columns: Any) -> str:
     """Return a DataFrame or a dict of columns as CSV, in which a spreadsheet finds no formula."""
     import pandas as pd

@@ -34,6 +34,13 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     ...     load(pathlib.Path(folder, "line.json")).predict({"x": 4})
     array([8.])
     """
+    text = to_json(obj)
+    _check_size(len(text), path)
+    write_atomically(path, text)
+
+
+def to_json(obj: Any) -> str:
+    """Return the text that `save` writes."""
     classes = {cls.__name__ for cls in type(obj).__mro__ if cls.__module__.startswith("symphys.")}
     kind = next((kind for kind, name in _KINDS.items() if name in classes), None)
     if kind is None:
@@ -41,9 +48,7 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
             f"save takes one of {', '.join(_KINDS)} and then a path, not {type(obj).__name__}."
         )
     saved = {"format": "symphys", "version": FORMAT_VERSION, "kind": kind, kind: obj.to_dict()}
-    text = json.dumps(_strict(saved), allow_nan=False) + "\n"
-    _check_size(len(text), path)
-    write_atomically(path, text)
+    return json.dumps(_strict(saved), allow_nan=False) + "\n"
 
 
 def load(path: str | os.PathLike[str]) -> Any:

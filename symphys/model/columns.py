@@ -16,14 +16,14 @@ Data = Any
 """A DataFrame, a dict of columns or numbers, or the path of a table."""
 
 
-def as_table(data: Data) -> Any:
+def as_table(data: Data, sheet: str | None = None) -> Any:
     """Return something indexed by column name, reading a file if given its path."""
     if isinstance(data, dict):
         return data
     if isinstance(data, str | os.PathLike):
         from symphys.model.tables import read_table
 
-        table = read_table(data)
+        table = read_table(data, sheet)
         table.attrs["file"] = os.fspath(data)
         return table
     if isinstance(data, np.ndarray) and data.dtype.names:
