@@ -32,6 +32,7 @@ _HOMES = {
     "region": "expansion.region",
     "Region": "expansion.region",
     "Cover": "expansion.piecewise",
+    "report": "reports",
     "save": "storage",
     "load": "storage",
 }

@@ -59,10 +59,15 @@ class Displayed:
         return "\n".join(map(str, self.blocks()))
 
     def _repr_html_(self) -> str:
-        return "".join(
-            block._repr_html_() if isinstance(block, Table) else f"<p>{escape(block)}</p>"
-            for block in self.blocks()
-        )
+        return html_of(self.blocks())
+
+
+def html_of(blocks: Iterable[str | Table]) -> str:
+    """Return sentences and tables as HTML."""
+    return "".join(
+        block._repr_html_() if isinstance(block, Table) else f"<p>{escape(block)}</p>"
+        for block in blocks
+    )
 
 
 def label(text: str) -> str:
