@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,13 @@ class Adam:
         The share of rows held out. With 0, the training error decides.
     weight_decay
         Shrinks the networks' weights at each step, in proportion to the rate.
+
+    Examples
+    --------
+    >>> from symphys import Model, fit
+    >>> line, data = Model({"y": "a*x"}, params={"a": 1}), {"x": [1, 2, 3], "y": [2, 4, 6]}
+    >>> round(fit(line, data, solver=Adam(rate=0.05, epochs=300)).params["a"], 3)
+    2.0
     """
 
     rate: float = 1e-3
@@ -50,6 +57,7 @@ class Adam:
     patience: int = 500
     validation: float = 0.2
     weight_decay: float = 0.0
+    rule: ClassVar[int] = 0
 
     def __post_init__(self) -> None:
         for name in ("batch", "epochs", "patience"):
@@ -57,20 +65,17 @@ class Adam:
         for name in ("rate", "decay", "validation", "weight_decay"):
             if as_number(getattr(self, name), name) < 0:
                 raise ModelError(f"{name} cannot be negative.")
+        if self.rate == 0:
+            raise ModelError("rate must be above 0, or nothing would be learned.")
         if self.validation >= 1:
             raise ModelError(f"validation is a share below 1, not {self.validation}.")
 
     def direction(self, gradient: Array, mean: Array, square: Array, step: int) -> Array:
         """Update the running moments in place, and return the direction to move against."""
-        mean += 0.1 * (gradient - mean)
-        square += 0.001 * (gradient * gradient - square)
-        correction = math.sqrt(1 - 0.999**step)
-        return self.momentum(gradient, mean, step, correction) / (
-            np.sqrt(square) + 1e-7 * correction
-        )
+        from symphys.training.backprop import turn
 
-    def momentum(self, gradient: Array, mean: Array, step: int, factor: float) -> Array:
-        return mean * (factor / (1 - 0.9**step))
+        turn(self.rule, direction := np.array(gradient, float), mean, square, step, 1.0)
+        return direction
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,7 @@ class AdamW(Adam):
 class Nadam(Adam):
     """`Adam` with Nesterov's momentum."""
 
-    def momentum(self, gradient: Array, mean: Array, step: int, factor: float) -> Array:
-        ahead = mean * (0.9 * factor / (1 - 0.9 ** (step + 1)))
-        return ahead + gradient * (0.1 * factor / (1 - 0.9**step))
+    rule: ClassVar[int] = 1
 
 
 @dataclass(frozen=True)
@@ -94,55 +97,78 @@ class Lion(Adam):
     """Steps of one size along the sign of the momentum, with the settings of `Adam`."""
 
     rate: float = 1e-4
-
-    def direction(self, gradient: Array, mean: Array, square: Array, step: int) -> Array:
-        direction = np.sign(0.9 * mean + 0.1 * gradient)
-        mean += 0.01 * (gradient - mean)
-        return direction
+    rule: ClassVar[int] = 2
 
 
 DESCENTS = {"adam": Adam, "nadam": Nadam, "adamw": AdamW, "lion": Lion}
+
+
+class _Part:
+    """Some of a problem's rows, to train on or to judge by."""
+
+    def __init__(self, problem: Problem, settings: Adam) -> None:
+        from symphys.training import backprop
+        from symphys.training.lone import Lone
+
+        coordinates = problem.coordinates
+        self.problem, self.settings, self.kernels = problem, settings, backprop
+        self.lone = Lone.of(problem)
+        shrink = float(settings.weight_decay) * coordinates.is_weight
+        bounds = (np.array(bound) for bound in (coordinates.low, coordinates.high))
+        self.limits = backprop.Limits(coordinates.units(), shrink, *bounds)
+
+    def error(self, vector: Array) -> float:
+        cost = self.lone.cost(vector) if self.lone else self.problem.at(vector).cost
+        return cost / len(self.problem.observed)
+
+    def train(self, state: Array, order: np.ndarray, rates: Array, steps: int) -> None:
+        """Take a step at each rate. ``state`` holds the vector and the two running moments."""
+        batch, rule = min(int(self.settings.batch), len(order)), self.settings.rule
+        if lone := self.lone:
+            self.kernels.epoch(
+                lone.rows, order, batch, rule, rates, steps, state, self.limits, lone.work
+            )
+            return
+        shuffled, (vector, mean, square) = self.problem.take(order), state
+        for step, rate in enumerate(rates):
+            point = shuffled.take(slice(step * batch, (step + 1) * batch)).at(vector)
+            if point.cost == math.inf:
+                return
+            gradient = point.pull(point.residuals) * self.limits.units
+            share = 2 / len(point.residuals)
+            self.kernels.turn(rule, gradient, mean, square, steps + step + 1, share)
+            self.kernels.move(vector, gradient, rate, self.limits)
 
 
 def descend(
     problem: Problem, settings: Adam, vector: Array, random: np.random.Generator
 ) -> Solution:
     """Train by mini-batches. An epoch that leaves the model's ``requires`` is undone."""
-    coordinates = problem.coordinates
     order = random.permutation(len(problem.observed))
     held, kept = np.split(order, [math.ceil(settings.validation * len(order))])
     if not len(kept):
         raise DataError(f"{len(order)} rows are too few to hold out {settings.validation:.0%}.")
-    training, judge = problem.take(kept), problem.take(held if len(held) else kept)
-    units, shrink = coordinates.units(), settings.weight_decay * coordinates.is_weight
-    bounded = np.isfinite(coordinates.low).any() or np.isfinite(coordinates.high).any()
-    mean, square = np.zeros(len(vector)), np.zeros(len(vector))
-    best, best_error, best_epoch, valid = vector, math.inf, 0, vector
-    errors, step, caution = [], 0, 1.0
+    training = _Part(problem.take(kept), settings)
+    judge = _Part(problem.take(held), settings) if len(held) else None
+    batches = np.arange(math.ceil(len(kept) / settings.batch))
+    state = np.array([vector, 0 * vector, 0 * vector])
+    best, best_error, best_epoch, valid = vector, math.inf, 0, state.copy()
+    errors, steps, caution, stopped = [], 0, 1.0, False
     for epoch in progress(range(settings.epochs), "epochs"):
-        shuffled = training.take(random.permutation(len(kept)))
-        for start in range(0, len(kept), settings.batch):
-            point = shuffled.take(slice(start, start + settings.batch)).at(vector)
-            if point.cost == math.inf:
-                break
-            gradient = point.pull(point.residuals * (2 / len(point.residuals))) * units
-            rate = caution * settings.rate / (1 + settings.decay * step)
-            step += 1
-            direction = settings.direction(gradient, mean, square, step) * units
-            if settings.weight_decay:
-                direction += shrink * vector
-            vector = vector - rate * direction
-            if bounded:
-                vector = np.clip(vector, coordinates.low, coordinates.high)
-        pair = [part.at(vector).cost / len(part.observed) for part in (training, judge)]
-        if max(pair) == math.inf:
-            vector, caution, mean[:] = valid, caution / 2, 0
+        rates = caution * settings.rate / (1 + settings.decay * (steps + batches))
+        training.train(state, random.permutation(len(kept)), rates, steps)
+        error = training.error(state[0])
+        judged = judge.error(state[0]) if judge else error
+        if max(error, judged) == math.inf:
+            state[:], state[1], caution = valid, 0, caution / 2
             continue
-        valid = vector
-        errors.append(pair)
-        if pair[1] < best_error:
-            best, best_error, best_epoch = vector, pair[1], epoch
-        if epoch - best_epoch >= settings.patience:
+        valid, steps = state.copy(), steps + len(batches)
+        errors.append((error, judged))
+        if judged < best_error:
+            best, best_error, best_epoch = valid[0], judged, epoch
+        if stopped := epoch - best_epoch >= settings.patience:
             break
     history = History(*np.reshape(errors, (-1, 2)).T * problem.scale**2)
-    return Solution(best, problem.at(best).cost, epoch + 1 < settings.epochs, history=history)
+    # Steps that were halved to nothing stop improving too, at the edge and not at a minimum.
+    blocked = caution < 2.0**-10
+    return Solution(best, problem.at(best).cost, stopped and not blocked, blocked, history)

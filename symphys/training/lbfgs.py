@@ -1,9 +1,8 @@
-"""L-BFGS within bounds, on any loss that autograd can compose from a problem's cost."""
+"""L-BFGS within bounds."""
 
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -14,35 +13,27 @@ from symphys.training.marquardt import Solution
 from symphys.training.problem import Problem
 
 Objective = Callable[[Array], tuple[float, Array]]
-Penalty = Callable[[Any], Any]
-"""A scalar function of the vector, written with ``autograd.numpy``."""
 
 _MEMORY = 12
+_MOST_TRIALS = 30
 
 
-def objective(problem: Problem, decay: float = 0.0, penalty: Penalty | None = None) -> Objective:
-    """Return the loss and its gradient: the problem's cost, the weight decay and a penalty."""
-    import autograd.numpy as anp
-    from autograd import value_and_grad
-    from autograd.extend import defvjp, primitive
+def objective(problem: Problem, decay: float = 0.0) -> Objective:
+    """Return the problem's cost with the weight decay, and its gradient."""
+    from symphys.training.lone import Lone
 
-    points: deque[Any] = deque(maxlen=1)
+    lone, ridge = Lone.of(problem), decay * problem.coordinates.is_weight
 
-    @primitive
-    def cost(vector: Array) -> float:
-        points.append(problem.at(vector))
-        return points[0].cost
+    def loss(vector: Array) -> tuple[float, Array]:
+        if lone:
+            cost = lone.cost(vector, gradient := np.empty(len(vector)))
+        else:
+            point = problem.at(vector)
+            cost, gradient = point.cost, 2 * point.pull(point.residuals)
+        pull = ridge * vector
+        return cost + float(pull @ vector), gradient + 2 * pull
 
-    defvjp(cost, lambda *_: lambda seed: 2 * seed * points[0].pull(points[0].residuals))
-    ridge = decay * problem.coordinates.is_weight
-
-    def loss(vector: Any) -> Any:
-        total = cost(vector)
-        if decay:
-            total = total + anp.dot(ridge * vector, vector)
-        return total + penalty(vector) if penalty else total
-
-    return value_and_grad(loss)
+    return loss
 
 
 def lbfgs(
@@ -53,43 +44,39 @@ def lbfgs(
     tolerance: float = 1e-10,
 ) -> Solution:
     """Minimise a loss, until ten steps together gain less than ``tolerance`` of it."""
+    from symphys.training.backprop import precondition
+
     low, high, units = coordinates.low, coordinates.high, coordinates.units() ** 2
+    bounded = np.isfinite(low).any() or np.isfinite(high).any()
     cost, gradient = loss(vector)
-    pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    pairs, curvatures, count = np.empty((_MEMORY, 2, len(vector))), np.empty(_MEMORY), 0
     recent = deque([math.inf], maxlen=11)
     for _ in progress(range(iterations if cost < math.inf else 0), "fitting"):
-        free = np.where(gradient > 0, vector > low, vector < high)
-        direction = -_precondition(gradient * free, pairs, units) * free
-        for length in 0.3 ** np.arange(30):
-            trial = np.minimum(np.maximum(vector + length * direction, low), high)
-            new_cost, new_gradient = loss(trial)
-            if new_cost < cost + 1e-4 * min(gradient @ (trial - vector), 0):
-                break
+        free = np.where(gradient > 0, vector > low, vector < high) if bounded else 1.0
+        direction = gradient * -1.0 * free
+        if count:
+            precondition(direction, pairs, curvatures, count, units)
+            direction *= free
         else:
-            if not pairs:
+            direction *= 0.1 * units / (math.sqrt(direction @ (units * direction)) or 1.0)
+        for _ in range(_MOST_TRIALS):
+            trial = np.clip(vector + direction, low, high) if bounded else vector + direction
+            new_cost, new_gradient = loss(trial)
+            moved = trial - vector
+            if new_cost < cost + 1e-4 * min(gradient @ moved, 0):
+                break
+            direction *= 0.3
+        else:
+            if not count:
                 return Solution(vector, cost, new_cost < math.inf, not new_cost < math.inf)
-            pairs.clear()
+            count = 0
             continue
-        moved, turned = trial - vector, (new_gradient - gradient) * free
+        turned = (new_gradient - gradient) * free
         if (curvature := float(moved @ turned)) > 0:
-            pairs.append((moved, turned, 1 / curvature))
+            slot, count = count % _MEMORY, count + 1
+            pairs[slot, 0], pairs[slot, 1], curvatures[slot] = moved, turned, curvature
         vector, cost, gradient = trial, new_cost, new_gradient
         recent.append(cost)
         if recent[0] - cost <= tolerance * abs(cost):
             return Solution(vector, cost, True)
     return Solution(vector, cost, False)
-
-
-def _precondition(gradient: Array, pairs: deque[tuple[Array, Array, float]], units: Array) -> Array:
-    """Apply the inverse Hessian that the recent steps imply."""
-    if not pairs:
-        return 0.1 * units * gradient / (math.sqrt(gradient @ (units * gradient)) or 1.0)
-    shares = []
-    for moved, turned, inverse in reversed(pairs):
-        shares.append(inverse * (moved @ gradient))
-        gradient -= shares[-1] * turned
-    _, turned, inverse = pairs[-1]
-    gradient *= units / (inverse * (turned @ (units * turned)))
-    for moved, turned, inverse in pairs:
-        gradient += (shares.pop() - inverse * (turned @ gradient)) * moved
-    return gradient
