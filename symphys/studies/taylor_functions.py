@@ -1,6 +1,8 @@
 """The Taylor paper's experiments on networks that have learned known functions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from symphys.expansion.piecewise import Cover
 from symphys.expansion.region import STRATEGIES, Region, region
 from symphys.expansion.taylor import taylor
 from symphys.model.model import Model
-from symphys.studies.taylor_networks import FUNCTIONS, Outputs
+from symphys.studies.cells import Outputs
+from symphys.studies.taylor_networks import FUNCTIONS
 from symphys.symbolic.atoms import Array
 
 Networks = Mapping[str, Model]
@@ -106,29 +109,38 @@ def regions(networks: Networks) -> Outputs:
     return outputs | {"regions": Table(header, rows)}
 
 
-def covers(networks: Networks) -> Outputs:
-    """Table 4's cover of a small box, then whole domains, by both strategies."""
-    small = dict.fromkeys(networks["five"].inputs, (0.4, 0.6))
+def cover_cells(saved: Mapping[Any, Any], quick: bool) -> dict[int, partial[Any]]:
+    """Table 4's cover of a small box, then whole domains, as cells of the study."""
     cases = (
-        ("five", small, 0.01, (2, 3)),
+        ("five", (0.4, 0.6), 0.01, (2, 3)),
         ("sine", None, 0.005, (2, 4)),
         ("square", None, 0.005, (2, 4)),
         ("sinc", None, 0.005, (2, 4)),
         ("peak", None, 0.05, (2, 4)),
-        ("five", None, 0.1, (2, 4)),
         ("hill", None, 0.005, (2, 4)),
+        ("five", None, 0.1, (2, 4)),
+        ("five peak", None, 2.0 if quick else 0.5, (2, 4)),
     )
-    rows = []
-    for name, domain, tol, degree in cases:
-        model = networks[name]
-        both = [build_cover(model, tol, domain, degree, strategy=way) for way in STRATEGIES]
-        errors = [_fresh_error(model, tiles, tiles.domain) / tol for tiles in both]
-        place = "[0.4, 0.6]" if domain else "whole"
-        rows.append((name, place, tol, *map(len, both), len(both[1].unresolved), *errors))
+    return {k: partial(both_covers, saved[case[0]], *case) for k, case in enumerate(cases)}
+
+
+def both_covers(
+    saved: dict[str, Any], name: str, side: Any, tol: float, degree: tuple[int, int]
+) -> list[Any]:
+    """Return the cells that each strategy needs, and the error that it really leaves."""
+    model = Model.from_dict(saved)
+    domain = side and dict.fromkeys(model.inputs, side)
+    both = [build_cover(model, tol, domain, degree, strategy=way) for way in STRATEGIES]
+    errors = [_fresh_error(model, tiles, tiles.domain) / tol for tiles in both]
+    place = f"{side[0]} to {side[1]}" if side else "whole"
+    return [name, place, tol, *map(len, both), len(both[1].unresolved), *errors]
+
+
+def covers(networks: Networks, rows: Sequence[Sequence[Any]]) -> Outputs:
     header = ("function", "domain", "tol", "our cells", "paper's cells", "of them unresolved")
     return {
         "covers": Table((*header, "our fresh error / tol", "paper's fresh error / tol"), rows),
-        "cover_hill": both[0].plot(rules="d(t, x) > 0"),
+        "cover_hill": build_cover(networks["hill"], 0.005).plot(rules="d(t, x) > 0"),
     }
 
 

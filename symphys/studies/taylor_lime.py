@@ -10,7 +10,7 @@ from symphys.display import Table, new_figure
 from symphys.expansion.polynomial import Polynomial, term_name
 from symphys.expansion.taylor import taylor
 from symphys.model.model import Model
-from symphys.studies.taylor_networks import Outputs
+from symphys.studies.cells import Outputs
 
 _RUNS = 20
 _REACH = 0.4

@@ -5,17 +5,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from symphys.display import Table
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
 
 Columns: TypeAlias = dict[str, Array]
-Outputs: TypeAlias = dict[str, Table | Figure]
-"""What an experiment shows, by the stem of each file."""
 
 QUICK_STEPS = 500
 _FIVE = {f"x{k}": (0, 1) for k in range(1, 6)}

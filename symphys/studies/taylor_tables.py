@@ -13,14 +13,16 @@ from symphys.expansion.polynomial import term_name
 from symphys.expansion.region import STRATEGIES
 from symphys.expansion.taylor import taylor
 from symphys.model.model import Model
-from symphys.studies.taylor_networks import QUICK_STEPS, Columns, Outputs, papers_network, trained
+from symphys.studies.cells import Outputs
+from symphys.studies.taylor_networks import QUICK_STEPS, Columns, papers_network, trained
 from symphys.training.fit import fit
 from symphys.training.repair import repair
 
-COLUMNS = {
-    "yacht": "buoyancy prismatic length_displacement beam_draught length_beam froude resistance",
+_HEADERS = {
     "concrete": "cement slag fly_ash water superplasticizer coarse fine age strength",
+    "yacht": "buoyancy prismatic length_displacement beam_draught length_beam froude resistance",
 }
+COLUMNS = {name: header.split() for name, header in _HEADERS.items()}
 METHODS = ("plain", "paper's loss", "repair")
 _RULE = "d(strength, superplasticizer) > 0"
 _WIDTH = 20
