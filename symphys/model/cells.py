@@ -1,10 +1,10 @@
 """What a cell holds: a number with either decimal mark, a unit, or text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,10 @@ _MARKS = ".,"
 _WORDS = {"true": 1.0, "false": 0.0, "nan": np.nan, "inf": np.inf, "-inf": -np.inf, "": np.nan}
 _SYMBOL = (
     r"(?:[nµμumcdkMG]?(?:m|g|s|Pa|Pas|P|N|Nm|J|W|V|A|Hz|[lL]|mol|M|bar|St)|°[CF]?|deg ?[CF]?|K"
-    r"|%|wt%|vol%|rad|min|h|days?|psi|rpm|ppm|1)(?:\^?[-⁻]?[1-3¹²³])?"
+    r"|%|wt%|vol%|rad|sec|min|h|days?|dyne?|lbf?|ft|psi|rpm|ppm|1)(?:\^?[-⁻]?[1-3¹²³])?"
 )
-_UNIT = re.compile(rf"\[.*\]|\(.*\)|-|{_SYMBOL}(?:[ ./·*]{_SYMBOL})*")
+_UNIT = re.compile(rf"\[.*\]|\(.*\)|-|{_SYMBOL}(?:[ ./·*]{_SYMBOL}){{0,5}}")
+_PLACEHOLDER = re.compile(r"[-–—*?.]+|n\.?/?a\.?n?|null|none|invalid.*|#[\w/]+[!?]|#N/[AV]", re.I)
 
 
 @cache
@@ -39,9 +40,22 @@ def _fits(text: str, mark: str) -> bool:
     return bool(_plain(mark).fullmatch(text) or _grouped(mark).fullmatch(text))
 
 
+_NUMBER = re.compile("|".join(form(mark).pattern for form in (_plain, _grouped) for mark in _MARKS))
+
+
 def is_number(cell: Cell) -> bool:
     """Tell whether a cell is a number under either decimal mark."""
-    return isinstance(cell, float) or _fits(cell, ".") or _fits(cell, ",")
+    return isinstance(cell, float) or _NUMBER.fullmatch(cell) is not None
+
+
+def is_placeholder(cell: Cell) -> bool:
+    """Tell whether a cell says that a value is missing, as ``n/a`` and ``#DIV/0!`` do."""
+    return isinstance(cell, str) and _PLACEHOLDER.fullmatch(cell) is not None
+
+
+def filled(row: Sequence[Cell]) -> list[int]:
+    """Return the positions of the cells that hold something."""
+    return [position for position, cell in enumerate(row) if cell != ""]
 
 
 def is_unit(cell: Cell) -> bool:
@@ -49,47 +63,51 @@ def is_unit(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_UNIT.fullmatch(cell))
 
 
-def parse_columns(columns: Mapping[str, Sequence[Any]], mark: str = "") -> dict[str, NDArray[Any]]:
-    """Turn the columns of one table into floats, where their cells are numbers.
-
-    An empty cell is NaN. A column that holds other text becomes an object array, so that the
-    caller can name the cell. ``mark`` is the decimal mark, where the caller has evidence of it.
-    """
-    marks = {name: decimal_mark(cells) for name, cells in columns.items()}
-    shown = {mark, *marks.values()} - {""}
-    common = shown.pop() if len(shown) == 1 else ""
-    return {name: _parse(name, cells, marks[name] or common) for name, cells in columns.items()}
-
-
-def decimal_mark(cells: Sequence[Any]) -> str:
+def decimal_mark(cells: Iterable[Cell]) -> str:
     """Return the mark of the first cell that can be read in one way only, if there is one."""
     for cell in cells:
         if isinstance(cell, str) and ("." in cell or "," in cell):
-            fitting = [mark for mark in _MARKS if _fits(cell.strip(), mark)]
+            fitting = [mark for mark in _MARKS if _fits(cell, mark)]
             if len(fitting) == 1:
                 return fitting[0]
     return ""
 
 
-def _parse(name: str, cells: Sequence[Any], mark: str) -> NDArray[Any]:
-    doubtful = "," if not mark else _MARKS.replace(mark, "")
-    mark = mark or "."
-    # A clean column is converted whole. The text comes from repr, so floats keep every digit.
-    with suppress(ValueError):
-        joined = "\n".join(map(str, cells))
-        if not re.search(rf"[^-+0-9eE{mark}\n ]", joined):
-            return np.array(joined.replace(",", ".").split("\n"), float).reshape(len(cells))
+def parse_column(name: str, cells: Sequence[Cell], usual_mark: str) -> NDArray[Any]:
+    """Turn stripped cells into floats, with NaN for an empty one.
 
-    stripped = [cell.strip() if isinstance(cell, str) else float(cell) for cell in cells]
-    texts = dict.fromkeys(cell for cell in stripped if isinstance(cell, str))
-    values = {text: _value(text, mark) for text in texts}
-    parsed = [values[cell] if isinstance(cell, str) else cell for cell in stripped]
+    A column that holds other text becomes an object array, so that the caller can name the cell.
+    ``usual_mark`` is the decimal mark that the rest of the table shows, if it shows one.
+    """
+    kinds = set(map(type, cells))
+    if kinds == {float}:
+        return np.array(cells)
+    if kinds == {str} and (clean := _clean_numbers(cast(Sequence[str], cells), usual_mark)):
+        with suppress(ValueError):
+            return np.fromiter(map(float, clean), float, len(cells))
+
+    texts = [cell for cell in dict.fromkeys(cells) if isinstance(cell, str)]
+    mark = decimal_mark(texts) or usual_mark
+    values: dict[Cell, Cell] = {text: _value(text, mark or ".") for text in texts}
+    parsed = list(map(values.get, cells, cells))
     words = sum(isinstance(value, str) for value in parsed)
     numbers = sum(isinstance(value, float) and value == value for value in parsed)
     if words > numbers:
-        return np.array([np.nan if cell == "" else cell for cell in stripped], object)
-    _refuse_ambiguity(name, [text for text in texts if doubtful in text], mark, doubtful)
+        return np.array([np.nan if cell == "" else cell for cell in cells], object)
+    doubtful = "." if mark == "," else ","
+    _refuse_ambiguity(name, [text for text in texts if doubtful in text], mark or ".", doubtful)
     return np.array(parsed, object if words else float)
+
+
+def _clean_numbers(cells: Sequence[str], mark: str) -> Sequence[str]:
+    """Return cells as `float` takes them, if they hold nothing but the characters of numbers."""
+    joined = "|".join(cells)
+    if joined.encode().translate(None, b"|+-0123456789eE" + (mark or ".").encode()):
+        return ()
+    if mark == ",":
+        spelt = joined.replace(",", ".").split("|")
+        cells = spelt if len(spelt) == len(cells) else ()
+    return [cell or "nan" for cell in cells] if "" in cells else cells
 
 
 def _value(text: str, mark: str) -> Cell:

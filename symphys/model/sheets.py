@@ -1,171 +1,206 @@
 """A file as rows of cells: text in any encoding with any separator, or a workbook."""
 
 import csv
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO, StringIO
-from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
+from zipfile import ZipFile
 
 from charset_normalizer import from_bytes
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineWorkbook
 
-from symphys.errors import DataError
-from symphys.model.cells import Cell, Row, is_number, is_unit
+from symphys.errors import DataError, LimitError
+from symphys.model.cells import Row, is_number
 
-HEAD_ROWS = 1000
-_HEAD_CHARACTERS = 1 << 22
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# A table is mostly digits, which is too little evidence to tell one legacy code page from another.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+MOST_BYTES = 256 << 20
+MOST_CELLS = 20_000_000
+MOST_COLUMNS = 20_000
+
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_SAMPLES = 8
+_SAMPLE_CHARACTERS = 2000
+_SEPARATING_COMMA = re.compile(r",(?:(?<!\d,)|(?!\d))")
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+_EXTENT = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>(?!</c>)')
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """One sheet of a workbook, or a whole text file, whose name is then empty."""
+class Sheet(NamedTuple):
+    """One sheet of a workbook. A cell is a float or stripped text."""
 
     name: str
     rows: list[Row]
 
 
-@dataclass(frozen=True)
-class Header:
-    """The names and units of a table, and the index of the first row below them."""
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the name of a file or a sheet in front of any error about its contents."""
+    try:
+        yield
+    except (DataError, LimitError) as error:
+        raise type(error)(f"{source}: {error}") from None
 
-    names: list[str]
-    units: list[str]
-    body: int
 
-
-def read_sheets(path: str | PathLike[str]) -> list[Sheet]:
-    """Return the filled sheets of a file. A cell is a float or stripped text."""
-    content = load(path)
-    if isinstance(content, str):
-        return [Sheet("", split(content, find_separator(content))[0])]
-    return content
+def read_text(path: str | PathLike[str]) -> str:
+    """Return the text of a file in UTF-8, UTF-16 or Windows-1252, with plain line ends."""
+    with naming(path):
+        return _text(_bytes(path))
 
 
 def load(path: str | PathLike[str]) -> str | list[Sheet]:
     """Return the text of a file, or the filled sheets of a workbook."""
-    try:
-        raw = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    content = _workbook(raw, path) if raw.startswith(_WORKBOOK_SIGNATURES) else _text(raw, path)
+    raw = _bytes(path)
+    content: str | list[Sheet]
+    if raw.startswith((_ZIP, _OLD_EXCEL)):
+        content = _workbook(raw)
+    else:
+        text = unicodedata.normalize("NFC", _text(raw))
+        content = _FENCE.sub("", text) if "`" in text else text
     if not content or (isinstance(content, str) and content.isspace()):
-        raise DataError(f"{path} is empty. Save or export the table again.")
+        raise DataError("The file is empty. Save or export the table again.")
     return content
 
 
-def _text(raw: bytes, path: str | PathLike[str]) -> str:
-    match = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1.0).best()
+def _bytes(path: str | PathLike[str]) -> bytes:
+    try:
+        file = Path(path).expanduser()
+        _check_bytes(file.stat().st_size)
+        return file.read_bytes()
+    except OSError as error:
+        raise DataError(f"{error.strerror}. Check the path.") from None
+
+
+def _check_bytes(size: int) -> None:
+    if size > MOST_BYTES:
+        raise LimitError(
+            f"It holds {size >> 20} MiB, and the limit is {MOST_BYTES >> 20} MiB. Split it, or "
+            "load it yourself and pass the columns."
+        )
+
+
+def check_extent(height: int, width: int) -> None:
+    """Refuse a table that is past the limits."""
+    if width > MOST_COLUMNS or height * width > MOST_CELLS:
+        raise LimitError(
+            f"It spans {height:,} rows and {width:,} columns, and the limits are {MOST_COLUMNS:,} "
+            f"columns and {MOST_CELLS:,} cells. Split it, or clear stray cells far from the table."
+        )
+
+
+def _text(raw: bytes) -> str:
+    # Digits say nothing about a language, so the first encoding that decodes every byte is taken.
+    match = from_bytes(raw, 1, 1, 1e9, _ENCODINGS, preemptive_behaviour=False).best()
     if match is None or "\0" in (text := str(match)):
-        raise DataError(f"{path} is neither text nor a workbook. Export it as UTF-8 CSV or .xlsx.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        raise DataError(
+            "It is neither text nor a workbook: it holds NUL or undefined characters. "
+            "Export it as UTF-8 CSV or .xlsx."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _workbook(raw: bytes, path: str | PathLike[str]) -> list[Sheet]:
+def _workbook(raw: bytes) -> list[Sheet]:
+    sheets = []
     try:
+        if raw.startswith(_ZIP):
+            _check_archive(ZipFile(BytesIO(raw)))
         book = CalamineWorkbook.from_filelike(BytesIO(raw))
-        grids = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
-            for name in book.sheet_names
-        }
-    except CalamineError as error:
+        for name in book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            if sheet.end:
+                check_extent(sheet.end[0] + 1, sheet.end[1] + 1)
+                sheets.append(Sheet(name, list(map(_row, sheet.to_python(False)))))
+    except (LimitError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in the Rust library is not an Exception
         raise DataError(
-            f"Cannot open the workbook {path}: {error}. Save it again, without a password."
+            f"Cannot open the workbook: {error}. Save it again, without a password."
         ) from None
-    sheets = [Sheet(name, [list(map(_cell, row)) for row in grid]) for name, grid in grids.items()]
-    return [sheet for sheet in sheets if any(map(filled, sheet.rows))]
+    return [sheet for sheet in sheets if any(row.count("") < len(row) for row in sheet.rows)]
 
 
-def _cell(value: object) -> Cell:
-    return float(value) if isinstance(value, int | float) else str(value).strip()
+def _row(values: list) -> Row:
+    return [float(v) if isinstance(v, (float, int)) else str(v).strip() for v in values]
 
 
-def split(text: str, separator: str, limit: int | None = None) -> tuple[list[Row], list[int]]:
-    """Return the first rows of a text, and the number of the line on which each ends."""
-    lines = StringIO(text if limit is None else text[:_HEAD_CHARACTERS])
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows: list[Row] = []
-    ends = []
+def _check_archive(archive: ZipFile) -> None:
+    """Measure sheets before they are laid out in memory, where one far cell would exhaust it."""
+    _check_bytes(sum(member.file_size for member in archive.infolist()))
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+            stated = _EXTENT.findall(archive.open(name).read(4096))
+            height, width = _extent(stated)
+            # The stated extent includes cells that are merely formatted.
+            if not stated or height * width > MOST_CELLS:
+                check_extent(*_extent(_FILLED_CELL.findall(archive.read(name))))
+
+
+def _extent(cells: list[tuple[bytes, bytes]]) -> tuple[int, int]:
+    last = max({letters for letters, _ in cells}, key=lambda text: (len(text), text), default=b"")
+    width = sum(26**place * (letter - 64) for place, letter in enumerate(reversed(last)))
+    return max((int(row) for _, row in cells), default=0), width
+
+
+def split(text: str, separator: str) -> list[Row]:
+    """Return a text's rows of stripped cells."""
+    # The last line stays a row of its own unless a quote is still open.
+    reader = csv.reader(StringIO(text + "\n-"), delimiter=separator, skipinitialspace=True)
     try:
-        for row in islice(reader, limit):
-            rows.append([cell.strip() for cell in row])
-            ends.append(reader.line_num)
-    except csv.Error as error:
+        rows: list[Row] = [list(map(str.strip, row)) for row in reader]
+    except csv.Error:
         raise DataError(
-            f"Cannot read line {len(rows) + 1}: {error}. Look for a quote that is never closed."
+            f"A cell that reaches line {reader.line_num} is too long. Look above it for a quote "
+            "that is never closed."
         ) from None
-    return rows, ends
+    if reader.line_num > len(rows):
+        for index, row in enumerate(rows):
+            if index == len(rows) - 1 and row != ["-"] or _swallows_rows(row, separator):
+                raise DataError(f"Row {index + 1} opens a quote that it never closes. Remove it.")
+    return rows[:-1]
+
+
+def _swallows_rows(row: Row, separator: str) -> bool:
+    cells = (cell for cell in map(str, row) if "\n" in cell)
+    return any(
+        cell.count(separator) >= len(row) - 1 and _numbers(cell, separator) for cell in cells
+    )
+
+
+def _numbers(text: str, separator: str) -> int:
+    cells = text.replace("\n", separator).split(separator)
+    return sum(is_number(cell.strip(' "')) for cell in cells)
 
 
 def find_separator(text: str) -> str:
-    """Return the separator that puts the most numbers under names."""
-
-    def merit(separator: str) -> tuple[int, int]:
-        try:
-            rows = split(text, separator, HEAD_ROWS)[0]
-        except DataError:
-            return -1, 0
-        counts = [sum(map(is_number, row)) for row in rows]
-        widths = [max(filled(row), default=-1) + 1 for row in rows]
-        named = max((w for w, n in zip(widths, counts, strict=True) if not n), default=None)
-        fitting = sum(n for w, n in zip(widths, counts, strict=True) if named is None or w <= named)
-        return fitting, sum(len(row) > 1 for row in rows)
-
-    merits = {separator: merit(separator) for separator in "\t;,"}
-    best = max(merits, key=merits.__getitem__)
-    if merits[best][0] == 0 and merits[best][1] <= 1 and merit(" ")[0] > 0:
-        return " "
+    """Return the separator that sets the most numbers apart, and check the table's size."""
+    sample = _sample(text)
+    # Commas that all stand between digits are decimal marks.
+    marks = "\t;," if _SEPARATING_COMMA.search(text) else "\t;"
+    candidates = [mark for mark in marks if mark in sample] or [";"]
+    separated = [any(mark in line for mark in marks) for line in sample.split("\n")]
+    if 2 * sum(separated) < len(separated):
+        candidates.append(" ")
+    best = candidates[0]
+    if len(candidates) > 1:
+        numbers = {mark: _numbers(sample, mark) for mark in candidates}
+        best = max(numbers, key=numbers.__getitem__)
+        if not numbers[best]:
+            best = max(marks, key=sample.count)
+    if len(text) > MOST_CELLS // 2:
+        height = text.count("\n") + 1
+        check_extent(height, 1 if best == " " else 1 + round(text.count(best) / height))
     return best
 
 
-def filled(row: Row) -> list[int]:
-    """Return the positions of the cells that hold something."""
-    return [position for position, cell in enumerate(row) if cell != ""]
-
-
-def find_header(rows: Sequence[Row]) -> Header:
-    """Find the row of names among titles, export details, group names and units."""
-    used = [index for index, row in enumerate(rows[:HEAD_ROWS]) if filled(row)]
-    if not used:
-        raise DataError(f"Its first {HEAD_ROWS} rows are empty. Put the column names at the top.")
-    numbers = {i: {j for j, cell in enumerate(rows[i]) if is_number(cell)} for i in used}
-    tally = Counter(j for positions in numbers.values() for j in positions)
-    numeric = {j for j, count in tally.items() if 2 * count > max(tally.values())}
-    first_data = next((i for i in used if 2 * len(numbers[i] & numeric) > len(numeric)), None)
-    if first_data is None:
-        widest = max(used, key=lambda i: len(filled(rows[i])))
-        return _header(rows[widest], [], widest + 1)
-
-    above = [i for i in used if i < first_data and not numbers[i]]
-    if not above:
-        raise DataError(
-            f"Row {first_data + 1} holds numbers and no row above it holds only names. "
-            "Add a row of column names, none of which is a number."
-        )
-    last = above[-1]
-    units: Row = []
-    if len(above) > 1 and _are_units(rows[last]) and _cover(rows[above[-2]], rows[last], above):
-        units, above = rows[last], above[:-1]
-    names = max(reversed(above), key=lambda i: len(numeric.intersection(filled(rows[i]))))
-    return _header(rows[names], units, (last if units else names) + 1)
-
-
-def _are_units(row: Row) -> bool:
-    return 2 * sum(map(is_unit, row)) >= len(filled(row))
-
-
-def _cover(names: Row, units: Row, above: Sequence[int]) -> bool:
-    # RheoCompass may put a row of remarks between its names and its bracketed units.
-    bracketed = all(str(units[j]).startswith("[") for j in filled(units))
-    adjacent = above[-1] - above[-2] == 1
-    return bracketed or (adjacent and set(filled(units)) <= set(filled(names)))
-
-
-def _header(names: Row, units: Row, body: int) -> Header:
-    padded = [*units, *[""] * len(names)][: len(names)]
-    return Header([str(name) for name in names], [str(unit) for unit in padded], body)
+def _sample(text: str) -> str:
+    """Return lines from all over a text. Most of them are data."""
+    stop, lines = len(text.rstrip()), {}
+    for part in range(_SAMPLES, 0, -1):
+        start = text.rfind("\n", 0, stop * part // _SAMPLES) + 1
+        lines[start] = text[start : start + _SAMPLE_CHARACTERS].partition("\n")[0]
+    return "\n".join(lines.values())

@@ -63,7 +63,7 @@ def test_every_way_of_saving_gives_the_same_table(read, text, encoding):
     assert table["η"].dtype == table["T (°C)"].dtype == float
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
 @pytest.mark.parametrize("name", ["°C", "µ", "Viscosité (mPa·s)", "rate(s-¹)", "Größe²"])
 def test_short_files_keep_their_symbols(read, name, encoding):
     assert list(read(f"x;{name}\n1;2,5\n", encoding)) == ["x", name]
@@ -127,7 +127,7 @@ def test_saved_index_does_not_shift_the_columns(read):
         ("x;y\n1,5;1\n2.5;2\n", "mixes decimal points and decimal commas"),
         ("x,x\n1,2\n", "Two columns are named 'x'"),
         ("x,y\n1,5,2,5\n", "Column 3 has no name"),
-        ("x,y\n" + "1,2\n" * 1500 + "1,2,3\n", "line 1502"),
+        ("x,y\n" + "1,2\n" * 1500 + "1,2,3\n", "row 1502"),
         ("1,2\n3,4\n", "Add a row of column names"),
         ("x,y\n", "no rows of data"),
         ("", "is empty"),
