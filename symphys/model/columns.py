@@ -95,10 +95,15 @@ def numbers(table: Any, name: str, others: Sequence[str] = ()) -> Array:
         raise DataError(
             f"Column {name!r} has shape {values.shape}. It must be one flat column, named once."
         )
-    finite = math.isfinite(values.item()) if values.size == 1 else np.isfinite(values).all()
+    finite = math.isfinite(values.item()) if values.size == 1 else all_true(np.isfinite(values))
     if not finite:
         raise _bad_cell(table, name, values)
     return values
+
+
+def all_true(mask: Any) -> bool:
+    """Several times quicker than ``mask.all()`` on short arrays."""
+    return np.count_nonzero(mask) == mask.size
 
 
 def _as_array(column: Any) -> np.ndarray:

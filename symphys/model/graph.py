@@ -14,7 +14,7 @@ from symphys.model.steps import Assign, Solve, Step, needed, readable
 from symphys.model.values import as_name
 from symphys.symbolic.atoms import Slope, symbol
 from symphys.symbolic.parser import parse, parse_expression, rename
-from symphys.symbolic.printing import source_text
+from symphys.symbolic.printing import quote, source_text
 
 _LISTED_NAME = re.compile(r"(?:`[^`]*`|\([^()]*\)|[^,])+")
 
@@ -81,6 +81,40 @@ def renamed(node: Node, names: Mapping[str, str]) -> Node:
     if isinstance(node, str):
         return rename(node, names)
     return Root(rename(node.residual, names), [rename(end, names) for end in node.bracket])
+
+
+def sub_chain(nodes: Nodes, name: str) -> tuple[Nodes, set[str]]:
+    """Return the nodes that lead to one quantity, which comes last, and every name in them."""
+    wanted, count = {name}, 0
+    while count < len(wanted):
+        count = len(wanted)
+        kept = {names: node for names, node in nodes.items() if wanted & set(names)}
+        wanted.update(used for node in kept.values() for used in names_used(node))
+    last = next(names for names in kept if name in names)
+    kept[last] = kept.pop(last)
+    if last[-1] != name:
+        raw = tuple(f"{name}.net" if other == name else other for other in last)
+        kept[raw] = kept.pop(last)
+        kept[(name,)] = quote(f"{name}.net")
+    return kept, wanted
+
+
+def saved_nodes(nodes: Nodes) -> list[dict[str, Any]]:
+    def saved(node: Node) -> dict[str, Any]:
+        if isinstance(node, Root):
+            return {"root": {"residual": node.residual, "bracket": list(node.bracket)}}
+        return {"net": node.to_dict()} if isinstance(node, Net) else {"equation": node}
+
+    return [{"names": list(names), **saved(node)} for names, node in nodes.items()]
+
+
+def loaded_nodes(entries: Sequence[Mapping[str, Any]]) -> Nodes:
+    def node(entry: Mapping[str, Any]) -> Node:
+        if "root" in entry:
+            return Root(**entry["root"])
+        return Net.from_dict(entry["net"]) if "net" in entry else entry["equation"]
+
+    return {tuple(entry["names"]): node(entry) for entry in entries}
 
 
 def lower(nodes: Nodes) -> tuple[Step, ...]:

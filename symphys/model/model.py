@@ -291,17 +291,7 @@ class Model(Displayed):
     def part(self, name: str) -> Model:
         """Return the sub-chain that ends in one quantity, as a model of its own."""
         name = one_of(name, self.quantities, "a quantity of the model")
-        wanted, count = {name}, 0
-        while count < len(wanted):
-            count = len(wanted)
-            nodes = {names: node for names, node in self._nodes.items() if wanted & set(names)}
-            wanted.update(used for node in nodes.values() for used in graph.names_used(node))
-        last = next(names for names in nodes if name in names)
-        nodes[last] = nodes.pop(last)
-        if last[-1] != name:
-            raw = tuple(f"{name}.net" if other == name else other for other in last)
-            nodes[raw] = nodes.pop(last)
-            nodes[(name,)] = quote(f"{name}.net")
+        nodes, wanted = graph.sub_chain(self._nodes, name)
         known = wanted | set(self._params)
         requires = [rule for rule in self._requires if known.issuperset(rule.names)]
         wanted.update(used for rule in requires for used in rule.names)
@@ -327,13 +317,8 @@ class Model(Displayed):
         return model.updated(seen=kept(self._seen))
 
     def to_dict(self) -> dict[str, Any]:
-        def saved(node: Node) -> dict[str, Any]:
-            if isinstance(node, Root):
-                return {"root": {"residual": node.residual, "bracket": list(node.bracket)}}
-            return {"net": node.to_dict()} if isinstance(node, Net) else {"equation": node}
-
         return {
-            "nodes": [{"names": list(names), **saved(node)} for names, node in self._nodes.items()],
+            "nodes": graph.saved_nodes(self._nodes),
             "params": {name: param.to_dict() for name, param in self._params.items()},
             "requires": [rule.text for rule in self._requires],
             "domain": {name: list(ends) for name, ends in self._declared.items()},
@@ -342,13 +327,8 @@ class Model(Displayed):
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Model:
-        def node(entry: Mapping[str, Any]) -> Node:
-            if "root" in entry:
-                return Root(**entry["root"])
-            return Net.from_dict(entry["net"]) if "net" in entry else entry["equation"]
-
         model = cls(
-            {tuple(entry["names"]): node(entry) for entry in saved["nodes"]},
+            graph.loaded_nodes(saved["nodes"]),
             {name: Param.from_dict(param) for name, param in saved["params"].items()},
             saved["requires"],
             saved["domain"],

@@ -10,7 +10,7 @@ import sympy
 
 from symphys.display import describe_point
 from symphys.errors import RequirementError
-from symphys.model.columns import Data, as_table, labels, numbers, row_count, row_name
+from symphys.model.columns import Data, all_true, as_table, labels, numbers, row_count, row_name
 from symphys.model.param import Param
 from symphys.model.program import Program
 from symphys.model.rules import Rule
@@ -66,7 +66,7 @@ class Predictor:
                 for result, value in zip(results, values, strict=False):
                     result[block] = value
                 checks = self._checks(values)
-                if not all(check.all() for check in checks):
+                if not all(map(all_true, checks)):
                     row = start + min(int(c.argmin()) for c in checks if not c.all())
                     point = {k: float(v[row] if v.ndim else v) for k, v in found.items()}
                     self._explain(point, row_name(table, row))

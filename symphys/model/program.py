@@ -54,7 +54,7 @@ class Program:
     @cached_property
     def block_rows(self) -> int:
         widths = [layer.bias.size for step in self.dense_steps for layer in step.layers]
-        return max(256, _BLOCK_VALUES // max([4, *widths]))
+        return max(256, _BLOCK_VALUES // max([1 + len(self.steps) // 8, *widths]))
 
     @property
     def dense_steps(self) -> list[Dense]:
