@@ -59,8 +59,8 @@ def build_cover(
     max_cells, timeout
         The budget, in cells and in seconds. What is left is listed as unresolved.
     certifier
-        Given a cell's box and polynomial, says whether the error is proved within ``tol``. A cell
-        that it does not certify is split, or ends unresolved.
+        Given cells with their polynomials and the deadline, marks those whose error is proved
+        within ``tol``. Any other is split, or ends unresolved.
 
     Examples
     --------

@@ -13,16 +13,13 @@ import numpy as np
 from symphys.expansion.gauge import Gauge, Patches
 from symphys.expansion.monomials import Monomials
 from symphys.expansion.partition import Partition
-from symphys.expansion.polynomial import Polynomial
-from symphys.expansion.region import named_box
 from symphys.expansion.series import expand
 from symphys.expansion.taylor import output_program
 from symphys.model.model import Model
-from symphys.model.values import Box
 from symphys.symbolic.atoms import Array
 
-Certifier = Callable[[Box, Polynomial], bool]
-"""Says whether a polynomial is proved to be within the tolerance of the model over a box."""
+Certifier = Callable[[Patches, float], np.ndarray]
+"""Marks the patches that it proves within the tolerance, before a `time.monotonic` deadline."""
 
 
 class Status(IntEnum):
@@ -84,19 +81,11 @@ class Tiling:
 
     def accept(self, nodes: np.ndarray, patches: Patches, errors: Array) -> np.ndarray:
         """Cover these cells, if the certifier agrees. Return which were covered."""
-        agreed = np.array([self._certified(patches, row) for row in range(len(nodes))], bool)
+        agreed = np.ones(len(nodes), bool)
+        if self.certifier and len(nodes):
+            agreed = self.certifier(patches, self.deadline)
         self.covered.append((nodes[agreed], patches[agreed], errors[agreed] * self.gauge.tol))
         return agreed
-
-    def _certified(self, patches: Patches, row: int) -> bool:
-        if self.certifier is None:
-            return True
-        patch, model = patches[row], self.model
-        polynomial = Polynomial(
-            model.inputs, model.output, patch.centres, patch.coefficients, patch.table, model
-        )
-        box = named_box(model.inputs, patch.low, patch.high)
-        return not self.late and bool(self.certifier(box, polynomial))
 
     def give_up(self, nodes: np.ndarray, status: Status, axes: np.ndarray) -> None:
         """Leave these cells with no polynomial, and mark the axes responsible."""

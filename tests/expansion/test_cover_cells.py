@@ -201,15 +201,14 @@ def test_without_economisation_each_polynomial_is_taylors():
 def test_only_what_the_certifier_accepts_is_covered(strategy):
     accepted = []
 
-    def certifier(box, polynomial):
-        if box["x"][1] > 1:
-            return False
-        accepted.append((box, polynomial.coefficients.tolist()))
-        return True
+    def certifier(patches, deadline):
+        agreed = patches.high[:, 0] <= 1
+        accepted.extend(patches.coefficients[agreed].tolist())
+        return agreed
 
     cover = build_cover(HILL, 0.01, certifier=certifier, strategy=strategy, max_cells=200)
     assert cover.certified and cover.regions and cover.unresolved and not cover.singular
-    assert all((r.box, r.polynomial.coefficients.tolist()) in accepted for r in cover.regions)
+    assert all(r.polynomial.coefficients.tolist() in accepted for r in cover.regions)
     assert_tiles(cover)
 
 
