@@ -8,7 +8,8 @@ import sympy
 from symphys.errors import ModelError, suggestion
 from symphys.model.steps import Assign, Dense, Solve, Step, readable
 from symphys.symbolic.atoms import Slope, names_in, symbol
-from symphys.symbolic.trees import differentiate
+from symphys.symbolic.printing import to_text
+from symphys.symbolic.trees import adopt, check_numbers, differentiate
 
 
 def local_slope(step: Assign | Solve, name: str) -> sympy.Expr:
@@ -42,7 +43,11 @@ class Differentiator:
             return expression
         inner, *rest = (self.expand(argument) for argument in expression.args)
         if not isinstance(expression, Slope):
-            return expression.func(inner, *rest)
+            if (value := expression.func(inner, *rest)).has(sympy.zoo, sympy.nan):
+                raise ModelError(
+                    f"{to_text(expression)} has no value: it divides by a slope that is always 0."
+                )
+            return check_numbers(adopt(value))
         for variable in rest:
             if variable.name not in self.inputs:
                 raise ModelError(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symphys.errors import FitError
+from symphys.errors import FitError, StorageError
 from symphys.model.columns import labels
 from symphys.model.model import Model
 from symphys.model.param import Label
@@ -92,12 +92,20 @@ class Covariance:
         }
 
 
-def spread_from_dict(saved: Mapping[str, Any]) -> Calibrated | Covariance:
+def spread_from_dict(saved: Any, model: Model) -> Calibrated | Covariance | None:
+    if saved is None:
+        return None
     if "errors" in saved:
-        scale = saved["scale"] and Model.from_dict(saved["scale"])
-        return Calibrated(np.array(saved["errors"], float), scale)
+        errors, scale = np.array(saved["errors"], float), saved["scale"]
+        if errors.ndim != 1 or not np.all(errors >= 0):
+            raise StorageError("its held-out errors are not a list of sizes.")
+        return Calibrated(errors, None if scale is None else Model.from_dict(scale))
     slots = [(name, label) for name, label in saved["slots"]]
     factor = np.array(saved["factor"], float, ndmin=2)[: len(slots)]
+    free = {name: param for name, param in model.params.items() if not param.fixed}
+    wanted = {(name, label) for name, param in free.items() for label in param.values or [None]}
+    if set(slots) != wanted or factor.ndim != 2 or len(factor) != len(slots):
+        raise StorageError("its covariance does not match its parameters.")
     return Covariance(slots, factor, float(saved["sigma"]), float(saved["freedom"]))
 
 

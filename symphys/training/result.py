@@ -222,7 +222,7 @@ class Fit(Displayed):
         return cls(
             model,
             observe(model, dict(saved["data"]), saved["target"], saved["weights"]),
-            saved["spread"] and spread_from_dict(saved["spread"]),
+            spread_from_dict(saved["spread"], model),
             {
                 name: {k: float(v) for k, v in error} if isinstance(error, list) else float(error)
                 for name, error in saved["stderr"].items()
