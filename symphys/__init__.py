@@ -27,6 +27,8 @@ _HOMES = {
     "audit": "proof.auditing",
     "Audit": "proof.findings",
     "Finding": "proof.findings",
+    "guaranteed_range": "proof.ranges",
+    "Range": "proof.ranges",
     "cover": "proof.covers",
     "taylor": "expansion.taylor",
     "Polynomial": "expansion.polynomial",

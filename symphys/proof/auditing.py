@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from symphys.model.columns import Data
 from symphys.model.param import Label
 from symphys.model.rules import Rule, RuleLike, Rules, as_rules
 from symphys.model.values import Domain, as_count
+from symphys.proof.arguments import argument
 from symphys.proof.claim import Claim
 from symphys.proof.findings import VERDICTS, Audit, Finding, as_timeout
 from symphys.proof.networks import load_kernel
@@ -26,8 +28,7 @@ from symphys.proof.search import Search
 from symphys.proof.splitting import Splitter
 from symphys.symbolic.atoms import Array
 
-_SHOWN_SIGNS = 6
-_LEAST_SECONDS = 0.5
+LEAST_SECONDS = 0.5
 """Reasoning and search get this long even under a shorter timeout."""
 
 
@@ -40,6 +41,7 @@ def audit(
     *,
     data: Data = None,
     near: float | None = None,
+    n_jobs: int = -1,
 ) -> Audit:
     """Prove each rule over a domain, or find a point at which it fails.
 
@@ -62,6 +64,9 @@ def audit(
         Rows of inputs. Each finding then says how far its worst point is from the nearest.
     near
         Audit only within this share of each input's range round some row of ``data``.
+    n_jobs
+        How many of joblib's workers share a hard proof; by default all. They are threads, unless
+        ``joblib.parallel_config`` names another backend. The result does not depend on them.
 
     Examples
     --------
@@ -74,12 +79,18 @@ def audit(
     """
     scope, seconds = Scope.of(model, domain, where, data, near), as_timeout(timeout)
     groups = list(scope.groups())
-    cases = [[_Case(rule, *group) for group in groups] for rule in as_rules(rules)]
+    cases = [[_Case(rule, *group, as_jobs(n_jobs)) for group in groups] for rule in as_rules(rules)]
     for rule, *_ in cases:
         groups[0][1].model.program(*(part.margin for part in rule.rule.parts))
     with np.errstate(all="ignore"), suppress(KeyboardInterrupt):
         _decide(cases, seconds)
     return Audit(tuple(_merged(row, scope) for row in cases), scope, seconds)
+
+
+def as_jobs(n_jobs: Any) -> int:
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ModelError(f"n_jobs is a number of workers, or -1 for all, so not {n_jobs!r}.")
+    return int(n_jobs)
 
 
 def _decide(cases: Sequence[Sequence[_Case]], seconds: float) -> None:
@@ -88,30 +99,28 @@ def _decide(cases: Sequence[Sequence[_Case]], seconds: float) -> None:
         return [case for row in live for case in row if not case.is_settled]
 
     start = time.monotonic()
-    deadline = start + max(seconds, _LEAST_SECONDS)
+    deadline = start + max(seconds, LEAST_SECONDS)
     for case in still_open():
         if time.monotonic() < deadline and case in still_open():
             case.begin(deadline)
     deadline = start + seconds
-    # Each case gets a fair share of the time. One that ran out starts again if the others left more.
-    for _ in range(2):
-        waiting = still_open()
+    # Each case gets a fair share of the time, and goes on if the others leave some.
+    while (waiting := still_open()) and time.monotonic() < deadline:
         for position, case in enumerate(waiting):
-            allowed = (deadline - time.monotonic()) / (len(waiting) - position)
-            if case.search and allowed > 1.5 * case.allowed and case in still_open():
+            if case.search and case in still_open():
                 deadline += load_kernel(case.search.claim.networks)
-                case.split(allowed)
+                case.split((deadline - time.monotonic()) / (len(waiting) - position))
 
 
 class _Case:
     """The audit of one rule for one group. It can give a finding at any moment."""
 
-    def __init__(self, rule: Rule, labels: dict[str, Label], scope: Scope) -> None:
-        self.rule, self.labels, self.scope = rule, labels, scope
+    def __init__(self, rule: Rule, labels: dict[str, Label], scope: Scope, n_jobs: int) -> None:
+        self.rule, self.labels, self.scope, self._n_jobs = rule, labels, scope, n_jobs
         self.search: Search | None = None
-        self.allowed = self._seconds = self._share = 0.0
+        self._splitter: Splitter | None = None
+        self._seconds = 0.0
         self._proof = ""
-        self._boxes = 0
 
     @property
     def verdict(self) -> str:
@@ -121,56 +130,50 @@ class _Case:
 
     @property
     def is_settled(self) -> bool:
-        blocked = self.search and self.search.obstacle and self.allowed
-        return self.verdict != "undecided" or bool(blocked)
+        return self.verdict != "undecided" or bool(self._splitter and self._splitter.is_over)
 
     def begin(self, deadline: float) -> None:
         start = time.monotonic()
-        claim = Claim(self.scope, self.rule.parts, deadline)
+        claim = Claim(self.scope, [self.rule], start + (deadline - start) / 2)
         self.search = Search(claim)
         self.search.explore(deadline, descend=not claim.is_evident)
         if claim.is_evident and (self.search.entered or not self.scope.where):
-            signs = ", ".join(claim.reasons()[-_SHOWN_SIGNS:])
-            self._proof = "proved for the whole domain at once" + (signs and f", from {signs}")
+            self._proof = argument(claim)
         self._seconds += time.monotonic() - start
 
     def split(self, allowed: float) -> None:
         assert self.search
-        start, self.allowed = time.monotonic(), allowed
-        splitter = Splitter(self.search)
+        start = time.monotonic()
+        splitter = self._splitter = self._splitter or Splitter(self.search, self._n_jobs)
         try:
             splitter.run(start + allowed)
         finally:
             self._seconds += time.monotonic() - start
-            self._boxes += splitter.judged
-            self._share = max(self._share, splitter.share)
         if splitter.is_complete:
             if not splitter.has_points:
-                raise empty_domain(self.scope)
-            self._proof = f"proved by bounding {splitter.judged:,} boxes"
+                raise self.scope.empty()
+            self._proof = (
+                f"proved by bounding {splitter.judged:,} box{'es' * (splitter.judged > 1)}"
+            )
 
     def finding(self) -> Finding:
         search, worst, margin = self.search, None, None
-        argument = self._proof or "the audit stopped before it could decide"
+        reason = self._proof or "the audit stopped before it could decide"
         if search and search.worst is not None:
             point = search.worst if search.witness is None else search.witness
             worst = self.scope.named(point) | self.labels
             with np.errstate(all="ignore"):
                 margin = max(search.margin_at(point), -sys.float_info.max) + 0.0
         if self.verdict == "refuted":
-            argument = f"fails at {describe_point(worst or {}) or 'every point'}"
+            reason = f"fails at {describe_point(worst or {}) or 'every point'}"
         elif search and search.obstacle and not self._proof:
-            argument = f"not proved, as {search.obstacle}"
-        share = 1.0 if self.verdict == "proved" else min(self._share, math.nextafter(1, 0))
+            reason = f"not proved, as {search.obstacle}"
+        share, boxes = (self._splitter.share, self._splitter.judged) if self._splitter else (0.0, 0)
+        share = 1.0 if self.verdict == "proved" else min(share, math.nextafter(1, 0))
         if self.labels and self.verdict == "undecided":
-            argument = f"for {describe_point(self.labels)}, {argument}"
-        details = (share, worst, margin, self._boxes, self._seconds, self.scope)
-        return Finding(self.rule, self.verdict, argument, *details)
-
-
-def empty_domain(scope: Scope) -> ModelError:
-    conditions = " and ".join(map(str, scope.where))
-    return ModelError(f"No point of the domain meets {conditions}. Widen one or the other.")
+            reason = f"for {describe_point(self.labels)}, {reason}"
+        details = (share, worst, margin, boxes, self._seconds, self.scope)
+        return Finding(self.rule, self.verdict, reason, *details)
 
 
 def _merged(cases: Sequence[_Case], scope: Scope) -> Finding:
@@ -215,9 +218,8 @@ def worst_points(
     ({'x': array([0.])}, array([-1.]))
     """
     scope = Scope.of(model, domain, where)
-    parts = [part for each in as_rules(rule) for part in each.parts]
     with np.errstate(all="ignore"):
-        claim = Claim(scope, parts, -math.inf)
+        claim = Claim(scope, as_rules(rule), -math.inf)
         points, margins = Search(claim, as_count(seed, "seed", 0), refuting=False).explore(math.inf)
     distinct = np.unique(np.vstack([margins, points])[:, margins < np.inf], axis=1)
     margins, *points = distinct[:, : as_count(count, "count")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
+from sympy import ordered
 
 from symphys.model.program import Program
 from symphys.model.rules import Inequality, Rule
@@ -30,6 +32,7 @@ _BATCH_VALUES = 2**23
 """A batch of boxes keeps about this many doubles alive: 64 MB."""
 _BATCH_WORK = 2**28
 _MAX_BATCH = 4096
+_SLOPE_SECONDS = 1.0
 
 
 class Goal(NamedTuple):
@@ -68,16 +71,25 @@ class Claim:
         The model's requirements and quantities that sign reasoning could not show to be valid.
     """
 
-    def __init__(self, scope: Scope, parts: Sequence[Inequality], deadline: float) -> None:
+    def __init__(
+        self, scope: Scope, rules: Sequence[Rule], deadline: float, slopes: bool = False
+    ) -> None:
         model = scope.model
-        self.scope, self.parts, self.deadline = scope, parts, deadline
+        self.scope, self.rules = scope, rules
+        parts = [part for rule in rules for part in rule.parts]
+        if slopes:
+            moved = [Slope(part.margin, symbol(name)) for part in parts for name in scope.free]
+            parts = [Inequality(slope, sympy.S.Zero, False) for slope in moved]
         groups = [
             [(part, rule) for rule in scope.where for part in rule.parts],
             [(part, rule) for rule in model.requires for part in rule.parts],
             [(part, None) for part in parts],
         ]
         margins = [part.margin for group in groups for part, _ in group]
-        program = model.program(*margins, *map(symbol, model.quantities))
+        # d(log(y), x) has a formula even where log(y) has no value.
+        claimed = margins[len(groups[0]) :]
+        inner = ordered({slope.args[0] for margin in claimed for slope in margin.atoms(Slope)})
+        program = model.program(*margins, *map(symbol, model.quantities), *inner)
         names = iter(program.outputs)
         self.conditions, requirements, self.margins = (
             [Goal(next(names), part.strict, rule) for part, rule in group] for group in groups
@@ -94,7 +106,8 @@ class Claim:
         ranges = {name: Interval(*map(np.float64, scope.box[name])) for name in scope.free}
         self.reasoner = Reasoner(ranges, self._constants, facts, deadline)
         self.reasoner.follow(program.steps)
-        validity = [*requirements, *(Goal(name, None) for name in names)]
+        self.is_reasoned = time.monotonic() < deadline
+        validity = [*requirements, *(Goal(name, None) for name in dict.fromkeys(names))]
         self.doubts = [goal for goal in validity if not np.all(goal.holds(self.reasoner))]
         self.steps = self._steps_of([*self.margins, *self.doubts])
         self._condition_steps = self._steps_of(self.conditions)
@@ -106,12 +119,6 @@ class Claim:
     def is_evident(self) -> bool:
         """Whether reasoning alone has proved the claim."""
         return not self.doubts and all(np.all(goal.holds(self.reasoner)) for goal in self.margins)
-
-    def reasons(self) -> list[str]:
-        """Return the signs that reasoning found on the way to the margins."""
-        steps = [s for s in self._steps_of(self.margins) if not s.outputs[0].startswith("`")]
-        slopes = [step for step in steps if step.outputs[0].startswith(("d(", "∂("))]
-        return list(map(readable, self.reasoner.chain(slopes or steps)))
 
     @cached_property
     def networks(self) -> list[Dense]:
@@ -172,7 +179,11 @@ class Claim:
         ]
         first, last = len(self.conditions), -len(self.margins)
         margin = reduce(np.minimum, values[last:])
-        return margin, every(met[:first], count), every([*met[first:last], ~np.isnan(margin)], count)
+        return (
+            margin,
+            every(met[:first], count),
+            every([*met[first:last], ~np.isnan(margin)], count),
+        )
 
     def is_inside(self, boxes: Array) -> np.ndarray:
         """Return which boxes certainly meet the conditions throughout."""
@@ -199,13 +210,8 @@ class Claim:
                 return f"{name} has a pole or is undefined"
         return None
 
+    @cached_property
     def slopes(self) -> Claim:
-        """Return a claim whose margins are those of this one, differentiated by each free input."""
-
-
-        parts = [
-            Inequality(Slope(part.margin, symbol(name)), sympy.S.Zero, False)
-            for part in self.parts
-            for name in self.scope.free
-        ]
-        return Claim(self.scope, parts, self.deadline)
+        """A claim whose margins are those of this one, differentiated by each free input."""
+        deadline = time.monotonic() + _SLOPE_SECONDS if self.is_reasoned else -math.inf
+        return Claim(self.scope, self.rules, deadline, slopes=True)

@@ -143,10 +143,15 @@ def _curve(
     return affine.curved(argument, interval, ends, bend, over(slope).range if kinked else None)
 
 
-def derivatives(operator: Operator, argument: Interval, order: int) -> list[Interval]:
-    """Return the ranges of a function and of its derivatives up to ``order``."""
+def derivatives(function: Operator | Interval, argument: Interval, order: int) -> list[Interval]:
+    """Return the ranges of a function and of its derivatives up to ``order``.
+
+    The function is a row of the table, or the power with this exponent.
+    """
     over = Evaluator({_ARGUMENT: Enclosure(argument)})
-    expressions = [operator(_ARGUMENT)]
+    if isinstance(function, Interval):
+        over.bind(_EXPONENT, Enclosure(function))
+    expressions = [function(_ARGUMENT) if callable(function) else _ARGUMENT**_EXPONENT]
     for _ in range(order):
         expressions.append(differentiate(expressions[-1], _ARGUMENT))
     return [over(expression).range for expression in expressions]

@@ -76,14 +76,14 @@ class Finding(Displayed):
         with np.errstate(all="ignore"):
             return (self.scope.nearest_row(self.worst) if self.worst else None) or (None, None)
 
-    def map(self, domain: Any = None, boxes: int = 20_000) -> RuleMap:
+    def map(self, domain: Any = None, boxes: int = 20_000, timeout: float | None = 60) -> RuleMap:
         """Divide the domain into boxes on which the rule holds, fails or is open.
 
         ``domain`` narrows it first, and at most about ``boxes`` boxes are bounded.
         """
         from symphys.proof.maps import map_rule
 
-        return map_rule(self, domain, boxes)
+        return map_rule(self, domain, boxes, timeout)
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
         """Show where the rule holds and fails on a slice through the worst point."""

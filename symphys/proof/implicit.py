@@ -94,7 +94,9 @@ def enclose_root(step: Solve, values: Evaluator, count: int) -> Enclosure:
     equation = equation_of(step)
     direction = values.knowledge.roots.get(step.name) or direction_of(step, values, count)
     bracket = bracket_of(step, values).only(~np.isnan(direction + np.zeros(count)))
-    centres = [affine.centred(values.named(name).range)[0] + np.zeros(count) for name in step.inputs]
+    centres = [
+        affine.centred(values.named(name).range)[0] + np.zeros(count) for name in step.inputs
+    ]
     guess = solver(step)(*centres)[0]
     guess = np.where(np.isfinite(guess), guess, _middle(bracket.low, bracket.high))
     guess = np.clip(np.nan_to_num(guess), bracket.low, bracket.high)

@@ -68,12 +68,12 @@ def _promise(goal: Goal, values: Evaluator) -> Array | float:
     return np.fmax(shares(weights), 0)
 
 
-def holds_on_faces(claim: Claim, slopes: Claim, boxes: Array) -> np.ndarray:
+def holds_on_faces(claim: Claim, boxes: Array) -> np.ndarray:
     """Return the boxes on which each margin is least on a face, and is met there.
 
     This closes boxes in which a margin touches zero, where no enclosure of the box itself can.
     """
-    _, sides, count = boxes.shape
+    slopes, (_, sides, count) = claim.slopes, boxes.shape
     gradients = slopes.enclose(boxes)
     met = []
     for index, goal in enumerate(claim.margins):
@@ -93,6 +93,8 @@ def halved(
 
     Returns the pieces, the box that each came from, and which boxes were too small to cut.
     """
+    if not scope.free:
+        return boxes[:, :, :0], np.zeros(0, int), np.ones(boxes.shape[2], bool)
     widths = scope.widths(boxes)
     scores = scores + 1e-9 * widths
     parents, stuck = np.arange(boxes.shape[2]), np.zeros(boxes.shape[2], bool)
@@ -102,7 +104,9 @@ def halved(
         cuts = low / 2 + high / 2
         for position, offset in scope.offsets.items():
             by_ratio = np.sqrt(low + offset) * np.sqrt(high + offset) - offset
-            cuts = np.where((axes == position) & (low < by_ratio) & (by_ratio < high), by_ratio, cuts)
+            cuts = np.where(
+                (axes == position) & (low < by_ratio) & (by_ratio < high), by_ratio, cuts
+            )
         if round_cuts:
             grid = 2 ** np.floor(np.log2(np.minimum(cuts - low, high - cuts)))
             cuts = np.round(cuts / grid) * grid

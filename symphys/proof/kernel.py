@@ -34,7 +34,13 @@ SLACK, ERROR, RADIUS, INVERSE = range(NOTES)
 
 @compiled
 def _weigh(
-    forms: Array, weights: Array, source: int, target: int, shape: tuple[int, int], one: int, two: int
+    forms: Array,
+    weights: Array,
+    source: int,
+    target: int,
+    shape: tuple[int, int],
+    one: int,
+    two: int,
 ) -> None:
     """Multiply two terms of one part by a layer's weights, holding the sums in registers."""
     for block in range((shape[1] + BLOCK - 1) // BLOCK):

@@ -189,5 +189,7 @@ def times(
         low, high = least(low, least(top, bottom)), most(high, most(top, bottom))
         jump, peak, before = most(jump, size(value - before)), most(peak, size(value)), value
     extent = size(centre) + radius
-    error = 0.5 * (high - low) + load(table, (row, STRAY)) * extent + jump * radius * (SPACING * 3 / 8)
+    error = (
+        0.5 * (high - low) + load(table, (row, STRAY)) * extent + jump * radius * (SPACING * 3 / 8)
+    )
     return rise, level, 0.5 * (low + high), error + NEAR * (8.0 * peak * extent + error)

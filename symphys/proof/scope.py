@@ -59,8 +59,10 @@ class Scope:
         if near is not None:
             if rows is None:
                 raise ModelError("near needs the rows to stay near. Pass data as well.")
-            if (near := as_number(near, "near")) < 0:
-                raise ModelError(f"near is a share of each input's range, so not {near:g}.")
+            if (near := as_number(near, "near")) <= 0:
+                raise ModelError(
+                    f"near is a share of each input's range, above zero, so not {near:g}."
+                )
         return cls(model, model.box(ranges), as_rules(where or ()), rows, near)
 
     def groups(self) -> Iterator[tuple[dict[str, Label], Scope]]:
@@ -121,14 +123,12 @@ class Scope:
         return (high - low) / self.extent
 
     def volume(self, boxes: Array) -> float:
-        """Return the share of the domain that some boxes take up."""
-        if self.near == 0:
-            return boxes.shape[2] / self.cells.shape[2]
-        return float(self.widths(boxes).prod(axis=0).sum()) / self._cell_volume
+        """Return the share of the domain's one box that some boxes take up."""
+        return float(self.widths(boxes).prod(axis=0).sum())
 
-    @cached_property
-    def _cell_volume(self) -> float:
-        return float(self.widths(self.cells).prod(axis=0).sum()) or 1.0
+    def empty(self) -> ModelError:
+        conditions = " and ".join(map(str, self.where))
+        return ModelError(f"No point of the domain meets {conditions}. Widen one or the other.")
 
     def inside(self, boxes: Array, shares: Any) -> Array:
         """Return the point at a share of the way along each side of each box."""
@@ -142,9 +142,9 @@ class Scope:
         if self.near is None or not self.free:
             return self.whole
         centres = self._row_points
-        ends = self.unwarped(self.warped(centres) + self.near * np.array([-self.extent, self.extent]))
-        if self.near == 0:
-            ends = np.array([centres, centres])
+        ends = self.unwarped(
+            self.warped(centres) + self.near * np.array([-self.extent, self.extent])
+        )
         low = np.maximum(np.fmin(ends[0], centres), self.whole[0])
         high = np.minimum(np.fmax(ends[1], centres), self.whole[1])
         cells = np.array([low, high])[:, :, (low <= high).all(axis=0)]

@@ -29,6 +29,8 @@ class Search:
         The valid point with the least margin so far, and that margin.
     obstacle
         Why the claim cannot be proved, once that is known.
+    is_invalid
+        Whether that is a point at which the model is invalid or has a pole.
     """
 
     def __init__(self, claim: Claim, seed: int = 0, refuting: bool = True) -> None:
@@ -38,7 +40,7 @@ class Search:
         self.margin = math.inf
         self.greatest = -math.inf
         self.obstacle: str | None = None
-        self.entered = False
+        self.entered = self.is_invalid = False
         self._refuting = refuting
         self._random = np.random.default_rng(seed)
 
@@ -82,7 +84,9 @@ class Search:
             lost = margins[0] == np.inf
             best = np.where(margins[0] < least, shares, best)
             least = np.minimum(least, margins[0])
-            ahead = np.where(lost, downhill, np.nan_to_num(np.sign((margins[0] - margins[1:]) * nudges)))
+            ahead = np.where(
+                lost, downhill, np.nan_to_num(np.sign((margins[0] - margins[1:]) * nudges))
+            )
             strides *= np.where(lost | (ahead * downhill < 0), 0.4, 1.25)
             strides, downhill = np.minimum(strides, 0.3), ahead
             shares = np.clip(np.where(lost, best, shares) + strides * downhill, 0, 1)
@@ -97,7 +101,9 @@ class Search:
         digits = np.arange(7) - np.floor(np.log10(high / 2 - low / 2))
         points = np.round(point[:, None] * 10**digits) / 10**digits
         cells = scope.cells[:, :, None]
-        return points[:, ((cells[0] <= points[..., None]) & (points[..., None] <= cells[1])).all(0).any(1)]
+        return points[
+            :, ((cells[0] <= points[..., None]) & (points[..., None] <= cells[1])).all(0).any(1)
+        ]
 
     def _margins(self, points: Array) -> tuple[Array, np.ndarray]:
         margins, inside, valid = self.claim.sample(points)
@@ -138,6 +144,7 @@ class Search:
     def suspect(self, box: Array, otherwise: str | None = None) -> None:
         """Record why the claim cannot be proved on a point or a box too small to split."""
         if self.obstacle is None and (otherwise or self.claim.is_inside(box).all()):
-            cause = self.claim.obstacle(box) or otherwise
+            cause = self.claim.obstacle(box)
+            self.is_invalid, cause = bool(cause), cause or otherwise
             point = self.claim.scope.named(box[0, :, 0] / 2 + box[1, :, 0] / 2)
             self.obstacle = cause and f"{cause} at {describe_point(point) or 'every point'}"

@@ -15,7 +15,7 @@ import numpy as np
 import sympy
 from sympy.polys.rings import PolyElement
 
-from symphys.model.steps import Assign, Dense, Solve, Step, needed
+from symphys.model.steps import Assign, Solve, Step, needed
 from symphys.proof import implicit
 from symphys.proof.affine import Enclosure
 from symphys.proof.expressions import Evaluator
@@ -75,11 +75,11 @@ class Reasoner(Evaluator):
                 self._equations.append(step)
             else:
                 ranges = {symbol(name): self.named(name).range for name in step.outputs}
-                self.knowledge.ranges.update({k: _scalar(ends) for k, ends in ranges.items()})
+                self.knowledge.ranges.update({k: scalar(ends) for k, ends in ranges.items()})
 
     def _study(self, step: Solve) -> None:
         equation = implicit.equation_of(step)
-        bracket = _scalar(implicit.bracket_of(step, self))
+        bracket = scalar(implicit.bracket_of(step, self))
         self.knowledge.ranges[equation.trial] = bracket
         self.values[equation.trial] = Enclosure(bracket)
         self(equation.slope)
@@ -114,7 +114,7 @@ class Reasoner(Evaluator):
                 if not self._settle(factor, formula, algebra)
             )
             rewritten = written(product.scale, {factors[f]: k for f, k in product.factors.items()})
-            found = _scalar(self(rewritten).range)
+            found = scalar(self(rewritten).range)
             if found.low >= 0 or found.high <= 0:
                 self._learn(expression, found)
                 self.factored.add(expression)
@@ -152,7 +152,7 @@ class Reasoner(Evaluator):
     def _range(self, expression: sympy.Expr) -> Interval:
         if not all(name in self.values for name in expression.free_symbols):
             return Interval.point(math.nan)
-        return _scalar(self(expression).range)
+        return scalar(self(expression).range)
 
     def _is_positive(self, expression: sympy.Expr) -> bool:
         return bool(self._range(expression).positive)
@@ -166,27 +166,8 @@ class Reasoner(Evaluator):
 
         return Span(float(ends.low), float(ends.high), is_open(ends.low), is_open(ends.high))
 
-    def chain(self, steps: Sequence[Step]) -> list[str]:
-        """Return the signs that were found for some steps, as short statements."""
-        statements = []
-        for step in steps:
-            reason = " (by the weights)" if isinstance(step, Dense) else ""
-            if isinstance(step, Assign) and self.factored & step.expression.atoms(sympy.Add):
-                reason = " (by factoring)"
-            for name in step.outputs:
-                if sign := sign_text(self.named(name).range):
-                    statements.append(f"{name} {sign}{reason}")
-        return statements
 
-
-def sign_text(interval: Interval) -> str:
-    ends = _scalar(interval)
-    if ends.low >= 0:
-        return "> 0" if ends.positive else "= 0" if ends.high == 0 else ">= 0"
-    return "< 0" if ends.negative else "<= 0" if ends.high <= 0 else ""
-
-
-def _scalar(interval: Interval) -> Interval:
+def scalar(interval: Interval) -> Interval:
     parts = (interval.low, interval.high, interval.nonzero)
     return Interval(*(np.ravel(part)[0] for part in parts))
 

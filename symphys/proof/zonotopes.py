@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symphys.expansion.lanes import WIDTH
 from symphys.model.steps import Dense, Layer
 from symphys.proof.affine import Form, rounding, shares
 from symphys.proof.kernel import BLOCK, NOTES, bound_network
-from symphys.expansion.lanes import WIDTH
 from symphys.proof.relaxations import FACTOR, KINDS, STRAY
 from symphys.symbolic.atoms import Array
 

@@ -1,0 +1,126 @@
+"""Slices through a domain that show where a rule holds and where it fails."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from symphys.display import describe_point, label, new_figure
+from symphys.errors import ModelError
+from symphys.model.values import one_of
+from symphys.proof.claim import Claim
+from symphys.proof.findings import Finding
+from symphys.proof.maps import RuleMap
+from symphys.proof.scope import Scope
+from symphys.symbolic.atoms import Array
+
+_COLOURS = {"holds": "#b7d7ec", "fails": "#f0996b", "invalid": "0.55", "open": "#f3eec2"}
+_MEANINGS = {"holds": "proved", "fails": "fails", "invalid": "model invalid", "open": "open"}
+_BOXES = 4000
+_SECONDS = 3.0
+_COLUMNS = 3
+
+
+def plot_findings(findings: Sequence[Finding], x: str | None, y: str | None) -> Figure:
+    if not findings or not findings[0].scope.free:
+        raise ModelError("A slice needs a rule, and an input that is not fixed.")
+    figure, panels = new_figure(math.ceil(len(findings) / _COLUMNS), min(len(findings), _COLUMNS))
+    for panel in panels[len(findings) :]:
+        panel.remove()
+    with np.errstate(all="ignore"):
+        for finding, panel in zip(findings, panels, strict=False):
+            _draw(panel, finding, x, y)
+    return figure
+
+
+def _draw(axes: Any, finding: Finding, x: str | None, y: str | None) -> None:
+    scope = finding.scope
+    centre = scope.named(scope.inside(scope.cells[:, :, :1], 0.5)[:, 0])
+    at = {
+        name: float(np.clip((finding.worst or centre)[name], *scope.box[name])) for name in centre
+    }
+    names = [
+        one_of(name, scope.free, "an input that varies") for name in (x, y) if name is not None
+    ]
+    if len(set(names)) < len(names):
+        raise ModelError(f"A slice needs two different inputs, not {x!r} twice.")
+    names = names or _most_telling(finding, at)
+    held = {name: at[name] for name in scope.free if name not in names}
+    found = finding.map(held, _BOXES, _SECONDS)
+    claim = Claim(found.scope, [finding.rule], -math.inf)
+    order = [found.scope.free.index(name) for name in names]
+    (_draw_line if len(names) == 1 else _draw_plane)(axes, found, claim, order)
+    for position, name, axis in zip(order, names, "xy", strict=False):
+        scale = "log" if found.scope.offsets.get(position) == 0 else "linear"
+        axes.set(
+            **{f"{axis}scale": scale, f"{axis}label": label(name), f"{axis}lim": scope.box[name]}
+        )
+    handles: list[Any] = [
+        Patch(color=_COLOURS[state], label=_MEANINGS[state])
+        for state in _COLOURS
+        if state in found.states
+    ]
+    if finding.worst and all(at[name] == finding.worst[name] for name in at):
+        height = at[names[1]] if len(names) > 1 else finding.margin
+        meaning = "witness" if finding.witness else "least margin seen"
+        handles += axes.plot(at[names[0]], height, "kx", label=meaning, clip_on=False, zorder=5)
+    axes.legend(handles=handles, fontsize="small")
+    lines = textwrap.wrap(f"{finding.rule}: {finding.verdict}", 56)
+    lines += textwrap.wrap(held and f"at {describe_point(held)}" or "", 56, max_lines=3)
+    axes.set_title(label("\n".join(lines)), fontsize="medium")
+
+
+def _most_telling(finding: Finding, at: dict[str, float]) -> list[str]:
+    """Return the two inputs along which the margin changes most."""
+    scope = finding.scope
+    if len(scope.free) <= 2:
+        return list(scope.free)
+    claim = Claim(finding.map(timeout=0).scope, [finding.rule], -math.inf)
+    sides, line = len(scope.free), _along(scope, 33)
+    point = np.array([[[at[name]]] for name in scope.free])
+    points = np.where(np.eye(sides, dtype=bool)[:, :, None], line[:, None], point)
+    margins = np.nan_to_num(claim.sample(points.reshape(sides, -1))[0]).reshape(sides, -1)
+    return [scope.free[k] for k in sorted(np.argsort(-np.ptp(margins, axis=1), kind="stable")[:2])]
+
+
+def _along(scope: Scope, count: int) -> Array:
+    return scope.inside(scope.whole, np.linspace(0, 1, count))
+
+
+def _margins(claim: Claim, points: Array) -> Array:
+    margins, inside, valid = claim.sample(points)
+    return np.where(inside & valid & np.isfinite(margins), margins, np.nan)
+
+
+def _draw_line(axes: Any, found: RuleMap, claim: Claim, order: list[int]) -> None:
+    for state, colour in _COLOURS.items():
+        low, high = found.corners[:, 0, found.states == state]
+        bars = list(zip(low, high - low, strict=True))
+        axes.broken_barh(bars, (0, 1), color=colour, transform=axes.get_xaxis_transform())
+    points = _along(found.scope, 600)
+    axes.plot(points[0], _margins(claim, points), color="#12395b")
+    axes.axhline(0, color="0.3", linewidth=0.7)
+    axes.set_ylabel("margin")
+
+
+def _draw_plane(axes: Any, found: RuleMap, claim: Claim, order: list[int]) -> None:
+    # Boxes round data rows overlap, and what is certain is drawn last.
+    for state, colour in reversed(_COLOURS.items()):
+        (left, bottom), (right, top) = found.corners[:, order][:, :, found.states == state]
+        outlines = np.array([[left, bottom], [right, bottom], [right, top], [left, top]])
+        axes.add_collection(PolyCollection(list(outlines.transpose(2, 0, 1)), color=colour, lw=0.3))
+    grid = np.array(np.meshgrid(*_along(found.scope, 60)))
+    margins = np.ma.masked_invalid(_margins(claim, grid.reshape(2, -1)).reshape(grid.shape[1:]))
+    if margins.count() > 9 and margins.min() < margins.max():
+        levels = {
+            float(f"{level:.2g}") for level in np.quantile(margins.compressed(), [0.2, 0.5, 0.8])
+        }
+        lines = axes.contour(*grid[order], margins, sorted(levels), colors="0.35", linewidths=0.6)
+        axes.clabel(lines, fmt="%.2g", fontsize="x-small")

@@ -1,0 +1,166 @@
+"""Guaranteed ranges of any quantity or derivative over a domain."""
+
+from __future__ import annotations
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symphys.display import Displayed, Table, describe_point
+from symphys.errors import ModelError, RequirementError
+from symphys.model.columns import Data
+from symphys.model.rules import Rule, Rules
+from symphys.model.values import Domain, as_number
+from symphys.proof.auditing import LEAST_SECONDS, as_jobs
+from symphys.proof.claim import Claim
+from symphys.proof.findings import Point, as_timeout, describe_scope
+from symphys.proof.networks import load_kernel
+from symphys.proof.scope import Scope
+from symphys.proof.search import Search
+from symphys.proof.signs import scalar
+from symphys.proof.splitting import Splitter
+from symphys.symbolic.printing import quote, source_text
+
+
+@dataclass(frozen=True, repr=False)
+class Range(Displayed):
+    """Bounds that an expression keeps at every real point of a domain, rounding included.
+
+    Attributes
+    ----------
+    low, high
+        The guaranteed bounds. ``low, high = found`` unpacks them.
+    least, greatest
+        The extreme values seen, at the points ``least_at`` and ``greatest_at``.
+    note
+        Why the bounds are further from those values than was asked, if they are.
+    """
+
+    expression: str
+    low: float
+    high: float
+    least: float
+    greatest: float
+    least_at: Point | None
+    greatest_at: Point | None
+    note: str
+    scope: Scope
+
+    def __iter__(self) -> Any:
+        return iter((self.low, self.high))
+
+    def blocks(self) -> list[str | Table]:
+        rows = [
+            ("low", repr(self.low), self.least, describe_point(self.least_at or {})),
+            ("high", repr(self.high), self.greatest, describe_point(self.greatest_at or {})),
+        ]
+        title = f"Range of {self.expression} over {describe_scope(self.scope)}"
+        return [title, Table(("end", "guaranteed", "seen", "at"), rows), *filter(None, [self.note])]
+
+
+def guaranteed_range(
+    model: Any,
+    expression: Any = None,
+    domain: Domain | None = None,
+    where: Rules = (),
+    timeout: float | None = 60,
+    *,
+    tol: float = 1e-3,
+    data: Data = None,
+    near: float | None = None,
+    n_jobs: int = -1,
+) -> Range:
+    """Bound the output, or any expression that a rule could hold, over a domain.
+
+    Each bound is tightened until it is within ``tol`` times the range's width of a value that is
+    reached. At the timeout or on Ctrl-C the bounds are wider, and still guaranteed. The other
+    arguments are those of `audit`.
+
+    Examples
+    --------
+    >>> from symphys import Model
+    >>> low, high = guaranteed_range(Model({"y": "x * exp(-x)"}), "d(y, x)", {"x": (0, 3)})
+    >>> -0.137 < low <= -math.exp(-2), 1 <= high < 1.002
+    (True, True)
+    """
+    scope, seconds = Scope.of(model, domain, where, data, near), as_timeout(timeout)
+    text = quote(scope.model.output) if expression is None else source_text(expression)
+    scope.model.draft(text)
+    if (tol := as_number(tol, "tol")) <= 0:
+        raise ModelError(f"tol is a share of the range's width, above zero, so not {tol:g}.")
+    start, jobs = time.monotonic(), as_jobs(n_jobs)
+    with np.errstate(all="ignore"):
+        ends = [
+            [
+                _End(
+                    own,
+                    Rule(f"({text}) {mark} 0"),
+                    labels,
+                    start + max(seconds, LEAST_SECONDS),
+                    jobs,
+                    tol,
+                )
+                for labels, own in scope.groups()
+            ]
+            for mark in (">=", "<=")
+        ]
+        every = ends[0] + ends[1]
+        with suppress(KeyboardInterrupt):
+            for _ in range(2):
+                waiting = [end for end in every if not (end.is_tight or end.splitter.is_over)]
+                for position, end in enumerate(waiting):
+                    start += load_kernel(end.search.claim.networks)
+                    now = time.monotonic()
+                    end.splitter.run(now + (start + seconds - now) / (len(waiting) - position))
+    for end in every:
+        end.check(text)
+    low, high = (min(end.bound for end in side) for side in ends)
+    least, greatest = (min(side, key=lambda end: end.search.margin) for side in ends)
+    note = next((end.note for end in every if not end.is_tight), "")
+    seen = (least.search.margin, -greatest.search.margin + 0.0, least.point, greatest.point)
+    return Range(text, low + 0.0, -high + 0.0, *seen, note, scope)
+
+
+class _End:
+    """The search for the least margin of one rule in one group."""
+
+    def __init__(
+        self, scope: Scope, rule: Rule, labels: Point, deadline: float, n_jobs: int, tol: float
+    ) -> None:
+        claim = Claim(scope, [rule], deadline)
+        self.search, self._labels = Search(claim, refuting=False), labels
+        self.search.explore(deadline)
+        self.splitter = Splitter(self.search, n_jobs, tol)
+        low = float(scalar(claim.reasoner.named(claim.margins[0].name).range).low)
+        self._reasoned = -math.inf if claim.doubts or math.isnan(low) else low
+
+    @property
+    def bound(self) -> float:
+        return max(self._reasoned, self.splitter.bound)
+
+    @property
+    def is_tight(self) -> bool:
+        return self.splitter.is_complete or self.bound >= (self.splitter.floor or 0.0)
+
+    @property
+    def point(self) -> Point | None:
+        worst = self.search.worst
+        return None if worst is None else self.search.claim.scope.named(worst) | self._labels
+
+    @property
+    def note(self) -> str:
+        cause = self.search.obstacle or "the search stopped early"
+        return f"The bounds may be far from the values that are reached, as {cause}."
+
+    def check(self, text: str) -> None:
+        if self.splitter.is_complete and not self.splitter.has_points:
+            raise self.search.claim.scope.empty()
+        if self.search.is_invalid:
+            raise RequirementError(
+                f"{text} has no range over this domain, as {self.search.obstacle}. Narrow the "
+                "domain, or leave that part out with where."
+            )
