@@ -49,6 +49,9 @@ class Param:
         object.__setattr__(self, "start", as_number(self.start, "A parameter's start"))
         object.__setattr__(self, "bounds", as_bounds(self.bounds, "A parameter's bounds"))
         object.__setattr__(self, "values", MappingProxyType(values))
+        for flag in ("log", "fixed"):
+            if getattr(self, flag) not in (True, False):
+                raise ModelError(f"{flag} is true or false, not {getattr(self, flag)!r}.")
         if not isinstance(self.per, str | None) or (values and not self.per):
             raise ModelError("per names the one column of labels that a parameter's values follow.")
         low, high = self.bounds or (-math.inf, math.inf)

@@ -122,7 +122,7 @@ class Finding(Displayed):
             Rule(saved["rule"]),
             verdict,
             str(saved["argument"]),
-            as_number(saved["share"], "The share proved"),
+            min(max(as_number(saved["share"], "The share proved"), 0.0), 1.0),
             worst,
             None if margin is None else as_number(margin, "A margin"),
             as_count(saved["boxes"], "The number of boxes", least=0),

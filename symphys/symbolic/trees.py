@@ -1,6 +1,6 @@
 """Moving expressions between symphys and ordinary SymPy, and differentiating them."""
 
-import math
+import cmath
 from collections.abc import Mapping
 from functools import lru_cache, reduce
 
@@ -93,7 +93,7 @@ def standard(expression: sympy.Expr, values: Mapping[str, sympy.Expr] | None = N
         return (values or {}).get(expression.name, expression)
     arguments = [standard(argument, values) for argument in expression.args]
     # SymPy's floats never overflow, and a function of a vast one takes for ever.
-    if any(argument.is_Float and math.isinf(argument) for argument in arguments):
+    if any(argument.is_number and cmath.isinf(argument) for argument in arguments):
         raise LimitError("A constant in the expression is too large for a double.")
     if isinstance(expression, Applied):
         return expression.operator.standard(*arguments)

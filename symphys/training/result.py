@@ -224,7 +224,7 @@ class Fit(Displayed):
             observe(model, dict(saved["data"]), saved["target"], saved["weights"]),
             spread_from_dict(saved["spread"], model),
             {
-                name: {k: float(v) for k, v in error} if isinstance(error, list) else float(error)
+                name: {k: float(v) for k, v in error} if model.params[name].per else float(error)
                 for name, error in saved["stderr"].items()
             },
             tuple(tuple(map(str, tangle)) for tangle in saved["tangles"]),
