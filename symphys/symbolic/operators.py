@@ -10,11 +10,12 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import sympy
 
+from symphys.symbolic import onnx_rules as onnx
 from symphys.symbolic import range_rules as ranges
 from symphys.symbolic import series_rules as series
 from symphys.symbolic.atoms import Array
@@ -48,7 +49,8 @@ class Operator:
     enclose
         Its outward-rounded range; see `range_rules`.
     spelling
-        A format string for each export language.
+        For each export language, a function's name, or else a formula of ``a`` and ``b`` that
+        is NaN where either is. For LaTeX, a format string; for ONNX, see `onnx_rules`.
     kink
         An expression of the arguments that is zero where the function is not smooth.
     layer_slope
@@ -62,7 +64,7 @@ class Operator:
     slope: Callable[..., sympy.Expr]
     series: series.SeriesRule | None
     enclose: ranges.RangeRule
-    spelling: Mapping[str, str]
+    spelling: Mapping[str, Any]
     arity: int = 1
     kink: Callable[..., sympy.Expr] | None = None
     layer_slope: Callable[[sympy.Expr, sympy.Expr], sympy.Expr] | None = None
@@ -121,9 +123,23 @@ def _bell(x: sympy.Expr) -> sympy.Expr:
     return apply("sigmoid", x) * apply("sigmoid", -x)
 
 
-def _spelled(name: str, **special: str) -> dict[str, str]:
-    plain = f"{name}({{0}})"
-    return {"python": f"np.{plain}", "c": plain, "fortran": plain, "matlab": plain} | special
+def _spelled(name: str, everywhere: str | None = None, **special: Any) -> dict[str, Any]:
+    """Spell a function by its name, or by one formula, except in the languages named."""
+    usual = dict.fromkeys(("c", "fortran", "matlab"), everywhere or name)
+    typeset = rf"\operatorname{{{{{name}}}}}\left({{}}\right)"
+    return usual | {"python": f"np.{name}", "latex": typeset, "onnx": onnx.node(name)} | special
+
+
+def _chosen(name: str, sign: str) -> dict[str, Any]:
+    """Spell min or max. The compiled languages' own, and MATLAB's, would pass over a NaN."""
+    return _spelled(
+        name,
+        python=f"np.{name}imum",
+        c=f"a {sign} b || isnan(a) ? a : b",
+        fortran=f"merge(a, b, a {sign} b .or. ieee_is_nan(a))",
+        matlab=f"{name}(a, b) + 0 ./ ~(isnan(a) | isnan(b))",
+        latex=rf"\{name}\left({{}}\right)",
+    )
 
 
 # fmt: off
@@ -135,13 +151,19 @@ OPERATORS: dict[str, Operator] = {row.name: row for row in (
     Operator(
         "log", np.log, sympy.log, lambda x: 1 / x,
         series.integral(np.log, series.reciprocal(1)),
-        ranges.increasing(np.log, zero=1, above=0), _spelled("log"),
+        ranges.increasing(np.log, zero=1, above=0),
+        # MATLAB would go on in complex numbers, so a negative argument is made NaN.
+        _spelled("log", matlab="log(a + 0 ./ (a >= 0))", latex=r"\ln\left({}\right)"),
     ),
     Operator(
         "log10", np.log10, lambda x: sympy.log(x, 10),
         lambda x: 1 / (x * apply("log", sympy.Integer(10))),
         series.integral(np.log10, series.reciprocal(1 / math.log(10))),
-        ranges.increasing(np.log10, zero=1, above=0), _spelled("log10"),
+        ranges.increasing(np.log10, zero=1, above=0),
+        _spelled(
+            "log10", matlab="log10(a + 0 ./ (a >= 0))", latex=r"\log_{{10}}\left({}\right)",
+            onnx=lambda op, a: op.Log(a) / math.log(10),
+        ),
     ),
     Operator(
         "sin", np.sin, sympy.sin, lambda x: apply("cos", x),
@@ -155,25 +177,28 @@ OPERATORS: dict[str, Operator] = {row.name: row for row in (
     ),
     Operator(
         "tan", np.tan, sympy.tan, lambda x: 1 + apply("tan", x) ** 2,
-        series.tan, ranges.tan, _spelled("tan"),
+        series.tan, ranges.tan, _spelled("tan", onnx=lambda op, a: op.Sin(a) / op.Cos(a)),
     ),
     Operator(
         "atan", np.arctan, sympy.atan, lambda x: 1 / (1 + x**2),
         series.integral(np.arctan, series.one_plus_square(-1)),
-        ranges.increasing(np.arctan, zero=0), _spelled("atan", python="np.arctan({0})"),
+        ranges.increasing(np.arctan, zero=0),
+        _spelled("atan", python="np.arctan", latex=r"\arctan\left({}\right)", onnx=onnx.atan),
     ),
     Operator(
         "sinh", np.sinh, sympy.sinh, lambda x: apply("cosh", x),
-        series.cyclic(np.sinh, np.cosh), ranges.increasing(np.sinh, zero=0), _spelled("sinh"),
+        series.cyclic(np.sinh, np.cosh), ranges.increasing(np.sinh, zero=0),
+        _spelled("sinh", onnx=lambda op, a: op.Tanh(a) * onnx.cosh(op, a)),
     ),
     Operator(
         "cosh", np.cosh, sympy.cosh, lambda x: apply("sinh", x),
-        series.cyclic(np.cosh, np.sinh), ranges.cosh, _spelled("cosh"),
+        series.cyclic(np.cosh, np.sinh), ranges.cosh, _spelled("cosh", onnx=onnx.cosh),
     ),
     Operator(
         "asinh", np.arcsinh, sympy.asinh, lambda x: 1 / sympy.sqrt(1 + x**2),
         series.integral(np.arcsinh, series.one_plus_square(-0.5)),
-        ranges.increasing(np.arcsinh, zero=0), _spelled("asinh", python="np.arcsinh({0})"),
+        ranges.increasing(np.arcsinh, zero=0),
+        _spelled("asinh", python="np.arcsinh", onnx=onnx.asinh),
     ),
     Operator(
         "tanh", np.tanh, sympy.tanh, lambda x: 4 * _bell(2 * x),
@@ -182,54 +207,83 @@ OPERATORS: dict[str, Operator] = {row.name: row for row in (
     ),
     Operator(
         "sigmoid", _sigmoid, lambda x: 1 / (1 + sympy.exp(-x)), _bell,
-        series.sigmoid, ranges.increasing(_sigmoid, 0, 1), {},
+        series.sigmoid, ranges.increasing(_sigmoid, 0, 1),
+        _spelled(
+            "sigmoid", "1 / (1 + exp(-a))", python="1 / (1 + np.exp(-a))",
+            matlab="1 ./ (1 + exp(-a))", onnx=lambda op, a: 1 / (1 + op.Exp(-a)),
+        ),
         layer_slope=lambda x, y: y * (1 - y),
     ),
     Operator(
         "softplus", _softplus, lambda x: sympy.log(1 + sympy.exp(x)), lambda x: apply("sigmoid", x),
-        series.integral(_softplus, series.sigmoid), ranges.increasing(_softplus, least=0), {},
+        series.integral(_softplus, series.sigmoid), ranges.increasing(_softplus, least=0),
+        _spelled(
+            "softplus", python="np.maximum(a, 0) + np.log1p(np.exp(-np.abs(a)))",
+            c="(a > 0 ? a : 0) + log1p(exp(-fabs(a)))",
+            fortran="max(a, 0d0) + 2*atanh(exp(-abs(a)) / (2 + exp(-abs(a))))",
+            matlab="max(a, 0) + log1p(exp(-abs(a)))",
+            onnx=lambda op, a: op.Relu(a) + onnx.log1p(op, op.Exp(-op.Abs(a))),
+        ),
         layer_slope=lambda x, y: apply("sigmoid", x),
     ),
     Operator(
         "silu", _silu, lambda x: x / (1 + sympy.exp(-x)),
         lambda x: apply("sigmoid", x) + x * _bell(x),
-        series.silu, ranges.trough(_silu), {},
+        series.silu, ranges.trough(_silu),
+        _spelled(
+            "silu", "a / (1 + exp(-a))", python="a / (1 + np.exp(-a))",
+            matlab="a ./ (1 + exp(-a))", onnx=lambda op, a: a / (1 + op.Exp(-a)),
+        ),
         layer_slope=lambda x, y: y + apply("sigmoid", x) * (1 - y),
     ),
     Operator(
         "erf", _erf, sympy.erf, lambda x: 2 * apply("exp", -(x**2)) / sympy.sqrt(sympy.pi),
         series.integral(_erf, series.gaussian), ranges.increasing(_erf, -1, 1, zero=0),
-        _spelled("erf"),
+        _spelled("erf", python="np.vectorize(math.erf, otypes=[float])(a)", onnx=onnx.erf),
     ),
     Operator(
         "abs", np.abs, sympy.Abs, lambda x: 2 * apply("step", x) - 1,
-        series.kinked(np.abs, -1, 1), ranges.absolute, _spelled("abs", c="fabs({0})"),
-        kink=lambda x: x,
+        series.kinked(np.abs, -1, 1), ranges.absolute,
+        _spelled("abs", c="fabs", latex=r"\left\lvert {}\right\rvert"), kink=lambda x: x,
     ),
     Operator(
         "relu", _relu, lambda x: sympy.Max(x, 0, evaluate=False), lambda x: apply("step", x),
-        series.kinked(_relu, 0, 1), ranges.exact(_relu), {},
+        series.kinked(_relu, 0, 1), ranges.exact(_relu),
+        _spelled(
+            "relu", python="np.maximum(a, 0.0)", c="a < 0 ? 0 : a", fortran="merge(0d0, a, a < 0)",
+            matlab="max(a, 0) + 0 ./ ~isnan(a)",
+        ),
         kink=lambda x: x, layer_slope=lambda x, y: apply("step", x),
     ),
     Operator(
         "max", np.maximum, lambda a, b: sympy.Max(a, b, evaluate=False),
         lambda a, b: (apply("step", a - b), 1 - apply("step", a - b)),
-        None, ranges.exact(np.maximum), {}, arity=2, kink=lambda a, b: a - b,
+        None, ranges.exact(np.maximum), _chosen("max", ">"), arity=2, kink=lambda a, b: a - b,
     ),
     Operator(
         "min", np.minimum, lambda a, b: sympy.Min(a, b, evaluate=False),
         lambda a, b: (1 - apply("step", a - b), apply("step", a - b)),
-        None, ranges.exact(np.minimum), {}, arity=2, kink=lambda a, b: a - b,
+        None, ranges.exact(np.minimum), _chosen("min", "<"), arity=2, kink=lambda a, b: a - b,
     ),
     # These two arise only by differentiating a kink.
     Operator(
         "step", _step, sympy.Heaviside, lambda x: apply("spike", x),
-        series.kinked(_step, 0, 0), ranges.step, {}, kink=lambda x: x, public=False,
+        series.kinked(_step, 0, 0), ranges.step,
+        _spelled(
+            "step", python="(np.sign(a) + 1) / 2", c="a > 0 ? 1 : a < 0 ? 0 : a + 0.5",
+            fortran="merge(1d0, merge(0d0, a + 0.5d0, a < 0), a > 0)", matlab="(sign(a) + 1) / 2",
+            onnx=lambda op, a: (op.Sign(a) + 1) / 2,
+        ),
+        kink=lambda x: x, public=False,
     ),
     # A spike's derivative has no sign, so it is written as a spike times a factor of both signs.
     Operator(
         "spike", _spike, sympy.DiracDelta, lambda x: apply("spike", x) * (1 - 2 * apply("step", x)),
-        series.kinked(_spike, 0, 0), ranges.spike, {}, kink=lambda x: x, public=False,
+        series.kinked(_spike, 0, 0), ranges.spike,
+        _spelled(
+            "spike", "0 * tanh(a)", python="0 * np.sign(a)", onnx=lambda op, a: 0 * op.Sign(a),
+        ),
+        kink=lambda x: x, public=False,
     ),
 )}
 # fmt: on

@@ -47,7 +47,14 @@ class Printer:
         whole = expression.is_Atom or expression.is_Function
         if whole and not (expression.is_Rational and (expression.p < 0 or expression.q > 1)):
             return self(expression)
-        return f"({self(expression)})"
+        return self.brackets(self(expression))
+
+    def brackets(self, text: str) -> str:
+        return f"({text})"
+
+    def fraction(self, above: list[str], below: list[str]) -> str:
+        """Write the product of some operands over the product of others, if there are any."""
+        return "/".join(["*".join(above), *below])
 
     def __call__(self, expression: sympy.Expr) -> str:
         if expression.is_Symbol:
@@ -63,9 +70,9 @@ class Printer:
         return self.sum(expression) if expression.is_Add else self.product(expression)
 
     def sum(self, expression: sympy.Expr) -> str:
-        terms = sorted(expression.args, key=_is_negated)
+        terms = sorted(expression.args, key=is_negated)
         return self(terms[0]) + "".join(
-            f" - {self.product(term, signed=False)}" if _is_negated(term) else f" + {self(term)}"
+            f" - {self.product(term, signed=False)}" if is_negated(term) else f" + {self(term)}"
             for term in terms[1:]
         )
 
@@ -75,13 +82,14 @@ class Printer:
         below = [self.number(coefficient.q)] if coefficient.q != 1 else []
         for factor in sorted(factors, key=lambda factor: not isinstance(factor, Literal)):
             base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
-            side, exponent = (below, -exponent) if _is_negated(exponent) else (above, exponent)
+            side, exponent = (below, -exponent) if is_negated(exponent) else (above, exponent)
             side.append(self.operand(base) if exponent == 1 else self.power(base, exponent))
         sign = "-" if signed and coefficient.p < 0 else ""
-        return sign + "/".join(["*".join(above or [self.number(1)]), *below])
+        return sign + self.fraction(above or [self.number(1)], below)
 
 
-def _is_negated(expression: sympy.Expr) -> bool:
+def is_negated(expression: sympy.Expr) -> bool:
+    """Whether an expression is written with a minus sign in front."""
     return bool(expression.as_coeff_Mul()[0].is_negative)
 
 
