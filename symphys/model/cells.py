@@ -32,7 +32,7 @@ def _plain(mark: str) -> re.Pattern[str]:
 @cache
 def _grouped(mark: str) -> re.Pattern[str]:
     """Numbers with separated thousands, when the decimal mark is ``mark``."""
-    separators = _MARKS.replace(mark, "") + "'’ \u00a0\u202f"
+    separators = _MARKS.replace(mark, "") + "'’ \u202f"
     return re.compile(rf"[-+−]?[1-9]\d{{0,2}}(?:[{separators}]\d{{3}})+(?:[{mark}]\d*)?")
 
 

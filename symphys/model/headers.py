@@ -11,7 +11,7 @@ from symphys.model.cells import Cell, Row, filled, is_number, is_placeholder, is
 
 HEAD_ROWS = 1000
 _SAMPLES = 6
-_DECIMAL_IN_TEXT = re.compile(r"\b\d+[.,]\d")
+_DECIMAL_IN_TEXT = re.compile(r"\b\d+[.,．]\d")
 
 
 class Header(NamedTuple):

@@ -60,7 +60,7 @@ def load(path: str | PathLike[str]) -> str | list[Sheet]:
     if raw.startswith((_ZIP, _OLD_EXCEL)):
         content = _workbook(raw)
     else:
-        text = unicodedata.normalize("NFC", _text(raw))
+        text = _tidy(_text(raw))
         content = _FENCE.sub("", text) if "`" in text else text
     if not content or (isinstance(content, str) and content.isspace()):
         raise DataError("The file is empty. Save or export the table again.")
@@ -104,6 +104,11 @@ def _text(raw: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def _tidy(text: str) -> str:
+    """Give labels that look the same the same characters."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
 def _workbook(raw: bytes) -> list[Sheet]:
     sheets = []
     try:
@@ -125,7 +130,7 @@ def _workbook(raw: bytes) -> list[Sheet]:
 
 
 def _row(values: list) -> Row:
-    return [float(v) if isinstance(v, (float, int)) else str(v).strip() for v in values]
+    return [float(v) if isinstance(v, (float, int)) else _tidy(str(v)).strip() for v in values]
 
 
 def _check_archive(archive: ZipFile) -> None:

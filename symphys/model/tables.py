@@ -38,7 +38,7 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> pd.DataFr
     path : str or path
         A text file with commas, semicolons, tabs or spaces, or an .xlsx, .xls, .xlsb or .ods file.
     sheet : str, optional
-        The sheet to read, when a workbook has several that are filled.
+        The sheet to read, when a workbook has several that hold numbers.
 
     Returns
     -------
@@ -204,14 +204,17 @@ def _refuse_summary(last_rows: Sequence[Row]) -> None:
 def _choose(sheets: Sequence[Sheet], name: str | None) -> Sheet:
     by_name = {sheet.name: sheet for sheet in sheets}
     listed = ", ".join(map(repr, by_name))
-    if name is None and len(sheets) > 1:
+    if name is not None:
+        if name in by_name:
+            return by_name[name]
+        raise DataError(f"No filled sheet is named {name!r}: {listed}.{suggestion(name, by_name)}")
+    numeric = [sheet for sheet in sheets if any(map(is_number, chain.from_iterable(sheet.rows)))]
+    if len(numeric or sheets) > 1:
         raise DataError(
             f"Several sheets are filled ({listed}). Keep one in the file, or choose one with "
             "symphys.read_table(path, sheet=...)."
         )
-    if name is not None and name not in by_name:
-        raise DataError(f"No filled sheet is named {name!r}: {listed}.{suggestion(name, by_name)}")
-    return sheets[0] if name is None else by_name[name]
+    return (numeric or sheets)[0]
 
 
 def refuse_repeats(names: Sequence[str]) -> None:
