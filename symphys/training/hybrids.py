@@ -137,7 +137,9 @@ def follow_path(
         score = point.cost
         if newton:
             freedom = degrees_of_freedom(point.normal()[1], decay * coordinates.is_weight)
-            score /= max(1 - _INFLATION * freedom / rows, 0.02) ** 2
+            # A network that can pass through every row earns nothing by doing so.
+            spare = max(1 - _INFLATION * freedom / rows, 0.07 * (1 - freedom / rows))
+            score = score / spare**2 if spare > 1e-4 else math.inf
         since_best += 1
         if best is None or score < best.score:
             since_best *= best is not None and score > 0.97 * best.score

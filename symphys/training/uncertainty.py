@@ -82,8 +82,13 @@ def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
         names = [(slot.name, slot.label) for slot in coordinates.slots]
         spread = Covariance(names, whole, sigma * problem.scale, left)
     else:
-        # On new rows, errors are larger than residuals by about this much.
-        spread = Calibrated.of(errors * rows / max(left, 0.05 * rows))
+        # A residual over one less its row's leverage is the error had the row been left out.
+        leverage = 1 - left / rows
+        if isinstance(point, Point):
+            kept = prior / (strengths + prior)
+            own = (physical - basis @ ((1 - kept)[:, None] * along)) @ factor
+            leverage = basis**2 @ (1 - kept) + (own**2).sum(axis=1)
+        spread = Calibrated.of(errors / np.maximum(1 - leverage, 1e-3))
     return Assessment(stderr, ~moving[:count], tangles, correlation, spread)
 
 
