@@ -7,6 +7,7 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.coordinates import Coordinates
+from symphys.training.grams import Gram, Square
 from symphys.training.problem import Linearised, jacobian_root
 
 _LOG_STEP = 3.0
@@ -17,7 +18,7 @@ _MOST_FOR_SPECTRUM = 60
 class Control(Protocol):
     scale: Array
 
-    def prepare(self, point: Linearised, gradient: Array, gram: Array, free: Array | None) -> None:
+    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
         """Take the quadratic model at a new point. ``free`` is 0 for a coordinate on its bound."""
 
     def step(self) -> Array: ...
@@ -49,16 +50,17 @@ class TrustRegion:
         self.metric = np.zeros(len(vector))
         self.radius = 0.0
 
-    def prepare(self, point: Linearised, gradient: Array, gram: Array, free: Array | None) -> None:
+    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
+        assert isinstance(gram, Square)
         # Each coordinate is measured by the most that it has mattered; logarithms share one scale.
-        self.metric = np.maximum(self.metric, gram.diagonal())
+        self.metric = np.maximum(self.metric, gram.diagonal)
         self.scale = scale = np.sqrt(self.metric)
         if not self.radius:
             self.radius = max(math.hypot(*(scale * self.sizes).tolist()), math.sqrt(point.cost))
         if self.logs.size:
             scale[self.logs] = max(*scale[self.logs].tolist(), self.radius / _LOG_STEP)
         scale[scale == 0] = 1
-        values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+        values, vectors = np.linalg.eigh(gram.matrix / scale / scale[:, None])
         if values[0] <= 1e-12 * values[-1]:
             # The Gram matrix has lost the digits of its weakest direction; the Jacobian has not.
             root = jacobian_root(point) * ((1 if free is None else free) / scale)
@@ -66,7 +68,7 @@ class TrustRegion:
             kept = strengths > max(1e-12 * strengths[0], 1e-150)
             values, vectors = strengths[kept] ** 2, rows[kept].T
         self.values, self.basis = values, vectors / scale[:, None]
-        self.along = gradient @ self.basis
+        self.along = gram.gradient @ self.basis
 
     def step(self) -> Array:
         terms, damping = list(zip(self.along.tolist(), self.values.tolist(), strict=True)), 0.0
@@ -103,18 +105,16 @@ class TrustRegion:
 class Damping:
     """For many parameters: one Cholesky factor a step, with Nielsen's rule for the damping."""
 
-    _LEAST = 1e-15
-
     def __init__(self, coordinates: Coordinates) -> None:
         self.logs, self.weights = coordinates.is_log, coordinates.is_weight
         self.metric = np.zeros(coordinates.size)
         self.damping, self.growth = 1e-3, 4.0
 
-    def prepare(self, point: Linearised, gradient: Array, gram: Array, free: Array | None) -> None:
-        self.gradient, self.gram = gradient, gram
-        self.metric = np.maximum(self.metric, gram.diagonal())
+    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
+        self.gram = gram
+        self.metric = np.maximum(self.metric, gram.diagonal)
         if self.weights.any():
-            self.metric[self.weights] = gram.diagonal()[self.weights].mean()
+            self.metric[self.weights] = gram.diagonal[self.weights].mean()
         if self.logs.any():
             self.metric[self.logs] = np.maximum(
                 self.metric[self.logs], self.metric[self.logs].mean()
@@ -122,32 +122,25 @@ class Damping:
         self.scale = np.sqrt(np.where(self.metric > 0, self.metric, 1.0))
 
     def step(self) -> Array:
-        from scipy.linalg.lapack import dpotrf
-
-        damped = self.gram.copy()
-        damped.flat[:: len(damped) + 1] += self.damping * self.scale**2
-        self.factor, failed = dpotrf(damped.T, lower=True, overwrite_a=True, clean=False)
-        step = -self.solve(self.gradient)
-        too_far = np.abs(step[self.logs]).max(initial=0) > _LOG_STEP
-        return step * np.nan if failed or too_far else step
+        self.inverse = self.gram.inverse(self.damping * self.scale**2)
+        step = -self.solve(self.gram.gradient)
+        return step * np.nan if np.abs(step[self.logs]).max(initial=0) > _LOG_STEP else step
 
     def solve(self, side: Array) -> Array:
-        from scipy.linalg.lapack import dpotrs
-
-        return dpotrs(self.factor, side, lower=True)[0]
+        return self.inverse(side)
 
     def times(self, step: Array) -> Array:
-        return self.gram @ step
+        return self.gram.times(step)
 
     def adapt(self, gain: float) -> None:
         if gain > 0:
             shrink = max(0.1, 1 - (2 * min(gain, 1.0) - 1) ** 3)
-            self.damping, self.growth = max(self.damping * shrink, self._LEAST), 4.0
+            self.damping, self.growth = max(self.damping * shrink, self.gram.least_damping), 4.0
         else:
             self.damping, self.growth = min(self.damping * self.growth, 1e100), 2 * self.growth
 
     def loosen(self) -> bool:
-        if self.growth > 4 or self.damping <= self._LEAST:
+        if self.growth > 4 or self.damping <= self.gram.least_damping:
             return False
-        self.damping = max(self.damping * 1e-6, self._LEAST)
+        self.damping = max(self.damping * 1e-6, self.gram.least_damping)
         return True

@@ -61,7 +61,7 @@ def solve(
         decay = 0.0
         if trains_networks:
             problem, base = hybrids.prepare(model, observations, seed)
-            solver = solver or ("lm" if hybrids.suits_marquardt(problem) else "lbfgs")
+            solver = solver or ("lm" if hybrids.suits_marquardt(problem, by_rows=True) else "lbfgs")
         else:
             problem, base = Problem(coordinates, observations), coordinates.start
         if isinstance(solver, Adam):
@@ -99,7 +99,7 @@ def _reweigh(
             break
         weighted = Problem(problem.coordinates, replace(rows, weights=own * shares))
         if problem.coordinates.networks:
-            newton = hybrids.suits_marquardt(problem)
+            newton = hybrids.suits_marquardt(problem, by_rows=True)
             refined = hybrids.refine(weighted, solution.vector, decay, 5, newton)
             solution = refined._replace(converged=solution.converged, history=solution.history)
         else:

@@ -13,12 +13,13 @@ from symphys.model.steps import Dense
 from symphys.symbolic.atoms import Array
 from symphys.training import scaling
 from symphys.training.coordinates import Coordinates
+from symphys.training.grams import gram_at, is_wide
 from symphys.training.laws import fit_law, no_start
 from symphys.training.lbfgs import lbfgs, objective
 from symphys.training.limits import enter, slide
 from symphys.training.marquardt import Solution, marquardt
 from symphys.training.observations import Observations
-from symphys.training.problem import Point, Problem
+from symphys.training.problem import Linearised, Point, Problem
 from symphys.training.starts import scattered
 from symphys.training.sweep import NetworkKey
 from symphys.training.weights import Constant, Network
@@ -37,9 +38,18 @@ class Regularised(NamedTuple):
     score: float
 
 
-def suits_marquardt(problem: Problem) -> bool:
+def suits_marquardt(problem: Problem, by_rows: bool = False) -> bool:
+    """``by_rows`` allows for the shortcut that few rows give a fit with no penalty terms."""
     size = problem.coordinates.size
-    return size <= 1500 and len(problem.observed) * size**2 <= 4e9
+    square = size <= 1500 and len(problem.observed) * size**2 <= 4e9
+    return square or (by_rows and is_wide(problem) and _work(problem) <= 4e9)
+
+
+def _work(problem: Problem) -> float:
+    """Roughly the multiplications in one step of Levenberg-Marquardt."""
+    size, rows = problem.coordinates.size, len(problem.observed)
+    # Building a Jacobian costs about as much for each entry as 300 of a matrix product's steps.
+    return (rows + size) * (rows * (rows + 300) if is_wide(problem) else size**2)
 
 
 def prepare(model: Model, observations: Observations, seed: int) -> tuple[Problem, Array]:
@@ -136,7 +146,7 @@ def follow_path(
         vector, point = found.vector, judge.at(found.vector)
         score = point.cost
         if newton:
-            freedom = degrees_of_freedom(point.normal()[1], decay * coordinates.is_weight)
+            freedom = degrees_of_freedom(point, decay * coordinates.is_weight)
             # A network that can pass through every row earns nothing by doing so.
             spare = max(1 - _INFLATION * freedom / rows, 0.07 * (1 - freedom / rows))
             score = score / spare**2 if spare > 1e-4 else math.inf
@@ -155,13 +165,11 @@ def follow_path(
     return best._replace(solution=found._replace(converged=found.converged or settled))
 
 
-def degrees_of_freedom(gram: Array, ridge: Array) -> float:
-    """Return the trace of the matrix that takes the observations to the fitted values."""
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
-    ridge = ridge + 1e-13 * gram.diagonal().max() * (ridge > 0) + 1e-10 * gram.diagonal() + 1e-300
-    factor, failed = dpotrf(gram + np.diag(ridge), lower=True)
-    return len(gram) if failed else len(gram) - float((dtrtri(factor, True)[0] ** 2 @ ridge).sum())
+def degrees_of_freedom(point: Linearised, ridge: Array) -> float:
+    gram = gram_at(point, np.zeros(len(ridge)))
+    # Enough more to keep the factorisation clear of rounding.
+    more = 1e-13 * gram.diagonal.max() * (ridge > 0) + 1e-10 * gram.diagonal + 1e-300
+    return gram.freedom(ridge + more)
 
 
 def fit_hybrid(
@@ -169,8 +177,7 @@ def fit_hybrid(
 ) -> Regularised:
     """Return the start whose path promises the least error on new rows."""
     random = np.random.default_rng(seed)
-    size = problem.coordinates.size
-    work = (len(problem.observed) + size) * size**2
+    work = _work(problem)
     found: list[Regularised] = []
     for number in range(starts or (4 if work < 2e7 else 2 if work < 2e8 else 1)):
         found.append(follow_path(problem, start(problem, base, number, random), newton, random))

@@ -14,6 +14,7 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.coordinates import Coordinates
 from symphys.training.damping import control_for
+from symphys.training.grams import gram_at
 from symphys.training.problem import Linearised
 
 _MOST_REFUSALS = 60
@@ -57,16 +58,17 @@ def marquardt(
     for iteration in range(iterations):
         if cost <= 4 * floor or cost == math.inf:
             return Solution(vector, cost, cost < math.inf)
-        gradient, gram = point.normal()
-        if not math.isfinite(gram.trace()):
+        gram = gram_at(point, ridge)
+        gradient = gram.gradient
+        if not math.isfinite(gram.diagonal.sum()):
             return Solution(vector, cost, False)
         if decay:
             gradient += ridge * vector
-            gram.flat[:: len(vector) + 1] += ridge
         free = None
         if bounded and (held := np.where(gradient > 0, vector <= low, vector >= high)).any():
-            gradient[held], gram[held], gram[:, held], free = 0, 0, 0, ~held
-        control.prepare(point, gradient, gram, free)
+            gram.hold(held)
+            free = ~held
+        control.prepare(point, gram, free)
         for _ in range(_MOST_REFUSALS):
             trial = np.minimum(np.maximum(vector + control.step(), low), high)
             step = trial - vector
@@ -95,7 +97,7 @@ def marquardt(
             if gain > 0:
                 break
         if not gain > 0:
-            level = bool((gradient**2 <= max(1e-7, 100 * tolerance) * cost * gram.diagonal()).all())
+            level = bool((gradient**2 <= max(1e-7, 100 * tolerance) * cost * gram.diagonal).all())
             blocked = not level and iteration - last_invalid < 3
             return Solution(vector, cost, level or cost <= 1e8 * floor, blocked)
         point, vector, cost = candidate, trial, new_cost

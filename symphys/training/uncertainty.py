@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symphys.symbolic.atoms import Array
+from symphys.training.grams import is_wide
 from symphys.training.intervals import Calibrated, Covariance
 from symphys.training.problem import Blocked, Point, jacobian_root
 
@@ -35,7 +36,7 @@ def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
     inner = np.flatnonzero(moving[:count])
     stderr, correlation = np.full(count, np.nan), np.full((count, count), np.nan)
     errors = point.residuals / problem.factors if coordinates.networks else None
-    if coordinates.size > _MOST_NUISANCE and errors is not None:
+    if coordinates.size > _MOST_NUISANCE and errors is not None and not is_wide(problem):
         return Assessment(stderr, ~moving[:count], [], correlation, Calibrated.of(errors))
 
     root = jacobian_root(point)

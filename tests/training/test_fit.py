@@ -6,6 +6,7 @@ from scipy import optimize, stats
 from symphys import Model, Net, Param, Root, cross_validate, fit
 from symphys.errors import DataError, FitError, ModelError
 from symphys.training import hybrids, problem
+from symphys.training.grams import Square, Wide
 from symphys.training.observations import observe
 
 LINE = Model({"y": "a*x + b"}, {"a": 1, "b": 0})
@@ -241,3 +242,35 @@ def test_names_stay_text_in_html_and_figures():
     result = fit(Model({"y": f"`<i>`*`{name}`"}, {"<i>": 1}), {name: X, "y": X})
     assert "<i>" not in result._repr_html_() and "&lt;i&gt;" in result._repr_html_()
     assert result.plot()._repr_png_().startswith(b"\x89PNG")
+
+
+def decays(rows, seed):
+    random = np.random.default_rng(seed)
+    data = {name: random.uniform(0, 1, rows) for name in "abct"}
+    height = 1 + np.sin(3 * data["a"]) * data["b"] + data["c"] ** 2
+    return data | {"y": height * np.exp(-1.6 * data["t"]) * random.lognormal(0, 0.05, rows)}
+
+
+def test_intervals_stay_honest_with_more_weights_than_rows():
+    model = Model({"f": Net([*"abc"], (12, 6), bounds=(0, None)), "y": "f*exp(-k*t)"}, {"k": 1})
+    fresh, covered = decays(500, 99), []
+    for seed in range(4):
+        result = fit(model, decays(25, seed), "log(y)")
+        low, high = result.interval(fresh)
+        covered.append(np.mean((low <= fresh["y"]) & (fresh["y"] <= high)))
+        assert abs(result.params["k"] - 1.6) < 4 * result.stderr["k"] < 1
+    assert min(covered) > 0.6 and 0.8 < np.mean(covered) < 0.98
+
+
+def test_the_step_by_rows_equals_the_step_by_weights():
+    model = Model({"f": Net([*"abc"], (12, 6)), "y": "f*exp(-k*t)"}, {"k": 1})
+    problem, base = hybrids.prepare(model, observe(model, decays(25, 0)), 0)
+    point = problem.at(hybrids.start(problem, base, 0, np.random.default_rng(0)))
+    ridge, side = np.full(len(base), 0.01), np.cos(np.arange(len(base)))
+    jacobian = point.jacobian()
+    matrix = jacobian @ jacobian.T + np.diag(ridge)
+    for gram in (Wide(point, ridge), Square(point, ridge)):
+        assert gram.times(side) == pytest.approx(matrix @ side)
+        assert gram.inverse(0 * ridge)(side) == pytest.approx(np.linalg.solve(matrix, side))
+    freedom = np.trace(jacobian.T @ np.linalg.solve(matrix, jacobian))
+    assert Wide(point, 0 * ridge).freedom(ridge) == pytest.approx(freedom)
