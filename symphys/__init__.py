@@ -37,6 +37,8 @@ _HOMES = {
     "Cover": "expansion.piecewise",
     "report": "reports",
     "read_table": "model.tables",
+    "convert": "interop.converting",
+    "export": "interop.exporting",
     "save": "storage",
     "load": "storage",
 }

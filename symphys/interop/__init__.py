@@ -1,0 +1,1 @@
+"""Import from other frameworks, and export to other languages."""

@@ -1,0 +1,136 @@
+"""Writes a model, a polynomial, a cover or a derivation in another language."""
+
+import keyword
+import re
+from typing import Any
+
+import symphys
+from symphys.errors import ModelError
+from symphys.interop.exports.c import CWriter
+from symphys.interop.exports.fortran import FortranWriter
+from symphys.interop.exports.matlab import MatlabWriter
+from symphys.interop.exports.models import add_model
+from symphys.interop.exports.names import stem
+from symphys.interop.exports.python import PythonWriter
+from symphys.interop.exports.statements import Listing
+from symphys.model.model import Model, as_model
+from symphys.model.values import one_of
+from symphys.symbolic.derivation import Derivation
+from symphys.symbolic.operators import OPERATORS
+
+LANGUAGES = {
+    "python": ".py",
+    "c": ".c",
+    "fortran": ".f90",
+    "matlab": ".m",
+    "octave": ".m",
+    "onnx": ".onnx",
+    "latex": ".tex",
+    "latex-document": ".tex",
+    "markdown": ".md",
+}
+"""The name of each language, and the suffix of its files."""
+
+_WRITERS = {
+    "python": PythonWriter,
+    "c": CWriter,
+    "fortran": FortranWriter,
+    "matlab": MatlabWriter,
+    "octave": MatlabWriter,
+}
+_TAKEN = """
+    all any auto case char const default do double end enum extern fabs float function gamma goto
+    inline int long main math merge np pow register restrict short signed size sizeof sqrt static
+    status struct switch typedef union unsigned void volatile x y zeros
+"""
+
+
+def export(
+    thing: Any,
+    language: str,
+    *,
+    gradient: bool = False,
+    name: str = "predict",
+    digits: int | None = None,
+) -> Any:
+    """Return source text that stands alone, or the bytes of an ONNX file.
+
+    Parameters
+    ----------
+    thing
+        A `Model`, a fit, a Taylor polynomial, a region, a cover or a derivation.
+    language
+        "python", "c", "fortran", "matlab" or "octave", "onnx", "latex", "latex-document" or
+        "markdown".
+    gradient
+        Also write the slope of the output along each input.
+    name
+        The function's name. Everything else in the file is named after it.
+    digits
+        For LaTeX and Markdown, how many significant digits to show. By default, all.
+
+    Examples
+    --------
+    >>> model = Model({"eta": "k * rate**n"}, params={"k": 2.0, "n": -0.5}, requires="rate > 0")
+    >>> "double predict(const double *x)" in export(model, "c")
+    True
+    >>> module = {}
+    >>> exec(export(model, "python"), module)
+    >>> module["predict"]({"rate": [1, 4]})
+    array([2., 1.])
+    """
+    asked = language.lower() if isinstance(language, str) else language
+    language = one_of(asked, list(LANGUAGES), "a language")
+    kind = _kind(thing)
+    if kind == "model":
+        thing = as_model(thing)
+    if language not in (*_WRITERS, "onnx"):
+        from symphys.interop.exports.documents import typeset
+
+        return typeset(thing, kind, language, gradient, digits)
+    if digits is not None:
+        raise ModelError("Code keeps every digit. digits is for LaTeX and Markdown.")
+    listing = _listing(thing, kind, _function_name(name), gradient)
+    if language == "onnx":
+        from symphys.interop.exports.onnx import to_onnx
+
+        return to_onnx(listing)
+    return _WRITERS[language](listing).source()
+
+
+def _kind(thing: Any) -> str:
+    if isinstance(thing, Derivation):
+        return "derivation"
+    # Looking these classes up would load the Taylor kernels, which a plain model does not need.
+    if type(thing).__module__.startswith("symphys.expansion"):
+        for kind in ("Polynomial", "Region", "Cover"):
+            if isinstance(thing, getattr(symphys, kind)):
+                return kind.lower()
+        raise ModelError(f"Export a polynomial, a region or a cover, not {type(thing).__name__}.")
+    return "model"
+
+
+def _listing(thing: Any, kind: str, name: str, gradient: bool) -> Listing:
+    listing = Listing(name)
+    if kind == "model":
+        add_model(listing, name, thing, gradient)
+    elif kind == "derivation":
+        for step, (_, left, right) in thing.steps.items():
+            output = str(left) + "'" * right.has(left)
+            add_model(listing, f"{name}_{stem(step)}", Model({(output,): right}), gradient)
+    else:
+        from symphys.interop.exports import polynomials
+
+        getattr(polynomials, f"add_{kind}")(listing, name, thing, gradient)
+    return listing
+
+
+def _function_name(name: Any) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z](\w{0,29}[A-Za-z0-9])?", name, re.A):
+        raise ModelError(
+            f"{name!r} cannot name a function. Use up to 31 ASCII letters, digits and "
+            "underscores, with a letter first and no underscore last."
+        )
+    if keyword.iskeyword(name) or name.lower() in (*OPERATORS, *_TAKEN.split()):
+        raise ModelError(f"{name!r} already has a meaning in exported code. Choose another name.")
+    return name

@@ -1,0 +1,1 @@
+"""Lowers models to plain statements, and writes those in each language."""

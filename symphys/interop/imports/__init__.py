@@ -1,0 +1,1 @@
+"""Follows a network of another framework, operation by operation, into a model."""

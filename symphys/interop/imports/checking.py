@@ -1,0 +1,74 @@
+"""Compares a converted model with the predictions of its original."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from symphys.display import describe_point
+from symphys.errors import ModelError
+from symphys.interop.imports.layers import Original
+from symphys.model.model import Model
+from symphys.symbolic.atoms import Array
+
+_ROWS = 64
+
+
+def probes(model: Model, inputs: Sequence[str]) -> Iterator[Array]:
+    """Yield sets of points: in the domain, where the first layer is not saturated, and far off."""
+    random = np.random.default_rng(0)
+    if set(inputs) <= set(model.domain):
+        low, high = np.array([model.domain[name] for name in inputs]).T
+        yield random.uniform(low, high, (_ROWS, len(inputs)))
+    for net in model.nets.values():
+        if tuple(net.inputs) == tuple(inputs):
+            weights, bias, _ = net.stacks[0][0]
+            sizes = np.linalg.norm(weights, axis=1, keepdims=True).clip(1e-300)
+            centre = -bias @ np.linalg.pinv(weights / sizes)
+            yield (centre + random.normal(size=(_ROWS, len(inputs)))) / sizes.T.clip(1e-30)
+            break
+    yield random.normal(size=(_ROWS, len(inputs)))
+    for scale in (1, 100):
+        yield scale * random.uniform(0.1, 1, (_ROWS, len(inputs)))
+
+
+def check(
+    model: Model, original: Original, inputs: Sequence[str], index: int, sets: list[Array]
+) -> None:
+    """Raise unless the two agree as far as the original's own rounding allows."""
+    program, precision, compared = model.program(), float(np.finfo(original.dtype).eps), 0
+    for points in sets:
+        with np.errstate(all="ignore"):
+            points = points.astype(original.dtype).astype(float)
+            ours = program.evaluate(dict(zip(inputs, points.T, strict=True)))[0] + 0 * points[:, 0]
+            # The original may refuse a whole table for one row that has no logarithm.
+            usable = np.abs(ours) < np.sqrt(np.finfo(original.dtype).max)
+            if not usable.any():
+                continue
+            points, ours = points[usable], ours[usable]
+            theirs = np.asarray(original.predict(points), float).reshape(len(points), -1)[:, index]
+            allowed = 3 * precision**0.5 * np.ptp(ours) + 64 * precision * np.abs(ours).max()
+            allowed += _rounding(model, inputs, points, ours, precision)
+        if (wrong := ~(np.abs(ours - theirs) <= allowed)).any():
+            row = int(wrong.argmax())
+            place = describe_point(dict(zip(inputs, points[row], strict=True)))
+            raise ModelError(
+                f"The converted model gives {ours[row]:.9g} where the original gives "
+                f"{theirs[row]:.9g}, at {place}. "
+                "The original does something that symphys did not follow, such as mixing rows."
+            )
+        compared += len(points)
+    if not compared:
+        raise ModelError(
+            "The network has no finite value at any point tried, so it cannot be checked. "
+            "Pass some rows as data=."
+        )
+
+
+def _rounding(
+    model: Model, inputs: Sequence[str], points: Array, ours: Array, precision: float
+) -> float:
+    """How far the output moves when the inputs change in their last digits."""
+    signs = np.random.default_rng(0).choice([-4, 4], points.shape)
+    nudged = points * (1 + precision * signs)
+    moved = model.program().evaluate(dict(zip(inputs, nudged.T, strict=True)))[0]
+    return float(np.nan_to_num(np.abs(moved - ours), posinf=0).max())

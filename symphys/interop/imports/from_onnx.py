@@ -1,0 +1,221 @@
+"""Follows an ONNX graph node by node."""
+
+import json
+import math
+import os
+from collections.abc import Callable
+from functools import reduce
+from operator import add, matmul, mul, sub, truediv
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symphys.errors import LimitError, ModelError, StorageError, SymphysError
+from symphys.interop.extras import require
+from symphys.interop.imports import layers
+from symphys.interop.imports.layers import FUNCTIONS, Original, rescaled, unknown
+from symphys.interop.imports.signals import Signal, joined, rearranged
+from symphys.symbolic.atoms import Array
+
+onnx = require("onnx", "Reading ONNX")
+
+MAX_BYTES = 256 * 2**20
+_MOST_VALUES = 10_000
+_KNOWN = "Gemm and MatMul, the usual activations, Scaler, normalisation, dropout and arithmetic"
+_MOVES = """
+    Identity Reshape Flatten Squeeze Unsqueeze Transpose Gather Slice Split Concat Expand
+    ArrayFeatureExtractor
+"""
+
+
+def _gemm(x: Signal, weights: Any, bias: Any = None, **options: Any) -> Signal:
+    product = x @ (weights.T if options.get("transB") else weights) * options.get("alpha", 1.0)
+    return product if bias is None else product + bias * options.get("beta", 1.0)
+
+
+def _batch_norm(x: Signal, scale: Any, shift: Any, *moments: Any, **options: Any) -> Signal:
+    return rescaled(layers.standardised(x, *moments, options.get("epsilon", 1e-5)), scale, shift)  # type: ignore[call-arg]
+
+
+def _cast(x: Signal, to: int, **_: Any) -> Signal:
+    if to not in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16):
+        unknown("a Cast to whole numbers", _KNOWN)
+    return x
+
+
+def _extreme(name: str) -> Callable[..., Signal]:
+    def pair(a: Any, b: Any) -> Signal:
+        a, b = (a, b) if isinstance(a, Signal) else (b, a)
+        if isinstance(b, Signal):
+            return a.mapped(name, b)
+        return layers.clip(a, *((b, None) if name == "max" else (None, b)))
+
+    return lambda *values: reduce(pair, values)
+
+
+def _linear(x: Signal, coefficients: Any, intercepts: Any = 0.0, **options: Any) -> Signal:
+    return x @ np.reshape(coefficients, (options.get("targets", 1), -1)).T + intercepts
+
+
+_RULES: dict[str, Callable[..., Signal]] = {
+    **{name.capitalize(): rule for name, rule in FUNCTIONS.items()},
+    **{"Add": add, "Sub": sub, "Mul": mul, "Div": truediv, "MatMul": matmul, "Pow": layers.power},
+    "Sum": lambda *values: reduce(add, values),
+    "Max": _extreme("max"),
+    "Min": _extreme("min"),
+    "Gemm": _gemm,
+    "Cast": _cast,
+    "Dropout": lambda x, *_, **__: x,
+    "Scaler": lambda x, offset=0.0, scale=1.0: (x - offset) * scale,
+    "LinearRegressor": _linear,
+    "BatchNormalization": _batch_norm,
+    "LayerNormalization": lambda x, scale, shift=None, epsilon=1e-5, **_: rescaled(
+        layers.layer_norm(x, epsilon), scale, shift
+    ),
+    "Clip": lambda x, min=None, max=None: layers.clip(x, min, max),
+    "LeakyRelu": lambda x, alpha=0.01: layers.leaky_relu(x, alpha),
+    "PRelu": layers.leaky_relu,
+    "Elu": layers.elu,
+    "Selu": lambda x, alpha=1.6732632, gamma=1.050701: layers.selu(x, alpha, gamma),
+    "Gelu": lambda x, approximate=b"none": layers.gelu(x, approximate == b"tanh"),
+    "Swish": lambda x, alpha=1.0: (x * alpha).activated("silu") / alpha,
+}
+
+
+def read(source: Any) -> Original:
+    """Read a path, the bytes of a file, or a ModelProto."""
+    what = os.fspath(source) if isinstance(source, str | os.PathLike) else "The ONNX model"
+
+    def guarded(action: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            try:
+                return action(*arguments)
+            except SymphysError:
+                raise
+            except OSError as error:
+                raise StorageError(f"Cannot read {what}: {error.strerror or error}.") from None
+            # Protobuf, the checker and the evaluator share no narrower class of error.
+            except Exception as error:
+                detail = " ".join(str(error).split())[:200]
+                raise StorageError(
+                    f"{what} is damaged or is not an ONNX file ({detail}). Export it again."
+                ) from error
+
+        return run
+
+    graph = guarded(_Graph)(source)
+    return Original(
+        guarded(graph.follow), guarded(graph.predict), graph.dtype, graph.width, graph.names
+    )
+
+
+def _load(source: Any) -> Any:
+    if isinstance(source, bytes):
+        return onnx.load_from_string(source)
+    if not isinstance(source, str | os.PathLike):
+        return source
+    if Path(source).stat().st_size > MAX_BYTES:
+        raise LimitError(f"{source} is past the limit of {MAX_BYTES >> 20} MiB.")
+    return onnx.load(source, format="protobuf")
+
+
+class _Graph:
+    def __init__(self, source: Any) -> None:
+        self._model = _load(source)
+        onnx.checker.check_model(self._model)
+        graph = self._model.graph
+        self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+        self._types = {
+            i.name: i.type.tensor_type for i in graph.input if i.name not in self._constants
+        }
+        self._shapes, self._batch = {}, 0
+        for name, kind in self._types.items():
+            shape = [axis.dim_value for axis in kind.shape.dim]
+            batched = len(shape) > 1 or shape == [0]
+            self._batch = shape[0] if batched else 1
+            self._shapes[name] = (1, *shape[1:]) if batched else tuple(shape)
+            if not 0 < math.prod(self._shapes[name]) <= _MOST_VALUES or self._batch > _MOST_VALUES:
+                raise ModelError(
+                    f"The input {name!r} must have a fixed size of at most {_MOST_VALUES:,} "
+                    "after its batch axis."
+                )
+        self._ends = np.cumsum([math.prod(shape) for shape in self._shapes.values()])
+        self._dtypes = [
+            onnx.helper.tensor_dtype_to_np_dtype(t.elem_type) for t in self._types.values()
+        ]
+        self.dtype = np.float16 if np.float16 in self._dtypes else np.float32
+        self.width = int(self._ends[-1])
+        self.names = list(self._shapes) if self.width == len(self._shapes) > 1 else None
+        if self._model.producer_name == "symphys":
+            self.names = json.loads({p.key: p.value for p in self._model.metadata_props}["inputs"])
+
+    def _apart(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        parts = zip(self._shapes.items(), np.split(rows, self._ends[:-1], axis=1), strict=True)
+        return {
+            name: part.reshape(shape if len(rows) == 1 else (-1, *shape[1:]))
+            for (name, shape), part in parts
+        }
+
+    def predict(self, rows: Array) -> Array:
+        from onnx.reference import ReferenceEvaluator
+
+        evaluator, size = ReferenceEvaluator(self._model), self._batch or len(rows)
+        results = []
+        for start in range(0, len(rows), size):
+            block = np.resize(rows[start : start + size], (size, self.width))
+            typed = zip(self._apart(block).items(), self._dtypes, strict=True)
+            outputs = evaluator.run(None, {name: part.astype(kind) for (name, part), kind in typed})
+            results.append(np.hstack([np.reshape(output, (size, -1)) for output in outputs]))
+        return np.vstack(results)[: len(rows)]
+
+    def follow(self, signal: Signal) -> Signal:
+        given = {name: signal.take(places) for name, places in self._apart(signal.places).items()}
+        values: dict[str, Any] = {"": None} | self._constants | given
+        for node in self._model.graph.node:
+            results = self._node(node, [values[name] for name in node.input])
+            values.update(zip(node.output, results, strict=False))
+        outputs = [values[output.name] for output in self._model.graph.output]
+        if not all(isinstance(output, Signal) for output in outputs):
+            raise ModelError("An output of the graph does not depend on its inputs.")
+        return joined(outputs)
+
+    def _node(self, node: Any, given: list[Any]) -> list[Any]:
+        kind, signals = node.op_type, [value for value in given if isinstance(value, Signal)]
+        what = f"the ONNX node {kind}" + f" ({node.name!r})" * bool(node.name)
+        known = kind in (*_RULES, *_MOVES.split(), "Constant", "Shape", "CastLike")
+        if not known or node.domain not in ("", "ai.onnx", "ai.onnx.ml"):
+            unknown(what, _KNOWN)
+        if kind == "CastLike":
+            return given[:1]
+        if kind == "Shape" or not signals:
+            return self._run(node, [getattr(value, "places", value) for value in given])
+        if kind in _MOVES.split():
+            return self._move(node, given, signals, what)
+        options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+        try:
+            return [_RULES[kind](*given, **options)]
+        except (TypeError, AttributeError):
+            unknown(f"{what} with these arguments", _KNOWN)
+
+    def _move(self, node: Any, given: list[Any], signals: list[Signal], what: str) -> list[Signal]:
+        if (
+            len(signals) != (len(given) if node.op_type == "Concat" else 1)
+            or signals[0] is not given[0]
+        ):
+            unknown(f"{what} with these arguments", _KNOWN)
+        rest = given[len(signals) :]
+        if node.op_type == "Reshape" and self._batch > 1 and list(rest[0][:1]) == [self._batch]:
+            rest = [np.array([1, *rest[0][1:]])]
+        return rearranged(signals, lambda places: self._run(node, [*places, *rest]))
+
+    def _run(self, node: Any, given: list[Any]) -> list[Any]:
+        from onnx.reference import ReferenceEvaluator
+
+        if node.op_type == "Expand" and math.prod(given[1].tolist()) > _MOST_VALUES:
+            raise LimitError(f"An Expand node makes more than {_MOST_VALUES:,} values.")
+        versions = {entry.domain: entry.version for entry in self._model.opset_import}
+        untyped = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output]
+        alone = onnx.helper.make_graph([node], "node", [], untyped)
+        feed = {name: value for name, value in zip(node.input, given, strict=True) if name}
+        return list(ReferenceEvaluator(alone, opsets=versions).run(None, feed))
