@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from symphys.model.model import as_model
 from symphys.model.rules import Rule
 from symphys.model.steps import needed
 from symphys.model.values import Domain
-from symphys.proof.affine import centred, shares
+from symphys.proof.affine import Enclosure, shares, side
 from symphys.proof.claim import Claim
 from symphys.proof.expanding import Expander
 from symphys.proof.intervals import Interval
@@ -26,8 +27,8 @@ from symphys.proof.taylor_models import TaylorModel
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.printing import quote
 
-_BOXES_A_CELL = 256
-"""A cell that needs more is left to be cut in two, which lowers its error too."""
+_CURVED_BOXES, _FLAT_BOXES = 256, 2**16
+"""A cell that needs more boxes is left to be cut in two, which lowers its error too."""
 _FEW_TERMS = 130
 _BATCH_VALUES = 2**21
 _REASONING_SECONDS = 2.0
@@ -70,7 +71,8 @@ def cover(
     certifier = None
     if certify:
         gauge = Gauge(as_model(model), tol, options.get("relative", False))
-        certifier = Certifier(Scope.of(model, domain), gauge.tol, gauge.relative)
+        scope = replace(Scope.of(model, domain), logarithms=False)
+        certifier = Certifier(scope, gauge.tol, gauge.relative)
     return build_cover(model, tol, domain, degree, certifier=certifier, **options)
 
 
@@ -86,62 +88,70 @@ class Certifier:
         self._axes = [scope.model.inputs.index(name) for name in scope.free]
 
     def __call__(self, patches: Patches, deadline: float) -> np.ndarray:
-        table = self._table(patches.table.degree)
-        widest = max(
-            (layer.bias.size for s in self.claim.networks for layer in s.layers), default=1
-        )
-        size = len(table) * (8 * widest + len(self.claim.reasoner.values) + len(patches.table))
-        batch = max(1, min(self.claim.batch, _BATCH_VALUES // size))
+        sides, proved = len(self._axes), np.zeros(len(patches), bool)
+        with np.errstate(all="ignore"):
+            # A network's affine forms need more boxes than its Taylor models, and cost far less.
+            if self.claim.networks and sides > 1:
+                proved = self._prove(patches, 1, deadline)
+            degree = patches.table.degree
+            extra = 2 if math.comb(sides + degree + 2, sides) <= _FEW_TERMS else 1
+            order = max(degree + extra * fits(sides, degree + extra), 2)
+            proved[~proved] = self._prove(patches[~proved], order, deadline)
+        return proved
+
+    def _prove(self, patches: Patches, order: int, deadline: float) -> np.ndarray:
+        """Bound and split every cell at once, in affine forms if ``order`` is one."""
+        claim, sides = self.claim, len(self._axes)
+        table = monomials((True,) * max(sides, 1), order)
+        widest = max((layer.bias.size for s in claim.networks for layer in s.layers), default=1)
+        size = 8 * widest * (order > 1) + len(claim.reasoner.values) + len(patches.table)
+        batch = max(1, min(claim.batch, _BATCH_VALUES // (len(table) * size)))
+        budget = _FLAT_BOXES if order == 1 else _CURVED_BOXES
         boxes = np.array([patches.low.T[self._axes], patches.high.T[self._axes]])
         owners, spent = np.arange(len(patches)), np.zeros(len(patches))
         proved = np.ones(len(patches), bool)
         while len(owners) and time.monotonic() < deadline:
             taken, cells = boxes[:, :, -batch:], owners[-batch:]
-            with np.errstate(all="ignore"):
-                holds, fails, scores = self._judge(table, taken, patches[cells])
-                pieces, parents, stuck = halved(self.scope, taken[:, :, ~holds], scores[:, ~holds])
+            holds, excess, scores = self._judge(table, taken, patches[cells])
+            pieces, parents, stuck = halved(self.scope, taken[:, :, ~holds], scores[:, ~holds])
             np.add.at(spent, cells, 1)
-            proved[cells[fails]] = proved[cells[~holds][stuck]] = False
+            cells = cells[~holds]
+            # The excess shrinks at best with the next power of the box, which foretells the cost.
+            ahead = np.bincount(cells, excess[~holds] ** (sides / (order + 1)), len(patches))
+            proved[cells[stuck]] = False
+            proved[cells] &= (spent + ahead)[cells] <= budget
             boxes = np.concatenate([boxes[:, :, :-batch], pieces], axis=2)
-            owners = np.append(owners[:-batch], cells[~holds][parents])
-            proved[owners[spent[owners] > _BOXES_A_CELL]] = False
+            owners = np.append(owners[:-batch], cells[parents])
             boxes, owners = boxes[:, :, proved[owners]], owners[proved[owners]]
         proved[owners] = False
         return proved
 
-    def _table(self, degree: int) -> Monomials:
-        sides = len(self._axes)
-        extra = 2 if math.comb(sides + degree + 2, sides) <= _FEW_TERMS else 1
-        order = degree + extra * fits(sides, degree + extra)
-        return monomials((True,) * max(sides, 1), max(order, 1))
-
     def _judge(self, table: Monomials, boxes: Array, patches: Patches) -> tuple[Array, ...]:
-        """Return where the tolerance is kept, where it cannot be, and the promise of each side."""
-        claim, count = self.claim, len(patches)
-        values = claim.enclose(boxes, forms=bool(claim.doubts))
-        sides = {}
-        for position, name in enumerate(self.scope.free):
-            coefficients = np.zeros((len(table), count))
-            rows = [0, int(table.index(np.eye(len(self._axes), dtype=int)[position]))]
-            coefficients[rows] = centred(Interval(*boxes[:, position]))
-            sides[symbol(name)] = TaylorModel(table, coefficients, np.zeros(count))
+        """Return where the tolerance is kept, how far off it is, and the promise of each side."""
+        claim, count, output = self.claim, len(patches), self.scope.model.output
+        flat = table.degree == 1
+        values = claim.enclose(boxes, forms=flat or bool(claim.doubts))
+        sides = {
+            symbol(name): linear(table, side(Interval(*boxes[:, k]), k, len(self._axes)))
+            for k, name in enumerate(self.scope.free)
+        }
         expander = Expander(table, sides, values.ranges_at(slice(None)), count)
-        expander.run(self._steps)
-        exact = expander(symbol(self.scope.model.output))
+        if flat and (form := values.named(output).form):
+            exact, blame = linear(table, values.named(output)), form.blame
+        else:
+            expander.run(self._steps)
+            exact, blame = expander(symbol(output)), 0.0
         gap = exact - self._polynomial(expander, patches)
         allowed = Interval.point(self.tol)
         if self.relative:
-            allowed *= values.named(self.scope.model.output).range.within(exact.tight_range())
+            allowed *= values.named(output).range.within(exact.tight_range())
         least = np.maximum(allowed.low, -allowed.high)
         holds = claim.is_valid(values, count) & (gap.tight_range().magnitude <= least)
-        fails = ~holds & (np.abs(gap.coefficients[0]) - gap.error > allowed.magnitude)
-        moves = table.exponents.T[: len(self._axes)] @ np.abs(gap.coefficients)
-        reach = (patches.high - patches.low).T[self._axes]
-        return (
-            holds,
-            fails,
-            np.nan_to_num(shares(moves) + shares((boxes[1] - boxes[0]) / reach) / 2),
-        )
+        excess = np.nan_to_num(gap.error / self.tol, posinf=0) * (flat and not self.relative)
+        excess[np.abs(gap.coefficients[0]) - gap.error > allowed.magnitude] = np.inf
+        moves = table.exponents.T[: len(self._axes)] @ np.abs(gap.coefficients) + 4 * blame
+        widths = (boxes[1] - boxes[0]) / (patches.high - patches.low).T[self._axes]
+        return holds, excess, np.nan_to_num(shares(moves) + shares(widths) / 2)
 
     def _polynomial(self, expander: Expander, patches: Patches) -> TaylorModel:
         """Write each patch in its box's coordinates, by Horner's scheme."""
@@ -157,3 +167,13 @@ class Certifier:
         for row in range(len(table) - 1, 0, -1):
             sums[table.parent[row]] += offsets[table.pivot[row]] * sums.pop()
         return sums[0]
+
+
+def linear(table: Monomials, value: Enclosure) -> TaylorModel:
+    """Return an affine form as a Taylor model."""
+    assert value.form
+    form = value.form
+    coefficients = np.zeros((len(table), len(form.centre)))
+    coefficients[0] = form.centre
+    coefficients[table.index(np.eye(len(form.slopes), dtype=int))] = form.slopes
+    return TaylorModel(table, coefficients, form.error)

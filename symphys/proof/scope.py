@@ -37,6 +37,7 @@ class Scope:
     where: tuple[Rule, ...] = ()
     rows: Mapping[str, Array] | None = None
     near: float | None = None
+    logarithms: bool = True
 
     @classmethod
     def of(
@@ -92,7 +93,7 @@ class Scope:
         linear = {name for step in steps if isinstance(step, Dense) for name in step.inputs}
         logged = dict(filter(None, (_logged(s.expression) for s in steps if isinstance(s, Assign))))
         offsets = {}
-        for position, name in enumerate(self.free):
+        for position, name in enumerate(self.free if self.logarithms else ()):
             offset = logged.get(name, 0.0)
             low, high = (end + offset for end in self.box[name])
             if name not in linear and high > low * (2 if name in logged else _DECADES) > 0:

@@ -1,0 +1,115 @@
+"""Evaluates models in mpmath, sharing no arithmetic and no derivative rule with symphys."""
+
+import math
+from itertools import pairwise, product
+
+import mpmath
+import numpy as np
+import sympy
+
+from symphys import Net
+from symphys.model.steps import Assign, Solve
+from symphys.symbolic.atoms import Literal
+
+mp = mpmath.mp.clone()
+mp.dps = 150
+
+
+class Undefined(Exception):
+    pass
+
+
+def sigmoid(x):
+    return 1 / (1 + mp.exp(-x))
+
+
+FUNCTIONS = {
+    **{name: getattr(mp, name) for name in ("exp", "log", "log10", "sin", "cos", "tan", "atan")},
+    **{name: getattr(mp, name) for name in ("sinh", "cosh", "asinh", "tanh")},
+    "erf": lambda x: mp.erf(x) if abs(x) < 100 else mp.sign(x),
+    "sigmoid": sigmoid,
+    "softplus": lambda x: max(x, 0) + mp.log1p(mp.exp(-abs(x))),
+    "silu": lambda x: x * sigmoid(x),
+    "abs": abs,
+    "relu": lambda x: max(x, mp.zero),
+    "max": max,
+    "min": min,
+    "step": lambda x: (mp.sign(x) + 1) / 2,
+    "spike": lambda x: mp.zero,
+    "identity": lambda x: x,
+}
+
+
+def real(function, *arguments):
+    try:
+        value = function(*arguments)
+    except ZeroDivisionError:
+        raise Undefined from None
+    if not isinstance(value, mp.mpf) or not mp.isfinite(value):
+        raise Undefined
+    return value
+
+
+def evaluate(expression, values):
+    if expression.is_Symbol:
+        return values[expression.name]
+    if isinstance(expression, Literal):
+        return mp.mpf(expression.value)
+    if expression.is_Atom:
+        return +mp.pi if expression is sympy.pi else mp.mpf(expression.p) / expression.q
+    arguments = [evaluate(argument, values) for argument in expression.args]
+    if any(abs(argument) > 1e40 for argument in arguments):
+        raise OverflowError
+    if expression.is_Add or expression.is_Mul:
+        return (mp.fsum if expression.is_Add else mp.fprod)(arguments)
+    return real(mp.power if expression.is_Pow else FUNCTIONS[type(expression).__name__], *arguments)
+
+
+def output(model, point):
+    values = {name: mp.mpf(value) for name, value in point.items()}
+    values |= {name: mp.mpf(param.value) for name, param in model.params.items()}
+    for step in model.steps:
+        if isinstance(step, Assign):
+            results = [evaluate(step.expression, values)]
+        elif isinstance(step, Solve):
+            results = [root(step, values)]
+        else:
+            results = [values[name] for name in step.inputs]
+            for weights, bias, activation in step.layers:
+                sums = [mp.fdot(column, results) for column in weights.T.tolist()]
+                results = list(map(FUNCTIONS[activation], map(mp.fadd, sums, bias.tolist())))
+        values.update(zip(step.outputs, results, strict=True))
+    return values[model.output]
+
+
+def root(step, values):
+    def residual(x):
+        return evaluate(step.residual, values | {step.name: x})
+
+    low, high = evaluate(step.low, values), evaluate(step.high, values)
+    sign = mp.sign(residual(low))
+    if sign * residual(high) > 0:
+        raise Undefined
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if residual(middle) * sign > 0 else (low, middle)
+    return mp.findroot(residual, (low, high))
+
+
+def derivative(model, point, wrt):
+    """Return central differences, which at a kink give the mean of its slopes, and their error."""
+    step, total, size = mp.mpf(2) ** -130, 0, 0
+    for signs in product((1, -1), repeat=len(wrt)):
+        moved = {name: mp.mpf(value) for name, value in point.items()}
+        for name, sign in zip(wrt, signs, strict=True):
+            moved[name] += sign * step
+        value = output(model, moved)
+        total, size = total + math.prod(signs) * value, max(size, abs(value))
+    result = total / (2 * step) ** len(wrt)
+    return result, 1e-25 * (1 + abs(result)) + 1e-28 * size
+
+
+def random_net(random, inputs, hidden, activation="tanh", gain=1.0):
+    shapes = list(pairwise([len(inputs), *hidden, 1]))
+    weights = [gain * random.normal(size=shape) / np.sqrt(shape[0]) for shape in shapes]
+    return Net.from_weights(inputs, weights, [random.normal(size=b) for _, b in shapes], activation)

@@ -1,0 +1,202 @@
+"""Ranges, affine forms and Taylor models of random graphs, against mpmath."""
+
+import math
+import time
+
+import numpy as np
+import pytest
+from exact_values import FUNCTIONS, Undefined, derivative, mp, output, random_net
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from symphys import Model, Root, Rule, SymphysError
+from symphys.expansion.monomials import monomials
+from symphys.proof import relaxations
+from symphys.proof.affine import centred, side
+from symphys.proof.claim import Claim
+from symphys.proof.covers import linear
+from symphys.proof.expanding import Expander
+from symphys.proof.intervals import Interval
+from symphys.proof.scope import Scope
+from symphys.symbolic.atoms import symbol
+from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
+
+UNARY = [name for name, row in OPERATORS.items() if row.public and row.arity == 1] + ["sqrt"]
+FORMS = [
+    *["({0}) + ({1})", "({0}) - ({1})", "({0}) * ({1})"] * 3,
+    *["({0}) / ({1})", "({0}) / (1 + ({1})**2)", "({0})**2", "({0})**3", "({0})**1.5", "({0})**k"],
+    *["(2 + sin({0}))**({1})", "max({0}, {1})", "min({0}, {1})"],
+    *[f"{name}({{0}})" for name in UNARY],
+]
+RESIDUALS = ["{r} + 0.9*sin({r}) - atan({0})", "tanh({0}) - {r}**3 - {r}*exp(sin({1}))"]
+DERIVATIVES = [(), ("a",), ("b",), ("a", "a"), ("a", "b")]
+seeds = st.integers(0, 2**32)
+
+
+@pytest.fixture(autouse=True)
+def quiet():
+    with np.errstate(all="ignore"):
+        yield
+
+
+def random_model(random):
+    def formula(depth):
+        if depth == 0:
+            return random.choice([*names, *names, names[-1], names[-1], "0.3", "2", "k"])
+        return random.choice(FORMS).format(formula(depth - 1), formula(random.integers(depth)))
+
+    names, nodes = ["a", "b"], {"start": "k*a - b"}
+    for name in ("u", "v", "y")[random.integers(3) :]:
+        kind = random.random()
+        if kind < 0.25:
+            hidden = random.integers(1, 5, random.integers(1, 3))
+            nodes[name] = random_net(random, names[-3:], hidden, random.choice(ACTIVATIONS))
+        elif kind < 0.37:
+            residual = random.choice(RESIDUALS).format(formula(1), formula(0), r=name)
+            nodes[name] = Root(residual, (-4, 4))
+        else:
+            nodes[name] = formula(random.integers(1, 4))
+        names.append(name)
+    try:
+        return Model(nodes, {"k": random.choice([0.7, 2.0, -1.3])})
+    except SymphysError:
+        assume(False)
+
+
+def random_boxes(random, count=5):
+    """Return a domain that may be tiny, huge, saturated or at a kink, and boxes inside it."""
+    scale = random.choice([1, 1, 1, 1e-6, 40, 1e5], (2, 1))
+    ends = np.sort(random.choice([0, 1, *random.normal(size=6), *random.random(4)], (2, 2)) * scale)
+    ends[:, 1] += (ends[:, 0] == ends[:, 1]) * scale[:, 0]
+    low, high = ends.T[:, :, None]
+    widths = (high - low) * np.array([1, 0.3, 0.02, 1e-5, 1e-13][:count])
+    starts = low + (high - low - widths) * random.choice([0, *random.random(3)], widths.shape)
+    boxes = np.clip([starts, starts + widths], low, high)
+    return dict(zip("ab", map(tuple, ends), strict=True)), boxes
+
+
+def points_in(random, box):
+    shares = [random.integers(2, size=2), random.random(2)]
+    return [np.clip(box[0] + share * (box[1] - box[0]), *box) for share in shares]
+
+
+def place(scope, box, point):
+    """Return the coordinates, from -1 to 1, in which forms are written."""
+    coordinates = []
+    for position, value in enumerate(map(mp.mpf, point)):
+        ends = Interval(*box[:, position])
+        if position in scope.offsets:
+            ends = Interval(*OPERATORS["log"].enclose(ends.low, ends.high))
+            value = mp.log(value)
+        centre, radius = centred(ends)
+        coordinates.append((value - centre) / radius if radius else 0)
+    return coordinates
+
+
+def slope_text(wrt):
+    return f"d(y, {', '.join(wrt)})" if wrt else "y"
+
+
+@settings(max_examples=150)
+@given(seeds, st.sampled_from(DERIVATIVES))
+def test_enclosures_of_random_graphs_hold_the_exact_value(seed, wrt):
+    random = np.random.default_rng(seed)
+    model, (domain, boxes) = random_model(random), random_boxes(random)
+    scope = Scope.of(model, domain)
+    assume(not any(scope.offsets.values()))
+    claim = Claim(scope, [Rule(f"{slope_text(wrt)} > 0")], time.monotonic() + 0.3)
+    values, count = claim.enclose(boxes), boxes.shape[2]
+    found = values.named(claim.margins[0].name)
+    for index in np.flatnonzero(claim.is_valid(values, count)):
+        ends, box = found.range[index], boxes[:, :, index]
+        for point in points_in(random, box):
+            named = dict(zip("ab", point, strict=True))
+            try:
+                exact = output(model, named)
+            except OverflowError:
+                continue
+            try:
+                exact, doubt = (
+                    derivative(model, named, wrt) if wrt else (exact, 1e-140 * (1 + abs(exact)))
+                )
+            except (Undefined, OverflowError):
+                continue
+            assert float(ends.low) - doubt <= exact <= float(ends.high) + doubt
+            if (form := found.form) and np.isfinite(form.size[index]):
+                line = mp.fdot(form.slopes[:, index], place(scope, box, point)) + form.centre[index]
+                assert abs(exact - line) <= form.error[index] + doubt
+
+
+@settings(max_examples=60)
+@given(seeds, st.integers(2, 6))
+def test_taylor_models_of_random_graphs_hold_the_exact_value(seed, degree):
+    random = np.random.default_rng(seed)
+    model, (domain, boxes) = random_model(random), random_boxes(random)
+    scope, table = Scope(model, model.box(domain), logarithms=False), monomials((True,) * 2, degree)
+    claim, count = Claim(scope, [Rule("y > 0")], -math.inf), boxes.shape[2]
+    values = claim.enclose(boxes, forms=False)
+    sides = {
+        symbol(n): linear(table, side(Interval(*boxes[:, k]), k, 2)) for k, n in enumerate("ab")
+    }
+    expander = Expander(table, sides, values.ranges_at(slice(None)), count)
+    expander.run(claim.steps)
+    found = expander(symbol("y"))
+    ends = found.tight_range()
+    for index in np.flatnonzero(claim.is_valid(values, count) & ends.defined):
+        for point in points_in(random, boxes[:, :, index]):
+            try:
+                exact = output(model, dict(zip("ab", point, strict=True)))
+            except OverflowError:
+                continue
+            s, t = place(scope, boxes[:, :, index], point)
+            powers = [s**i * t**j for i, j in table.exponents.tolist()]
+            assert abs(exact - mp.fdot(found.coefficients[:, index], powers)) <= found.error[index]
+            assert ends.low[index] <= exact <= ends.high[index]
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@settings(max_examples=25)
+@given(
+    seeds,
+    st.sampled_from(DERIVATIVES),
+    st.sampled_from([(1,), (1, 1), (2, 3), (9, 6, 5), (300, 260)]),
+)
+def test_the_kernels_forms_hold_on_a_dense_grid(activation, seed, wrt, hidden):
+    """Narrow networks leave their bounds almost no room, so a term that is missing shows."""
+    random = np.random.default_rng(seed)
+    model = Model({"y": random_net(random, ["a", "b"], hidden, activation, random.choice([1, 3]))})
+    count = 2 if hidden[0] > 100 else 16
+    centres, radii = random.normal(size=(2, count)), 10 ** random.uniform(-2.5, 0.7, (2, count))
+    boxes = np.array([centres - radii, centres + radii])
+    claim = Claim(
+        Scope.of(model, {"a": (-99, 99), "b": (-99, 99)}), [Rule(f"{slope_text(wrt)} > 0")], 0
+    )
+    found = claim.enclose(boxes).named(claim.margins[0].name)
+    grid = np.reshape(np.meshgrid(*[np.linspace(-1, 1, 21)] * 2), (2, -1, 1))
+    points = centres[:, None] + radii[:, None] * grid
+    exact = model.evaluate(slope_text(wrt), dict(zip("ab", points.reshape(2, -1), strict=True)))
+    exact, form = exact.reshape(-1, count), found.form
+    line = form.centre + (form.slopes[:, None] * grid).sum(axis=0)
+    assert np.isfinite(form.error).all() or (activation == "relu" and len(wrt) == 2)
+    assert not (np.abs(exact - line) > form.error + 1e-12).any()
+    assert ((found.range.low - 1e-12 <= exact) & (exact <= found.range.high + 1e-12)).all()
+
+
+def test_the_kernels_own_exponential_and_logarithm_are_accurate():
+    from numba import njit
+
+    from symphys.expansion.lanes import WIDTH, load, store
+
+    @njit
+    def run(points, results):
+        for row in range(len(points)):
+            tail = relaxations.decay(load(points, (row,)))
+            store(results, (0, row), tail)
+            store(results, (1, row), relaxations.log_one_plus(tail))
+
+    points = 10 ** np.random.default_rng(0).uniform(-4, np.log10(400), (40, WIDTH))
+    results = np.empty((2, *points.shape))
+    run(points, results)
+    for point, tail, logarithm in zip(points.flat, *results.reshape(2, -1), strict=True):
+        assert abs(tail / mp.exp(-mp.mpf(point)) - 1) < 2**-50
+        assert abs(logarithm / FUNCTIONS["softplus"](-mp.mpf(point)) - 1) < 2**-49
