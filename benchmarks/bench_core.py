@@ -85,7 +85,7 @@ def predicting():
         "Quemada chain": (Model(CHAIN, CONSTANTS, "phi_e < phi_m"), quemada),
         "shifted Carreau": (Model(shifted), carreau),
         "network 6-20-20-20-1": network((6, 20, 20, 20, 1)),
-        "network 20-128-128-1": network((20, 128, 128, 1)),
+        "network 20-48-48-1": network((20, 48, 48, 1)),
     }
     table, random = [], np.random.default_rng(0)
     for name, (model, by_hand) in cases.items():

@@ -1,14 +1,15 @@
 """The whole path on a measured emulsion: fit, predict an unseen formulation, prove, save."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import symphys
-from symphys.display import new_figure, png
-from symphys.files import write_atomically
+from symphys.display import Displayed, Table, new_figure, png
+from symphys.files import make_folder, write_atomically
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.rheology.baselines import interpolate_neighbours
@@ -16,6 +17,7 @@ from symphys.rheology.examples import example_family
 from symphys.rheology.quemada_models import quemada
 from symphys.symbolic.atoms import Array
 from symphys.training.observations import observe
+from symphys.training.result import Fit
 from symphys.training.validation import CrossValidation, Refit, compare, split
 
 TARGET = "log10(viscosity)"
@@ -45,7 +47,7 @@ def hold_out_inner_curves(data: Any) -> CrossValidation:
     return compare(TARGET, rows.observed, folds, methods)
 
 
-def draw(data: Any, held_out: CrossValidation, result: symphys.Fit) -> bytes:
+def draw(data: Any, held_out: CrossValidation, result: Fit) -> bytes:
     figure, (whole, unseen) = new_figure(1, 2)
     for index, (phi, curve) in enumerate(data.sort_values("shear_rate").groupby("phi")):
         rate = curve["shear_rate"]
@@ -66,19 +68,30 @@ def draw(data: Any, held_out: CrossValidation, result: symphys.Fit) -> bytes:
     return png(figure)
 
 
-def run(out: str | os.PathLike[str] = "symphys-demo") -> None:
-    """Print the demo's results, and save its model and figure in a folder."""
-    data = example_family("dinkgreve2015_fig2").reset_index(drop=True)
-    print(
-        f"A protein-stabilised emulsion at {data['phi'].nunique()} volume fractions "
-        "(Dinkgreve et al., doi:10.1103/PhysRevE.92.012305).\n"
-    )
+@dataclass(frozen=True, repr=False)
+class Demo(Displayed):
+    """The errors on held-out curves, and the fit to all of them with its audit."""
+
+    held_out: CrossValidation
+    fit: Fit
+    folder: Path
+
+    def blocks(self) -> list[str | Table]:
+        return [
+            "A protein-stabilised emulsion at several volume fractions, each inner one held out in "
+            "turn\n(Dinkgreve et al., doi:10.1103/PhysRevE.92.012305).\n",
+            *self.held_out.blocks(),
+            "",
+            *self.fit.blocks(),
+            f"\nSaved emulsion.json and emulsion.png in {self.folder}.",
+        ]
+
+
+def run(out: str | os.PathLike[str] = "symphys-demo") -> Demo:
+    """Run the demo, and save its model and figure in a folder."""
+    data, folder = example_family("dinkgreve2015_fig2"), make_folder(out)
     held_out = hold_out_inner_curves(data)
-    print(held_out, end="\n\n")
-    result = symphys.fit(physics_encoded(), data, TARGET)
-    print(result, symphys.audit(result.model, RULES), sep="\n\n")
-    folder = Path(out)
-    folder.mkdir(parents=True, exist_ok=True)
-    symphys.save(result.model, folder / "emulsion.json")
+    result = symphys.fit(physics_encoded(), data, TARGET, RULES)
+    symphys.save(result, folder / "emulsion.json")
     write_atomically(folder / "emulsion.png", draw(data, held_out, result))
-    print(f"\nSaved emulsion.json and emulsion.png in {folder}.")
+    return Demo(held_out, result, folder)

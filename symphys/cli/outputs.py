@@ -1,0 +1,128 @@
+"""What a verb gives back, and how that is printed and written."""
+
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import symphys
+from symphys.display import png
+from symphys.errors import StorageError
+from symphys.files import write_atomically
+
+_READ = ("table", "model", "files", "formulations", "data")
+_WRITTEN = ("out", "curve", "report", "plot")
+
+Writer = Callable[[Path], object]
+
+
+class Outcome(NamedTuple):
+    """What to print, the same for ``--json``, and how to write the file that each option names."""
+
+    shown: Sequence[object]
+    facts: Mapping[str, Any]
+    writers: Mapping[str, Writer] = {}
+    verdict: str = "proved"
+
+
+def result_writers(result: Any, drawn: Any = None) -> dict[str, Writer]:
+    return {
+        "out": lambda path: symphys.save(result, path),
+        "report": lambda path: symphys.report(result, path),
+        "plot": lambda path: write_atomically(path, png((drawn or result).plot())),
+    }
+
+
+def fit_outcome(result: Any, notes: Sequence[str]) -> Outcome:
+    facts = fit_facts(result) | {"notes": [*notes, *result.notes]}
+    verdict = result.audit.verdict if result.audit else "proved"
+    return Outcome([*notes, result], facts, result_writers(result), verdict)
+
+
+def text_writer(content: str | bytes) -> Writer:
+    return lambda path: write_atomically(path, content)
+
+
+def check_outputs(options: Namespace) -> None:
+    """Refuse, before any work, a file that could not be written or would replace an input."""
+    taken = {}
+    for name in _READ:
+        given = getattr(options, name, None) or []
+        for path in given if isinstance(given, list) else [given]:
+            taken[path] = "an input"
+    for name, path in _outputs(options).items():
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            problem = "is a folder" if path.is_dir() else "is in a folder that does not exist"
+            raise StorageError(f"--{name} {path} {problem}. Name a file to write.")
+        for other, role in taken.items():
+            # Anything written into a folder of inputs would be read as one the next time.
+            if other.is_dir() and other.resolve() in path.resolve().parents:
+                raise StorageError(f"--{name} {path} is inside the input folder. Write elsewhere.")
+            both = path.exists() and other.exists()
+            if path.samefile(other) if both else path.resolve() == other.resolve():
+                raise StorageError(f"--{name} {path} is also {role}. Choose another name.")
+        taken[path] = f"--{name}"
+
+
+def _outputs(options: Namespace) -> dict[str, Path]:
+    return {name: path for name in _WRITTEN if (path := getattr(options, name, None))}
+
+
+def deliver(outcome: Outcome, options: Namespace) -> None:
+    """Write the files and print the result. Neither is lost if the other fails."""
+    try:
+        for name, path in _outputs(options).items():
+            outcome.writers[name](path)
+            print(f"Wrote {path}", file=sys.stderr)
+    finally:
+        if options.json:
+            print(json.dumps(_plain(outcome.facts), allow_nan=False))
+        elif outcome.shown:
+            print("\n\n".join(str(part).rstrip("\n") for part in outcome.shown), flush=True)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, int | None) else str(value)
+
+
+def _attributes(result: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names.split()}
+
+
+def audit_facts(audit: Any) -> dict[str, Any]:
+    names = "rule verdict witness argument share worst margin seconds"
+    findings = [_attributes(finding, names) for finding in audit]
+    return _attributes(audit, "verdict domain where") | {"findings": findings}
+
+
+def fit_facts(result: Any) -> dict[str, Any]:
+    return (
+        _attributes(result.model, "inputs output")
+        | _attributes(result, "target rmse r2 params stderr undetermined on_bound converged notes")
+        | {"rows": result.observations.count}
+        | {"audit": audit_facts(result.audit) if result.audit else None}
+    )
+
+
+def explanation_facts(explanation: Any) -> dict[str, Any]:
+    return {
+        "effects": [effect._asdict() for effect in explanation.effects],
+        "checks": [_attributes(check, "rule witness violated") for check in explanation.checks],
+    }
+
+
+def held_out_facts(held_out: Any) -> dict[str, Any]:
+    return _attributes(held_out, "target scores errors notes")

@@ -1,0 +1,79 @@
+"""Typesets a model's definitions as MathML, which browsers draw with no script or font."""
+
+from html import escape
+
+import sympy
+from sympy.printing.pretty.pretty_symbology import greek_unicode
+
+from symphys.model.graph import Node, Root
+from symphys.model.net import Net
+from symphys.symbolic.operators import Operator
+from symphys.symbolic.parser import parse
+from symphys.symbolic.printing import Printer, is_negated
+
+_OPEN, _CLOSE = "<mrow><mo>(</mo>", "<mo>)</mo></mrow>"
+_MINUS, _COMMA, _EQUALS = "<mo>−</mo>", "<mo>,</mo>", "<mo>=</mo>"
+
+
+class _MathML(Printer):
+    def name(self, name: str) -> str:
+        if not name.isidentifier():
+            return f"<mtext>“{escape(name)}”</mtext>"
+        base, _, subscript = name.partition("_")
+        if not (base and subscript and (len(base) == 1 or base in greek_unicode)):
+            return f"<mi>{greek_unicode.get(name, name)}</mi>"
+        return f"<msub>{self.name(base)}<mtext>{subscript}</mtext></msub>"
+
+    def number(self, value: float) -> str:
+        return f"<mn>{value!r}</mn>"
+
+    def pi(self) -> str:
+        return '<mi mathvariant="normal">π</mi>'
+
+    def brackets(self, text: str) -> str:
+        return f"{_OPEN}{text}{_CLOSE}"
+
+    def applied(self, function: str, arguments: list[str]) -> str:
+        return f"<mrow><mi>{function}</mi>{self.brackets(_COMMA.join(arguments))}</mrow>"
+
+    def call(self, operator: Operator, arguments: list[str]) -> str:
+        return self.applied(operator.name, arguments)
+
+    def power(self, base: sympy.Expr, exponent: sympy.Expr) -> str:
+        if exponent is sympy.S.Half:
+            return f"<msqrt>{self(base)}</msqrt>"
+        return f"<msup>{self.operand(base)}<mrow>{self(exponent)}</mrow></msup>"
+
+    def fraction(self, above: list[str], below: list[str]) -> str:
+        if not below:
+            return "<mo>·</mo>".join(above)
+        return f"<mfrac>{self._side(above)}{self._side(below)}</mfrac>"
+
+    def _side(self, factors: list[str]) -> str:
+        """The bar of a fraction does the work of brackets."""
+        if len(factors) == 1 and factors[0].startswith(_OPEN):
+            factors = [factors[0].removeprefix(_OPEN).removesuffix(_CLOSE)]
+        return f"<mrow>{self.fraction(factors, [])}</mrow>"
+
+    def sum(self, expression: sympy.Expr) -> str:
+        first, *others = sorted(expression.args, key=is_negated)
+        return self(first) + "".join(
+            self(term) if is_negated(term) else f"<mo>+</mo>{self(term)}" for term in others
+        )
+
+    def product(self, expression: sympy.Expr, signed: bool = True) -> str:
+        return _MINUS * is_negated(expression) + super().product(expression, signed=False)
+
+
+def definition(names: tuple[str, ...], node: Node) -> str:
+    """Return one node of a model as an equation."""
+    write = _MathML()
+    left = _COMMA.join(map(write.name, names))
+    if isinstance(node, Net):
+        right = write.applied("network", list(map(write.name, node.inputs)))
+        return f"<math>{left}{_EQUALS}{right}</math> &emsp;<small>{escape(repr(node))}</small>"
+    if isinstance(node, Root):
+        low, high = (f"<math>{write(parse(end))}</math>" for end in node.bracket)
+        residual = f"<math>{write(parse(node.residual))}{_EQUALS}<mn>0</mn></math>"
+        return f"<math>{left}</math> solves {residual}, between {low} and {high}"
+    return f"<math>{left}{_EQUALS}{write(parse(node))}</math>"
