@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from symphys.errors import LimitError, ModelError
-from symphys.expansion.monomials import Monomials
+from symphys.expansion.monomials import Monomials, monomials
 from symphys.expansion.polynomial import evaluate
+from symphys.expansion.series import expand, network_products
 from symphys.model.model import Model
 from symphys.model.values import as_number
 from symphys.symbolic.atoms import Array, symbol
@@ -22,6 +23,7 @@ HEADROOM = 0.98
 BATCH_POINTS = 2**17
 _MOST_CORNERS = 1024
 _MOST_GRID_POINTS = 2_000_000
+_FUSED_PRODUCTS = 1000
 _CLIMBERS = 6
 _STRIDES = 0.5 * 0.45 ** np.arange(6)
 
@@ -71,11 +73,19 @@ class Sampler:
         self._parts = [part for rule in model.requires for part in rule.parts]
         self._wanted = expressions or (symbol(model.output),)
         self._program = model.program(*self._wanted, *(part.margin for part in self._parts))
+        self.products = network_products(self._program)
+        # The kernel of series, at degree 0, runs networks several times faster than NumPy does.
+        plain = not any(step.wrt for step in self._program.dense_steps)
+        self._fused = plain and self.products >= _FUSED_PRODUCTS
 
     def __call__(self, points: Array) -> Array:
         """Return one row an expression, for points whose first axis is the inputs."""
         flat = points.reshape(len(points), -1)
-        values = np.array(self._program.evaluate(dict(zip(self.model.inputs, flat, strict=True))))
+        if self._fused:
+            values = expand(self._program, flat, monomials((True,), 0))[:, 0]
+        else:
+            named = dict(zip(self.model.inputs, flat, strict=True))
+            values = np.array(self._program.evaluate(named))
         wanted, margins = np.split(values, [len(self._wanted)])
         wanted[np.isinf(wanted)] = np.nan
         for part, margin in zip(self._parts, margins, strict=True):

@@ -7,16 +7,14 @@ that vector to suit the processor; left to vectorise plain loops, it keeps the s
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from symphys.expansion.lanes import WIDTH as LANES
-from symphys.expansion.lanes import load, muladd, repeated, store
+from symphys.expansion.lanes import helper, kernel, load, muladd, repeated, store
 
-_compiled: Callable[..., Any] = njit(cache=True, nogil=True, error_model="numpy")
+_SORTED_POINTS = 2**16
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -26,172 +24,86 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@_compiled
-def _copy(source: Any, at: int, stride: int, target: Any, to: int, step: int, shape: Any) -> None:
-    """Copy a block of at most `LANES` columns between arrays whose rows differ in length."""
-    rows, columns = shape
-    for row in range(rows):
-        if columns == LANES:
-            store(target, to + row * step, load(source, at + row * stride))
-        else:
-            for lane in range(columns):
-                target.flat[to + row * step + lane] = source.flat[at + row * stride + lane]
-
-
-@_compiled
+@kernel
 def aligned(rows: int) -> np.ndarray:
-    """Return rows that start on a cache line, since a split load costs two."""
+    """Return room for some vectors that starts on a cache line, since a split load costs two."""
     memory = np.zeros((rows + 1) * LANES)
-    skip = (-np.intp(memory.ctypes.data) % 64) // 8
-    return memory[skip : skip + rows * LANES].reshape(rows, LANES)
+    return memory[(-np.intp(memory.ctypes.data) % 64) // 8 :]
 
 
-@njit(inline="always")
-def _chain_sum(inner: Any, outer: Any, rule: Any, k: int, total: Any) -> Any:
-    for entry in range(rule.start[k], rule.start[k + 1]):
-        slope = rule.weight[entry] * load(inner, rule.left[entry] * LANES)
-        total = muladd(slope, load(outer, rule.right[entry] * LANES), total)
+@helper
+def gather(
+    source: Any, at: int, down: int, across: int, rows: int, lanes: int, target: Any, to: int
+) -> None:
+    """Copy a block whose rows are `down` apart, and its lanes `across`, into whole vectors."""
+    for row in range(rows):
+        if lanes == LANES and across == 1:
+            store(target, to + row * LANES, load(source, at + row * down))
+        else:
+            for lane in range(lanes):
+                value = source[np.uintp(at + row * down + lane * across)]
+                target[np.uintp(to + row * LANES + lane)] = value
+
+
+@helper
+def scatter(
+    source: Any, at: int, rows: int, lanes: int, target: Any, to: int, down: int, across: int
+) -> None:
+    """Undo `gather`."""
+    for row in range(rows):
+        if lanes == LANES and across == 1:
+            store(target, to + row * down, load(source, at + row * LANES))
+        else:
+            for lane in range(lanes):
+                value = source[np.uintp(at + row * LANES + lane)]
+                target[np.uintp(to + row * down + lane * across)] = value
+
+
+@helper
+def _chain_sum(inner: Any, outer: Any, at: int, rule: Any, k: int) -> Any:
+    total = repeated(0.0)
+    for entry in range(rule.start[np.uintp(k)], rule.start[np.uintp(k + 1)]):
+        slope = rule.weight[entry] * load(inner, at + rule.left[entry] * LANES)
+        total = muladd(slope, load(outer, at + rule.right[entry] * LANES), total)
     return total
 
 
-@_compiled
-def compose(series: Any, outer: Any, offset: int, sizes: Any, rule: Any) -> None:
-    """Replace `series`, u, by f(u), where ``outer[m, offset + column]`` is f's coefficient m.
+@helper
+def chain(inner: Any, result: Any, at: int, heads: Any, sizes: Any, rule: Any) -> None:
+    """Write f(u) at `at` in `result`, from u at `at` in `inner` and f's coefficients in `heads`.
 
     The series of f's m-th derivative at u follows from that of the next by the chain rule, and
     is needed to m degrees fewer. So one loop serves every function.
     """
-    terms, columns = series.shape
-    degree = len(outer) - 1
-    inner, result = aligned(terms), aligned(terms)
-    heads = aligned(degree + 1)
+    degree = len(sizes) - 1
+    for order in range(degree, -1, -1):
+        for k in range(sizes[degree - order] - 1, 0, -1):
+            factor = (order + 1) / rule.power[np.uintp(k)]
+            store(result, at + k * LANES, _chain_sum(inner, result, at, rule, k) * factor)
+        store(result, at, load(heads, order * LANES))
+
+
+@kernel
+def combine(left: Any, right: Any, compose: bool, sizes: Any, rule: Any, result: Any) -> None:
+    """Multiply two flattened series, or else put `right` into the function with terms `left`."""
+    terms, zero, one = sizes[-1], np.intp(0), np.intp(1)
+    columns = len(result) // terms
+    a, b, found = aligned(max(terms, len(sizes))), aligned(terms), aligned(terms)
     for first in range(0, columns, LANES):
-        count = min(LANES, columns - first)
-        _copy(series, first, columns, inner, np.intp(0), np.intp(LANES), (terms, count))
-        _copy(
-            outer, offset + first, outer.shape[1], heads, np.intp(0), np.intp(LANES),
-            (degree + 1, count),
-        )  # fmt: skip
-        for order in range(degree, -1, -1):
-            for k in range(sizes[degree - order] - 1, 0, -1):
-                total = _chain_sum(inner, result, rule, k, repeated(0.0))
-                store(result, k * LANES, total * ((order + 1) / rule.power[k]))
-            store(result, 0, load(heads, order * LANES))
-        _copy(result, np.intp(0), np.intp(LANES), series, first, columns, (terms, count))
-
-
-@_compiled
-def multiply(left: Any, right: Any, rule: Any) -> np.ndarray:
-    """Return the product of two series, from (ab)' = a'b + b'a."""
-    terms, columns = left.shape
-    product = np.empty((terms, columns))
-    a, b, result = aligned(terms), aligned(terms), aligned(terms)
-    for first in range(0, columns, LANES):
-        shape = (terms, min(LANES, columns - first))
-        _copy(left, first, columns, a, np.intp(0), np.intp(LANES), shape)
-        _copy(right, first, columns, b, np.intp(0), np.intp(LANES), shape)
-        store(result, 0, load(a, 0) * load(b, 0))
-        for k in range(1, terms):
-            total = _chain_sum(a, b, rule, k, _chain_sum(b, a, rule, k, repeated(0.0)))
-            store(result, k * LANES, total / rule.power[k])
-        _copy(result, np.intp(0), np.intp(LANES), product, first, columns, shape)
-    return product
-
-
-@_compiled
-def weigh(source: Any, rows: int, net: Any, layer: int, biased: float, target: Any) -> None:
-    """Multiply rows by a layer's weights. Stores run up to `LANES` values past the last row.
-
-    BLAS is half as fast on matrices this small, and its own threads stall when two of ours call it.
-    """
-    inputs, outputs = net.widths[layer], net.widths[layer + 1]
-    stride = (outputs + LANES - 1) // LANES * LANES
-    weights, first = net.weights, net.starts[layer]
-    for a in range(0, rows, 4):
-        b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
-        # What spills from the end of a row is overwritten by the start of the next.
-        for column in range(stride - LANES, -1, -LANES):
-            sum_a = biased * load(weights, first + inputs * stride + column)
-            sum_b = sum_c = sum_d = sum_a
-            for i in range(inputs):
-                weight = load(weights, first + i * stride + column)
-                sum_a = muladd(source[np.uintp(a * inputs + i)], weight, sum_a)
-                sum_b = muladd(source[np.uintp(b * inputs + i)], weight, sum_b)
-                sum_c = muladd(source[np.uintp(c * inputs + i)], weight, sum_c)
-                sum_d = muladd(source[np.uintp(d * inputs + i)], weight, sum_d)
-            store(target, a * outputs + column, sum_a)
-            store(target, b * outputs + column, sum_b)
-            store(target, c * outputs + column, sum_c)
-            store(target, d * outputs + column, sum_d)
-
-
-@_compiled
-def _scale(
-    source: Any, at: int, factors: Any, offset: int, target: Any, to: int, count: int
-) -> None:
-    """Multiply by slopes. A neuron that rests on its kink, and does not move, bends nothing."""
-    values, slopes, products = source[at:], factors[offset:], target[to:]
-    for i in range(count):
-        value, slope = values[i], slopes[i]
-        products[i] = value * slope if value != 0 else 0.0
-
-
-@_compiled
-def through(
-    inputs: Any, linear: bool, net: Any, outers: Any, size: int, table: Any, result: Any
-) -> None:
-    """Push series through a network, `size` points at a time, so that they stay in cache.
-
-    A block has the shape (monomials, points, neurons): tall for the weights, wide for `compose`.
-    `outers` has each activation's own coefficients, by layer, point and neuron. `inputs` has the
-    shape (monomials, points, inputs). If `linear`, it instead has the powers of each first-layer
-    neuron's linear form, repeated for `size` points.
-    """
-    orders, sizes, rule = table
-    terms, points, _ = result.shape
-    given, heads, found = inputs.ravel(), outers.ravel(), result.ravel()
-    state = np.empty(terms * size * net.widths.max() + LANES)
-    spare = np.empty_like(state)
-    for start in range(0, points, size):
-        count = min(size, points - start)
-        columns = count * net.widths[0]
-        for k in range(0 if linear else terms):
-            _move(given, (k * points + start) * net.widths[0], state, k * columns, columns)
-        before = 0
-        for layer in range(len(net.straight)):
-            width = net.widths[layer + 1]
-            columns, offset = count * width, before + start * width
-            before += points * width
-            if layer == 0 and linear:
-                for k in range(terms):
-                    head = orders[k] * outers.shape[1] + offset
-                    _scale(given, k * size * width, heads, head, state, k * columns, columns)
-                continue
-            weigh(state, terms * count, net, layer, 0.0, spare)
-            state, spare = spare, state
-            if not net.straight[layer]:
-                compose(
-                    state[: terms * columns].reshape(terms, columns), outers, offset, sizes, rule
-                )
-                continue
-            _move(heads, offset, spare, np.intp(0), columns)
+        lanes = min(LANES, columns - first)
+        gather(left, first, columns, one, len(left) // columns, lanes, a, zero)
+        gather(right, first, columns, one, terms, lanes, b, zero)
+        if compose:
+            chain(b, found, zero, a, sizes, rule)
+        else:
+            store(found, 0, load(a, 0) * load(b, 0))
             for k in range(1, terms):
-                _scale(
-                    state, k * columns, heads, outers.shape[1] + offset, spare, k * columns, columns
-                )
-            state, spare = spare, state
-        for k in range(terms):
-            _move(state, k * columns, found, (k * points + start) * net.widths[-1], columns)
+                total = _chain_sum(a, b, zero, rule, k) + _chain_sum(b, a, zero, rule, k)
+                store(found, k * LANES, total / rule.power[k])
+        scatter(found, zero, terms, lanes, result, first, columns, one)
 
 
-@_compiled
-def _move(source: Any, at: int, target: Any, to: int, count: int) -> None:
-    values, copies = source[at:], target[to:]
-    for i in range(count):
-        copies[i] = values[i]
-
-
-@_compiled
+@kernel
 def locate(points: Any, axis: Any, cut: Any, child: Any) -> np.ndarray:
     """Return the leaf of a binary partition that holds each point; a point is a column."""
     count = points.shape[1]
@@ -209,34 +121,53 @@ def locate(points: Any, axis: Any, cut: Any, child: Any) -> np.ndarray:
     return leaves
 
 
-@_compiled
+@helper
+def _horner(coefficients: Any, offsets: Any, tree: Any, sums: Any) -> None:
+    """Give each monomial its coefficient plus its children's sums, each times its own offset."""
+    start, children, pivot = tree
+    parents = len(start) - 1
+    store(sums, 0, coefficients[0])
+    for k in range(parents - 1, -1, -1):
+        total = repeated(coefficients[np.uintp(k)])
+        for entry in range(start[np.uintp(k)], start[np.uintp(k + 1)]):
+            child = children[entry]
+            below = load(sums, child * LANES) if child < parents else repeated(coefficients[child])
+            total = muladd(below, load(offsets, pivot[entry] * LANES), total)
+        store(sums, k * LANES, total)
+
+
+@kernel
 def evaluate(
-    points: Any, owners: Any, centres: Any, coefficients: Any, parent: Any, pivot: Any
-) -> np.ndarray:
-    """Return, at each point, the value of the polynomial in the row that `owners` gives it."""
-    inputs, count = points.shape
-    terms = coefficients.shape[1]
-    values = np.empty(count)
-    offsets, sums = aligned(inputs), aligned(terms)
-    held = np.full(LANES, -1)
-    gathered = aligned(terms)
-    for first in range(0, count, LANES):
-        lanes = min(LANES, count - first)
-        for lane in range(lanes):
-            owner = owners[first + lane]
-            for axis in range(inputs):
-                offsets[axis, lane] = points[axis, first + lane] - centres[owner, axis]
-            if held[lane] != owner:
-                held[lane] = owner
-                for k in range(terms):
-                    gathered[k, lane] = coefficients[owner, k]
-        for k in range(terms):
-            store(sums, k * LANES, load(gathered, k * LANES))
-        # Horner's rule: each monomial hands its sum to its parent.
-        for k in range(terms - 1, 0, -1):
-            above = parent[k] * LANES
-            offset = load(offsets, pivot[k] * LANES)
-            store(sums, above, muladd(load(sums, k * LANES), offset, load(sums, above)))
-        for lane in range(lanes):
-            values[first + lane] = sums[0, lane]
-    return values
+    points: Any, owners: Any, centres: Any, coefficients: Any, tree: Any, values: Any
+) -> None:
+    """Write, for each point, the value of the polynomial in the row that `owners` gives it.
+
+    Points are sorted by owner, a share at a time, so that all the lanes have one polynomial.
+    """
+    offsets, sums = aligned(len(points)), aligned(len(tree[0]))
+    share = max(_SORTED_POINTS, len(centres))
+    order = np.zeros(min(share, len(owners)), np.uintp)
+    for first in range(0, len(owners), share):
+        last = min(first + share, len(owners))
+        ends = np.zeros(len(centres) + 1, np.intp)
+        for point in range(first, last):
+            ends[np.uintp(owners[point] + 1)] += 1
+        for owner in range(len(centres)):
+            ends[owner + 1] += ends[owner]
+        for point in range(first, last):
+            slot = np.uintp(owners[point])
+            order[np.uintp(ends[slot])] = point
+            ends[slot] += 1
+        done = 0
+        for owner in range(len(centres)):
+            while done < ends[owner]:
+                lanes = min(LANES, ends[owner] - done)
+                for axis in range(len(points)):
+                    row, centre = points[axis], centres[owner, axis]
+                    for lane in range(lanes):
+                        offset = row[order[np.uintp(done + lane)]] - centre
+                        offsets[np.uintp(axis * LANES + lane)] = offset
+                _horner(coefficients[owner], offsets, tree, sums)
+                for lane in range(lanes):
+                    values[order[np.uintp(done + lane)]] = sums[lane]
+                done += lanes

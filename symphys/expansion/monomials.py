@@ -63,9 +63,9 @@ class Monomials:
         return factorials_to(self.degree)[self.exponents].prod(axis=1)
 
     @cached_property
-    def multinomials(self) -> np.ndarray:
-        """Each monomial's coefficient in the power of its degree of the sum of the variables."""
-        return factorials_to(self.degree)[self.orders] / self.factorials
+    def linear(self) -> np.ndarray:
+        """The row of each moving input's first power."""
+        return np.cumsum(self.moving)
 
     def truncated(self, degree: int) -> Monomials:
         """Return the table of the same inputs to another degree."""
@@ -81,6 +81,14 @@ class Monomials:
         for level in map(slice, self.sizes[:-1], self.sizes[1:]):
             np.multiply(result[self.parent[level]], values[self.pivot[level]], out=result[level])
         return result
+
+    @cached_property
+    def tree(self) -> tuple[np.ndarray, ...]:
+        """For Horner's rule: where each parent's children start, the children, and their pivots."""
+        children = 1 + np.argsort(self.parent[1:], kind="stable")
+        parents = self.sizes[-2] if self.degree else 0
+        start = np.searchsorted(self.parent[children], np.arange(parents + 1))
+        return tuple(part.astype(np.uint32) for part in (start, children, self.pivot[children]))
 
     @cached_property
     def chain_rule(self) -> ChainRule:

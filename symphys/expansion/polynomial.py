@@ -258,8 +258,10 @@ def evaluate(
     points: Array, owners: np.ndarray, centres: Array, coefficients: Array, table: Monomials
 ) -> Array:
     """Return polynomial ``owners[i]`` at column i of ``points``."""
-    arrays = (points, owners, centres, coefficients, table.parent, table.pivot)
-    return kernels.evaluate(*map(kernels.frozen, arrays))
+    values = np.empty(len(owners))
+    arrays = map(kernels.frozen, (points, owners, centres, coefficients))
+    kernels.evaluate(*arrays, table.tree, values)
+    return values
 
 
 def term_name(inputs: Sequence[str], powers: Sequence[int]) -> str:

@@ -24,38 +24,50 @@ from symphys.symbolic.operators import OPERATORS, Operator
 from symphys.symbolic.printing import to_text
 from symphys.symbolic.trees import differentiate
 
-_CHUNK_VALUES = 2**19
-_CHUNK_NEURONS = 2**14
-_THREADED_VALUES = 2**21
-"""Below this many coefficients of neurons, starting threads costs more than they save."""
+_CHUNK_VALUES = 2**18
+_THREADED_PRODUCTS = 2**24
+"""Below this many products of weights and coefficients, threads cost more than they save."""
+_PRODUCTS_AN_ACTIVATION = 40
 
 
 def expand(program: Program, points: Array, table: Monomials) -> Array:
-    """Return the coefficients of a program's first output, one row a monomial.
+    """Return the coefficients of a program, in the shape (outputs, monomials, points).
 
     ``points`` has one row an input. Coefficients are not finite where there is no series.
     """
     count = points.shape[1]
-    widths = [layer.bias.size for step in program.dense_steps for layer in step.layers]
-    size = max(kernels.LANES, min(_CHUNK_VALUES // len(table), _CHUNK_NEURONS // max([1, *widths])))
-    result = np.empty((len(table), count))
+    threaded = count * len(table) * network_products(program) >= _THREADED_PRODUCTS and count > 1
+    threads = numba.config.NUMBA_NUM_THREADS if threaded else 1  # type: ignore[attr-defined]
+    size = min(max(kernels.LANES, _CHUNK_VALUES // max(len(table), 16)), -(-count // threads))
 
-    def fill(start: int) -> None:
+    def part(start: int) -> Array:
         with np.errstate(all="ignore"):
             walk = _Walk.begin(program, points[:, start : start + size], table)
             for step in program.steps:
                 walk.run(step)
-            result[:, start : start + size] = walk.full(walk.lookup(program.outputs[0]))
+            series = [walk.full(walk.lookup(name)) for name in program.outputs]
+            return np.array(series) if len(series) > 1 else series[0][None]
 
-    if count * len(table) * sum(widths) < _THREADED_VALUES or count <= kernels.LANES:
-        for start in range(0, count, size):
-            fill(start)
-        return result
-    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    size = -(-count // (threads * -(-count // (size * threads))))
+    if size == count > 0:
+        return part(0)
+    result = np.empty((len(program.outputs), len(table), count))
+
+    def fill(first: int) -> None:
+        for start in range(first * size, count, threads * size):
+            result[..., start : start + size] = part(start)
+
+    size = -(-size // kernels.LANES) * kernels.LANES if size > kernels.LANES else max(size, 1)
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, range(0, count, size)))
+        others = pool.map(fill, range(1, threads))
+        fill(0)
+        list(others)
     return result
+
+
+def network_products(program: Program) -> int:
+    """Return what a program's networks cost at one point, in multiplications."""
+    layers = [layer for step in program.dense_steps for layer in step.layers]
+    return sum(layer.weights.size + _PRODUCTS_AN_ACTIVATION * layer.bias.size for layer in layers)
 
 
 def obstacle(program: Program, point: Array, table: Monomials) -> str:
@@ -85,7 +97,7 @@ class _Walk:
         walk = cls(constants, table, points.shape[1])
         walk.named.update(zip(program.inputs, points[:, None], strict=True))
         if table.degree:
-            walk.seeds = {program.inputs[axis]: axis for axis in table.axes}
+            walk.seeds = {program.inputs[axis]: axis for axis in table.axes.tolist()}
         return walk
 
     def full(self, series: Array) -> Array:
@@ -101,7 +113,7 @@ class _Walk:
         series = self.named[name]
         if name in self.seeds and len(series) == 1:
             series = self.named[name] = self.full(series)
-            series[1 + np.searchsorted(self.table.axes, self.seeds[name])] = 1
+            series[self.table.linear[self.seeds[name]]] = 1
         return series
 
     def run(self, step: Step) -> None:
@@ -112,8 +124,7 @@ class _Walk:
             self.named[step.name] = self._root(step)
         else:
             outputs = self._partial(step) if step.wrt else self._network(step)
-            for unit, name in enumerate(step.outputs):
-                self.named[name] = np.ascontiguousarray(outputs[:, :, unit])
+            self.named.update(zip(step.outputs, outputs, strict=True))
 
     def of(self, expression: sympy.Expr) -> Array:
         if expression.is_Symbol:
@@ -143,11 +154,15 @@ class _Walk:
     def _multiply(self, left: Array, right: Array) -> Array:
         if len(left) == 1 or len(right) == 1:
             return left * right
-        return kernels.multiply(left, right, self.table.chain_rule)
+        return self._combine(left, right, compose=False)
 
     def _compose(self, outer: Array, inner: Array) -> Array:
-        result = inner.copy()
-        kernels.compose(result, outer, 0, self.table.sizes, self.table.chain_rule)
+        return self._combine(outer, inner, compose=True)
+
+    def _combine(self, left: Array, right: Array, compose: bool) -> Array:
+        result, table = np.empty(right.shape), self.table
+        operands = left.ravel(), right.ravel()
+        kernels.combine(*operands, compose, table.sizes, table.chain_rule, result.ravel())
         return result
 
     def _power(self, base: Array, exponent: Array) -> Array:
@@ -179,7 +194,8 @@ class _Walk:
         (inner,) = arguments
         if operator.name in ("log", "log10"):
             inner = inner / np.abs(inner[0])
-        outer = networks.own_series(operator, inner[0], self.table.degree)
+        assert operator.series is not None
+        outer = operator.series(inner[0], self.table.degree)
         outer[:1] = value
         if operator.kink and operator.public:
             outer[1:, ~inner[1:].any(axis=0)] = 0
@@ -206,18 +222,17 @@ class _Walk:
         return root
 
     def _values(self, step: Dense) -> Array:
-        values = np.empty((self.count, len(step.inputs)))
+        values = np.empty((len(step.inputs), self.count))
         for position, name in enumerate(step.inputs):
-            values[:, position] = self.named[name][0]
+            values[position] = self.named[name][0]
         return values
 
     def _network(self, step: Dense) -> Array:
         if any(name not in self.seeds and len(self.named[name]) > 1 for name in step.inputs):
-            inputs = np.stack([self.full(self.lookup(name)) for name in step.inputs], axis=-1)
+            inputs = np.stack([self.full(self.lookup(name)) for name in step.inputs])
             return networks.along_curves(step, inputs, self.table)
-        axes = [self.seeds.get(name, -1) for name in step.inputs]
-        slopes = np.equal.outer(np.arange(self.table.exponents.shape[1]), axes).astype(float)
-        return networks.along_lines(step, self._values(step), slopes, self.table)
+        axes = tuple(self.seeds.get(name, -1) for name in step.inputs)
+        return networks.along_lines(step, self._values(step), axes, self.table)
 
     def _partial(self, step: Dense) -> Array:
         """Expand the network in its own inputs, differentiate, and substitute their series."""
@@ -226,19 +241,20 @@ class _Walk:
             offset[0] = 0
         moving = tuple(k in step.wrt or bool(offset.any()) for k, offset in enumerate(offsets))
         own = monomials(moving, self.table.degree + len(step.wrt))
-        outer = networks.along_lines(step, self._values(step), np.diag(moving) * 1.0, own)
+        axes = tuple(k if moves else -1 for k, moves in enumerate(moving))
+        outer = networks.along_lines(step, self._values(step), axes, own)
         kept = own.sizes[self.table.degree]
         rows = own.index(own.exponents[:kept] + np.bincount(step.wrt, minlength=len(moving)))
-        outer = outer[rows] * (own.factorials[rows] / own.factorials[:kept])[:, None, None]
+        outer = outer[:, rows] * (own.factorials[rows] / own.factorials[:kept])[:, None]
 
         def horner(k: int, unit: int) -> Array:
-            total = outer[k, :, unit][None]
+            total = outer[unit, k][None]
             for child in (1 + np.flatnonzero(own.parent[1:kept] == k)).tolist():
                 term = self._multiply(offsets[own.pivot[child]], horner(child, unit))
                 total = self._add(total, term)
             return total
 
-        return np.stack([self.full(horner(0, unit)) for unit in range(len(step.outputs))], -1)
+        return np.stack([self.full(horner(0, unit)) for unit in range(len(step.outputs))])
 
     def blame(self, step: Step) -> str:
         """Describe the smallest part of a step whose series is not finite."""

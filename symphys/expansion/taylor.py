@@ -72,7 +72,7 @@ def taylor(
         points[axis] = column
     if model.requires:
         model.predict(data)
-    coefficients = expand(program, points, table)
+    coefficients = expand(program, points, table)[0]
     many = any(column.ndim for column in found.values())
     if not np.isfinite(coefficients).all():
         model.predict(data) if of is None else model.evaluate(of, data)

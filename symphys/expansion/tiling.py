@@ -76,7 +76,7 @@ class Tiling:
 
     def about(self, centres: Array, low: Array, high: Array, degree: int) -> Patches:
         table = self.table.truncated(degree)
-        coefficients = expand(output_program(self.model), np.ascontiguousarray(centres.T), table)
+        coefficients = expand(output_program(self.model), centres.T.copy(), table)[0]
         return Patches(low, high, centres, np.ascontiguousarray(coefficients.T), table)
 
     def accept(self, nodes: np.ndarray, patches: Patches, errors: Array) -> np.ndarray:

@@ -72,7 +72,7 @@ def sharpest(cover: Cover) -> Zone | None:
     reach = np.full(cover.centres.shape, np.inf)
     for axis in cover.table.axes:
         alone = monomials(tuple((np.arange(len(sides)) == axis).tolist()), int(orders.max()))
-        terms = np.abs(expand(program, points, alone))
+        terms = np.abs(expand(program, points, alone)[0])
         with np.errstate(all="ignore"):
             allowed = cover.tol * (terms[0] if cover.relative else 1)
             found = ((allowed / terms[-2:]) ** (1 / orders)).min(axis=0) / sides[axis]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from symphys import Model, Net, Param, Root
 from symphys.errors import DataError, LimitError, ModelError, RequirementError, StorageError
-from symphys.expansion import kernels
+from symphys.expansion import kernels, networks
 from symphys.expansion.monomials import monomials
 from symphys.expansion.polynomial import Polynomial
 from symphys.expansion.taylor import taylor
@@ -129,9 +129,8 @@ def test_new_shapes_compile_nothing():
         names = list("abc"[: widths[0]])
         model = Model({"n": Net.from_weights(names, *random_layers(widths, 0)), "z": "n*exp(n)"})
         taylor(model, dict.fromkeys(names, 0.1), degree).predict(dict.fromkeys(names, [0.0, 1.0]))
-    for kernel in (kernels.through, kernels.compose, kernels.weigh, kernels.multiply):
+    for kernel in (networks.through, kernels.combine, kernels.evaluate):
         assert len(kernel.signatures) == 1
-    assert len(kernels.evaluate.signatures) == 1
 
 
 def test_implicit_node_gives_lamberts_series():
