@@ -9,32 +9,34 @@ import os
 import sys
 import time
 import warnings
-from itertools import pairwise
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
 import keras
 import numpy as np
 import torch
-from harness import show
+from harness import geometric_mean, show
 from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 import symphys
 from symphys.rheology.quemada_models import paper_suspension
+from symphys.training import hybrids
+from symphys.training.lbfgs import lbfgs, objective
+from symphys.training.observations import observe
 
 HIDDEN = (128, 32, 8)
 TABLES = ((1, 100), (1, 675), (2, 2700))
 """The paper's case, and the number of rows."""
-PATIENCE = 8
-"""A peer is stopped once it has had this many times our own time."""
+ITERATIONS = 1500
+TEST_ROWS = 2000
 
 
 def tables(case, rows, seed):
-    """Standardised inputs and log viscosity: to train on, and 10,000 rows to test on."""
+    """Standardised inputs and log viscosity: to train on, and to test on."""
     truth, random = paper_suspension(case), np.random.default_rng(seed)
-    data = {name: random.uniform(*truth.domain[name], rows + 10_000) for name in truth.inputs}
-    data["rate"] = random.uniform(-5, 3, rows + 10_000)
+    data = {name: random.uniform(*truth.domain[name], rows + TEST_ROWS) for name in truth.inputs}
+    data["rate"] = random.uniform(-5, 3, rows + TEST_ROWS)
     y = np.log10(truth.predict(data | {"rate": 10 ** data["rate"]}))
     x = np.column_stack(list(data.values()))
     x, y = (x - x[:rows].mean(0)) / x[:rows].std(0), (y - y[:rows].mean()) / y[:rows].std()
@@ -50,9 +52,12 @@ def named(x):
     return {f"x{k}": column for k, column in enumerate(x.T)}
 
 
+def network(x):
+    return symphys.Model({"y": symphys.Net(list(named(x)), HIDDEN, "relu", log=False, members=1)})
+
+
 def ours(x, y, solver, seed=0):
-    net = symphys.Net(list(named(x)), HIDDEN, "relu", log=False, members=1)
-    return symphys.fit(symphys.Model({"y": net}), named(x) | {"y": y}, solver=solver, seed=seed)
+    return symphys.fit(network(x), named(x) | {"y": y}, solver=solver, seed=seed)
 
 
 def keras_epoch(x, y, epochs, **options):
@@ -75,53 +80,103 @@ def epoch_row(case, rows):
     return rows, 1e3 * own, 1e3 * plain, plain / own, 1e3 * fused, fused / own
 
 
-def sklearn_time(training, test, goal, limit, seed):
-    """Its L-BFGS cannot be watched, so it is run afresh for ever more iterations."""
-    iterations, spent, before = 100, 0.0, 0.0
-    while spent < limit:
-        network = MLPRegressor(hidden_layer_sizes=HIDDEN, solver="lbfgs", tol=0, random_state=seed)
-        network.max_iter, network.max_fun, before = iterations, 10**9, spent
-        _, spent = cpu(lambda network=network: network.fit(*training))
-        if np.mean((network.predict(test[0]) - test[1]) ** 2) <= goal:
-            # It got there somewhere between the last two runs.
-            return math.sqrt(spent * (before or spent))
-        if network.n_iter_ < iterations:
-            break
-        iterations *= 2
-    return math.inf
+class Watch:
+    """Notes the time and the test error at every tenth evaluation, with the clock stopped."""
+
+    def __init__(self, test):
+        self.test, self.calls, self.marks, self.start = test, 0, [], time.process_time()
+
+    def __call__(self, layers):
+        self.calls += 1
+        if self.calls % 10 == 0:
+            now, values = time.process_time(), self.test[0]
+            for weights, bias in layers():
+                sums = values @ weights + bias
+                values = np.maximum(sums, 0)
+            self.marks.append((now - self.start, np.mean((sums[:, 0] - self.test[1]) ** 2)))
+            self.start += time.process_time() - now
+
+    def least(self):
+        return min(error for _, error in self.marks)
+
+    def time_to(self, goal):
+        return next((spent for spent, error in self.marks if error <= goal), math.inf)
 
 
-def torch_time(training, test, goal, limit, seed):
-    torch.manual_seed(seed)
-    (x, y), (new_x, new_y) = ([torch.tensor(a).float() for a in pair] for pair in (training, test))
-    layers = [torch.nn.Linear(*pair) for pair in pairwise((x.shape[1], *HIDDEN, 1))]
-    network = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.ReLU())][:-1])
-    options = {"tolerance_grad": 0, "tolerance_change": 0, "line_search_fn": "strong_wolfe"}
-    optimiser = torch.optim.LBFGS(network.parameters(), max_iter=50, history_size=10, **options)
+def race_ours(training, test, seed):
+    """Return the watch, and the starting layers, which the peers get too."""
+    model, (x, y) = network(training[0]), training
+    problem, base = hybrids.prepare(model, observe(model, named(x) | {"y": y}, None, None), seed)
+    start = hybrids.start(problem, base, 0, np.random.default_rng(seed))
+    (scaled,) = problem.coordinates.networks.values()
+    watch, loss = Watch(test), objective(problem)
+
+    def watched(vector):
+        watch(lambda: [layer[:2] for layer in scaled.layers(vector)])
+        return loss(vector)
+
+    lbfgs(watched, problem.coordinates, start, ITERATIONS)
+    return watch, [layer[:2] for layer in scaled.layers(start)]
+
+
+def race_sklearn(training, test, start):
+    class Watched(MLPRegressor):
+        def _loss_grad_lbfgs(self, *arguments, **options):
+            watch(lambda: zip(self.coefs_, self.intercepts_, strict=True))
+            return super()._loss_grad_lbfgs(*arguments, **options)
+
+    watch = Watch(test)
+    peer = Watched(hidden_layer_sizes=HIDDEN, solver="lbfgs", alpha=0, tol=0, max_iter=1)
+    peer.fit(*training).set_params(warm_start=True, max_iter=ITERATIONS)
+    peer.coefs_, peer.intercepts_ = ([a.copy() for a in part] for part in zip(*start, strict=True))
+    watch = Watch(test)
+    peer.fit(*training)
+    return watch
+
+
+def race_torch(training, test, start):
+    x, y = (torch.tensor(array).float() for array in training)
+    layers = [[torch.tensor(a).float().requires_grad_() for a in layer] for layer in start]
+    # Ten pairs are quicker here than its default of a hundred.
+    optimiser = torch.optim.LBFGS(
+        [array for layer in layers for array in layer],
+        max_iter=ITERATIONS,
+        history_size=10,
+        tolerance_grad=0,
+        tolerance_change=0,
+        line_search_fn="strong_wolfe",
+    )
 
     def loss():
+        watch(lambda: [[array.detach().numpy() for array in layer] for layer in layers])
         optimiser.zero_grad()
-        value = ((network(x)[:, 0] - y) ** 2).sum()
+        values = x
+        for weights, bias in layers:
+            sums = torch.addmm(bias, values, weights)
+            values = sums.relu()
+        value = ((sums[:, 0] - y) ** 2).sum()
         value.backward()
         return value
 
-    spent = 0.0
-    while spent < limit:
-        spent += cpu(lambda: optimiser.step(loss))[1]
-        with torch.no_grad():
-            if ((network(new_x)[:, 0] - new_y) ** 2).mean() <= goal:
-                return spent
-    return math.inf
+    watch = Watch(test)
+    optimiser.step(loss)
+    return watch
 
 
-def full_batch_row(case, rows, seed):
+def full_batch_rows(case, rows, seed):
+    """Return one row for the solvers alone, and one for the whole of `fit`."""
     training, test = tables(case, rows, seed)
-    result, own = cpu(lambda: ours(*training, "lbfgs", seed))
-    goal = float(np.mean((result.predict(named(test[0])) - test[1]) ** 2))
-    peers = [
-        peer(training, test, goal, PATIENCE * own, seed) for peer in (sklearn_time, torch_time)
-    ]
-    return rows, seed, goal, own, *(value for spent in peers for value in (spent, spent / own))
+    own, start = race_ours(training, test, seed)
+    peers = [race(training, test, start) for race in (race_sklearn, race_torch)]
+
+    def row(goal, spent):
+        times = [peer.time_to(goal) for peer in peers]
+        return rows, seed, goal, spent, *(v for time in times for v in (time, time / spent))
+
+    goal = 1.1 * float(max(watch.least() for watch in (own, *peers)))
+    result, spent = cpu(lambda: ours(*training, "lbfgs", seed))
+    error = float(np.mean((result.predict(named(test[0])) - test[1]) ** 2))
+    return row(goal, own.time_to(goal)), row(error, spent)
 
 
 def main():
@@ -133,15 +188,24 @@ def main():
         ("rows", "symphys", "Keras", "ratio", "Keras tuned", "ratio"),
         [epoch_row(*table) for table in TABLES],
     )
-    seeds = range(3 if "--full" in sys.argv else 1)
+    seeds = range(5 if "--full" in sys.argv else 2)
     with threadpool_limits(1):
-        full_batch_row(1, 30, 0)
-        rows = [full_batch_row(*table, seed) for table in TABLES for seed in seeds]
+        ours(*tables(1, 30, 0)[0], "lbfgs")
+        results = [full_batch_rows(*table, seed) for table in TABLES for seed in seeds]
+    alone, whole = zip(*results, strict=True)
+    header = ("rows", "seed", "test MSE", "symphys", "scikit-learn", "ratio", "PyTorch", "ratio")
+    means = [geometric_mean(row[column] for row in alone) for column in (5, 7)]
     show(
-        'Seconds for all of fit(solver="lbfgs"), and for a peer\'s L-BFGS to first reach its test '
-        f"error (inf: it stalled, or took over {PATIENCE} times as long)",
-        ("rows", "seed", "test MSE", "symphys", "scikit-learn", "ratio", "PyTorch", "ratio"),
-        rows,
+        "Seconds for L-BFGS, from the same weights, to come within 10% of the least test error "
+        "that all three reach",
+        header,
+        [*alone, ("geometric mean", "", "", "", "", means[0], "", means[1])],
+    )
+    show(
+        'Seconds for all of fit(solver="lbfgs"), with its search for a weight decay, and for a '
+        f"peer to first reach its test error (inf: it stalled or used up {ITERATIONS} iterations)",
+        header,
+        whole,
     )
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import hashlib
 import inspect
-import io
 import json
 import os
 from collections.abc import Hashable, Mapping
@@ -16,8 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import joblib
 
 from symphys.display import Table, png, progress
-from symphys.errors import ModelError, StorageError
-from symphys.files import write_atomically
+from symphys.errors import ModelError
+from symphys.files import csv_text, make_folder, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,7 +52,7 @@ def run_cells(
     """
     if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
         raise ModelError(f"n_jobs is a number of workers, or -1 for every core, not {n_jobs!r}.")
-    folder = _made(Path(out) / "cells")
+    folder = make_folder(Path(out) / "cells")
     paths = {key: folder / _file_name(cell) for key, cell in cells.items()}
     results, waiting = {}, {}
     for key, path in paths.items():
@@ -73,7 +71,7 @@ def run_cells(
 
 def write_outputs(outputs: Mapping[str, Table | Figure], out: Folder) -> list[Path]:
     """Write each table as CSV and each figure as PNG, and return the files."""
-    folder, paths = _made(Path(out)), []
+    folder, paths = make_folder(out), []
     for stem, shown in outputs.items():
         paths.append(folder / f"{stem}.{'csv' if isinstance(shown, Table) else 'png'}")
         write_atomically(paths[-1], _csv(shown) if isinstance(shown, Table) else png(shown))
@@ -104,19 +102,8 @@ def _package_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def _made(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StorageError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    return folder
-
-
 def _csv(table: Table) -> str:
-    text = io.StringIO()
-    # A spreadsheet would take text that starts with one of these signs for a formula.
-    csv.writer(text, lineterminator="\n").writerows(
-        [f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@")) else v for v in row]
-        for row in (table.header, *table.rows)
-    )
-    return text.getvalue()
+    import pandas as pd
+
+    # As objects, whole numbers stay whole in a column that also holds fractions.
+    return csv_text(pd.DataFrame(list(table.rows), columns=list(table.header), dtype=object))

@@ -184,6 +184,17 @@ def _inner(first: Array, second: Array) -> float:
 
 
 @_kernel
+def rescale(turned: Array, curvature: float, units: Array, stiffness: Array, out: Array) -> None:
+    """Update a running estimate of the Hessian's diagonal, and write a damped inverse of it."""
+    for index in range(len(out)):
+        latest = units[index] * turned[index] * turned[index] * (1 / curvature)
+        stiffness[index] = 0.98 * stiffness[index] + latest + _NEGLIGIBLE
+    mean = stiffness.mean()
+    for index in range(len(out)):
+        out[index] = units[index] / math.sqrt(stiffness[index] * (1 / mean) + 0.02)
+
+
+@_kernel
 def precondition(gradient: Array, pairs: Any, curvatures: Array, count: int, units: Array) -> None:
     """Multiply by the inverse Hessian of L-BFGS, in place.
 
