@@ -1,6 +1,7 @@
 """What a cell holds: a number with either decimal mark, a unit, or text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -51,6 +52,11 @@ def is_number(cell: Cell) -> bool:
 def is_placeholder(cell: Cell) -> bool:
     """Tell whether a cell says that a value is missing, as ``n/a`` and ``#DIV/0!`` do."""
     return isinstance(cell, str) and _PLACEHOLDER.fullmatch(cell) is not None
+
+
+def tidy(text: str) -> str:
+    """Give labels that look the same the same characters."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def filled(row: Sequence[Cell]) -> list[int]:

@@ -68,7 +68,7 @@ def _numbers(row: Row) -> set[int]:
 
 def _numeric_columns(rows: Sequence[Row]) -> set[int]:
     """Return the columns that mostly hold numbers, judging by rows from all over the table."""
-    spread = rows[:: -max(1, len(rows) // _SAMPLES)]
+    spread = [*rows[: -3 : max(1, len(rows) // _SAMPLES)], *rows[-3:]]
     found = [numbers for numbers in map(_numbers, spread) if numbers]
     found = found or list(islice(filter(None, map(_numbers, rows[:HEAD_ROWS])), _SAMPLES))
     # An export detail is a key and one value.

@@ -2,40 +2,24 @@
 
 import csv
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO, StringIO
+from io import StringIO
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
-from zipfile import ZipFile
 
 from charset_normalizer import from_bytes
-from python_calamine import CalamineWorkbook
 
 from symphys.errors import DataError, LimitError
-from symphys.model.cells import Row, is_number
+from symphys.model.cells import Row, is_number, tidy
+from symphys.model.table_limits import MOST_CELLS, check_bytes, check_extent
+from symphys.model.workbooks import SIGNATURES, Sheet, workbook
 
-MOST_BYTES = 256 << 20
-MOST_CELLS = 20_000_000
-MOST_COLUMNS = 20_000
-
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SAMPLES = 8
 _SAMPLE_CHARACTERS = 2000
 _SEPARATING_COMMA = re.compile(r",(?:(?<!\d,)|(?!\d))")
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
-_EXTENT = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
-_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>(?!</c>)')
-
-
-class Sheet(NamedTuple):
-    """One sheet of a workbook. A cell is a float or stripped text."""
-
-    name: str
-    rows: list[Row]
 
 
 @contextmanager
@@ -57,10 +41,10 @@ def load(path: str | PathLike[str]) -> str | list[Sheet]:
     """Return the text of a file, or the filled sheets of a workbook."""
     raw = _bytes(path)
     content: str | list[Sheet]
-    if raw.startswith((_ZIP, _OLD_EXCEL)):
-        content = _workbook(raw)
+    if raw.startswith(SIGNATURES):
+        content = workbook(raw)
     else:
-        text = _tidy(_text(raw))
+        text = tidy(_text(raw))
         content = _FENCE.sub("", text) if "`" in text else text
     if not content or (isinstance(content, str) and content.isspace()):
         raise DataError("The file is empty. Save or export the table again.")
@@ -70,27 +54,10 @@ def load(path: str | PathLike[str]) -> str | list[Sheet]:
 def _bytes(path: str | PathLike[str]) -> bytes:
     try:
         file = Path(path).expanduser()
-        _check_bytes(file.stat().st_size)
+        check_bytes(file.stat().st_size)
         return file.read_bytes()
     except OSError as error:
         raise DataError(f"{error.strerror}. Check the path.") from None
-
-
-def _check_bytes(size: int) -> None:
-    if size > MOST_BYTES:
-        raise LimitError(
-            f"It holds {size >> 20} MiB, and the limit is {MOST_BYTES >> 20} MiB. Split it, or "
-            "load it yourself and pass the columns."
-        )
-
-
-def check_extent(height: int, width: int) -> None:
-    """Refuse a table that is past the limits."""
-    if width > MOST_COLUMNS or height * width > MOST_CELLS:
-        raise LimitError(
-            f"It spans {height:,} rows and {width:,} columns, and the limits are {MOST_COLUMNS:,} "
-            f"columns and {MOST_CELLS:,} cells. Split it, or clear stray cells far from the table."
-        )
 
 
 def _text(raw: bytes) -> str:
@@ -102,53 +69,6 @@ def _text(raw: bytes) -> str:
             "Export it as UTF-8 CSV or .xlsx."
         )
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _tidy(text: str) -> str:
-    """Give labels that look the same the same characters."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
-
-
-def _workbook(raw: bytes) -> list[Sheet]:
-    sheets = []
-    try:
-        if raw.startswith(_ZIP):
-            _check_archive(ZipFile(BytesIO(raw)))
-        book = CalamineWorkbook.from_filelike(BytesIO(raw))
-        for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            if sheet.end:
-                check_extent(sheet.end[0] + 1, sheet.end[1] + 1)
-                sheets.append(Sheet(name, list(map(_row, sheet.to_python(False)))))
-    except (LimitError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # a panic in the Rust library is not an Exception
-        raise DataError(
-            f"Cannot open the workbook: {error}. Save it again, without a password."
-        ) from None
-    return [sheet for sheet in sheets if any(row.count("") < len(row) for row in sheet.rows)]
-
-
-def _row(values: list) -> Row:
-    return [float(v) if isinstance(v, (float, int)) else _tidy(str(v)).strip() for v in values]
-
-
-def _check_archive(archive: ZipFile) -> None:
-    """Measure sheets before they are laid out in memory, where one far cell would exhaust it."""
-    _check_bytes(sum(member.file_size for member in archive.infolist()))
-    for name in archive.namelist():
-        if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-            stated = _EXTENT.findall(archive.open(name).read(4096))
-            height, width = _extent(stated)
-            # The stated extent includes cells that are merely formatted.
-            if not stated or height * width > MOST_CELLS:
-                check_extent(*_extent(_FILLED_CELL.findall(archive.read(name))))
-
-
-def _extent(cells: list[tuple[bytes, bytes]]) -> tuple[int, int]:
-    last = max({letters for letters, _ in cells}, key=lambda text: (len(text), text), default=b"")
-    width = sum(26**place * (letter - 64) for place, letter in enumerate(reversed(last)))
-    return max((int(row) for _, row in cells), default=0), width
 
 
 def split(text: str, separator: str) -> list[Row]:

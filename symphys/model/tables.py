@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 from symphys.errors import DataError, suggestion
 from symphys.model.cells import Row, decimal_mark, filled, is_number, parse_column
 from symphys.model.headers import Header, find_header
-from symphys.model.sheets import Sheet, check_extent, find_separator, load, naming, split
+from symphys.model.sheets import find_separator, load, naming, split
+from symphys.model.table_limits import check_extent
+from symphys.model.workbooks import Sheet
 
 _BULK_CHARACTERS = 20_000
 _BULK_HEAD = 60
@@ -88,7 +90,7 @@ class Grid:
             if value is not None and j > last:
                 row = self.header.body + list(self.cells[j]).index(value) + 1
                 raise DataError(
-                    f"Column {j + 1} has no name but holds {str(value)!r:.60} in row {row}. Name "
+                    f"Column {j + 1} has no name but is filled in row {row}. Name "
                     "it; or, if commas are both separator and decimal mark, save with semicolons."
                 )
             if value is not None:
@@ -146,7 +148,7 @@ def _in_bulk(text: str, separator: str) -> Grid | None:
         header = _text_header(head, separator)
         body = head[header.body :]
         mark = decimal_mark(chain.from_iterable(body))
-        width = max(len(row) for row in [header.names, *body])
+        width = max([len(header.names), *map(len, body)])
         height = text.count("\n") + (not text.endswith("\n")) - header.body
         check_extent(height, width)
         # With no mark yet seen, a comma further down may show that 1.234 was a thousand.
@@ -168,16 +170,21 @@ def _in_bulk(text: str, separator: str) -> Grid | None:
         return None
     if len(table) != height:
         return None
-    if separator == " " and table.iloc[:, : len(filled(header.names))].isna().any(axis=None):
+    columns = [_cells(table[j]) for j in table]
+    if separator == " " and any(map(_has_gap, columns[: len(filled(header.names))])):
         return None
     _refuse_summary(split("\n".join(text[-4000:].rstrip().split("\n")[1:][-3:]), separator))
-    return Grid(header, [_cells(table[j]) for j in table], mark)
+    return Grid(header, columns, mark)
 
 
 def _cells(column: pd.Series) -> Any:
     if column.dtype.kind in "fiub":
         return column.to_numpy(float)
     return list(map(str.strip, map(str, column.fillna("").tolist())))
+
+
+def _has_gap(cells: Any) -> bool:
+    return np.isnan(cells).any() if isinstance(cells, np.ndarray) else "" in cells
 
 
 def _refuse_ragged(rows: Sequence[Row], header: Header) -> None:

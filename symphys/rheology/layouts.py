@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from os import PathLike
 from typing import NamedTuple
+
+import numpy as np
 
 from symphys.errors import DataError
 from symphys.model.cells import Row, filled, is_number
 from symphys.model.headers import HEAD_ROWS, Header, find_header, header_at
-from symphys.model.sheets import Sheet, find_separator, load, naming, split
+from symphys.model.sheets import find_separator, load, naming, split
 from symphys.model.tables import Grid, grid, text_grid
+from symphys.model.workbooks import Sheet
 from symphys.rheology.quantities import FLOW, fold, meaning
 
 _HEAD_CHARACTERS = 1 << 16
@@ -37,21 +40,28 @@ def blocks(path: str | PathLike[str]) -> Iterator[Block]:
     """Yield a file's tables. A sheet that names no quantity of flow need not be one."""
     content = load(path)
     if isinstance(content, str):
-        separator = find_separator(content)
-        head = content[:_HEAD_CHARACTERS]
-        if "[" in content and (_STEP.search(content) or _mentions_intervals(head)):
-            yield from _of_sheet(Sheet("", split(content, separator)), False)
-            return
-        try:
-            yield Block((), text_grid(content, separator))
-        except DataError:
-            if _names_flow([line.split(separator) for line in head.split("\n")]):
-                raise
+        yield from _of_text(content)
         return
     sheets = [sheet for sheet in content if sheet.name != "Details"] or content
     for sheet in sheets:
         with naming(f"sheet {sheet.name!r}"):
             yield from _of_sheet(sheet, len(sheets) > 1)
+
+
+def _of_text(text: str) -> Iterator[Block]:
+    separator, head = find_separator(text), text[:_HEAD_CHARACTERS]
+    if not ("[" in text and (_STEP.search(text) or _mentions_intervals(head))):
+        try:
+            found = text_grid(text, separator)
+            stacked = _repeats_names(found)
+        except DataError:
+            if _names_flow([line.split(separator) for line in head.split("\n")]):
+                raise
+            return
+        if not stacked:
+            yield Block((), found)
+            return
+    yield from _of_sheet(Sheet("", split(text, separator)), False)
 
 
 def _mentions_intervals(head: str) -> bool:
@@ -69,44 +79,68 @@ def _label(row: Row, position: int = 0) -> str:
     return f"{cell:.15g}" if isinstance(cell, float) else cell
 
 
+def _repeats_names(found: Grid) -> bool:
+    position = filled(found.header.names)[-1]
+    cells = found.cells[position]
+    return not isinstance(cells, np.ndarray) and found.header.names[position] in cells
+
+
 def _of_sheet(sheet: Sheet, named: bool) -> Iterator[Block]:
-    rows, titles = sheet.rows, (sheet.name,) * named
+    rows = sheet.rows
+    # An export may have been pasted away from the corner.
+    if margin := min((j for row in rows[:20] for j in filled(row)[:1]), default=0):
+        rows = rows if any(filled(row[:margin]) for row in rows) else [r[margin:] for r in rows]
     marked = [index for index, row in enumerate(rows) if row and str(row[0]).endswith((":", "]"))]
     if any(_STEP.fullmatch(_label(rows[index])) for index in marked):
-        found = _trios(rows, marked)
-    elif any(_interval_header(rows, index) for index in marked):
-        found = _rheocompass(rows, marked)
-    else:
-        found = _single(sheet, titles)
-    return found
+        return _trios(rows, marked)
+    if any(_interval_header(rows, index) for index in marked):
+        return _rheocompass(rows, marked)
+    return _plain(sheet, (sheet.name,) * named)
 
 
-def _single(sheet: Sheet, titles: tuple[str, ...]) -> Iterator[Block]:
+def _plain(sheet: Sheet, titles: tuple[str, ...]) -> Iterator[Block]:
+    """One table, or several under one another with the same names and perhaps a title each."""
+    rows = sheet.rows
     try:
-        header = find_header(sheet.rows)
-        title = _label(sheet.rows[0])
+        header = find_header(rows)
+    except DataError:
+        if _names_flow(rows):
+            raise
+        return
+    starts = [index for index, row in enumerate(rows) if row == rows[header.row]]
+    if len(starts) == 1:
+        title = _label(rows[0])
         # TRIOS repeats a step's name, which the sheet's name may cut short, above its table.
         step = header.row > 0 and any(header.units) and fold(title).startswith(fold(sheet.name))
-        yield Block((title,) if step else titles, grid(sheet.rows, header), step)
-    except DataError:
-        if _names_flow(sheet.rows):
-            raise
+        yield Block((title,) if step else titles, grid(rows, header), step)
+        return
+    tops = [_title_above(rows, start) for start in starts]
+    for number, (top, start, stop) in enumerate(
+        zip(tops, starts, [*tops[1:], None], strict=True), 1
+    ):
+        units = start + header.body - 1 - header.row
+        own = header_at(rows, start, units if start < units < len(rows) else None)
+        title = _label(rows[top]) if top < start else f"table {number}"
+        yield Block((*titles, title), grid(rows, own, stop))
+
+
+def _title_above(rows: list[Row], names: int) -> int:
+    """Return the row of a table's title, or that of its names if it has none."""
+    above = next((index for index in range(names - 1, -1, -1) if filled(rows[index])), names)
+    return above if filled(rows[above]) == [0] and not is_number(rows[above][0]) else names
 
 
 def _trios(rows: list[Row], marked: list[int]) -> Iterator[Block]:
     """Each ``[step]`` is followed by a title, names and units, and ends at the next section."""
     sections = [index for index in marked if _label(rows[index]).startswith("[")]
     for start, stop in pairwise([*sections, len(rows)]):
-        own = [index for index in range(start + 1, stop) if filled(rows[index][:8])]
-        if not (own and _STEP.fullmatch(_label(rows[start]))):
-            continue
-        titled = len(filled(rows[own[0]])) == 1
-        title = _label(rows[own[0]]) if titled else f"step at row {start + 1}"
-        if len(own) > titled:
-            with naming(repr(title)):
+        own = list(islice((i for i in range(start + 1, stop) if filled(rows[i])), 2))
+        if len(own) == 2 and _STEP.fullmatch(_label(rows[start])):
+            with naming(f"the step at row {start + 1}"):
                 header = find_header(rows[start:stop])
                 header = header._replace(row=start + header.row, body=start + header.body)
-                yield Block((title,), grid(rows, header, stop), True)
+                title = _label(rows[own[0]]) if own[0] < header.row else ""
+                yield Block((title or "step",), grid(rows, header, stop), True)
 
 
 def _interval_header(rows: list[Row], index: int) -> Header | None:

@@ -28,8 +28,9 @@ _NAMES = {
         "tau|sigma|τ|σ",
     ),
     "viscosity": (
-        "viscosity|shear viscosity|apparent viscosity|dynamic viscosity|viscosite|viskositat"
+        "viscosity|shear viscosity|apparent viscosity|viscosite|viskositat"
         "|viskositaet|viscosidad|viscosita|viscosidade",
+        "dynamic viscosity|viscosite dynamique|dynamische viskositat",
         "eta|η|visc",
     ),
     "temperature": ("temperature|temperatur|temperatura|temp|sample temperature", "t"),

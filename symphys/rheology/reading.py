@@ -95,9 +95,9 @@ def read(
             else:
                 curves.append(curve)
                 origins.append(Origin(name, (title, *curve.titles), file))
-    for quantity, name in choices.columns.items():
-        if name is not None and fold(name) not in written:
-            raise DataError(f"No table has the column {name!r} that is given for {quantity}.")
+    for quantity, column in choices.columns.items():
+        if column is not None and fold(column) not in written:
+            raise DataError(f"No table has the column {column!r} that is given for {quantity}.")
     notes = [f"Skipped {_listed(skipped)}."] * bool(skipped)
     if not curves:
         raise DataError(
@@ -230,7 +230,9 @@ def _table(
     if not wanted.all():
         if not wanted.any():
             raise DataError("The formulations give no value for any curve. Fill them in.")
-        left = {origins[index].name: "no formulation" for index in np.flatnonzero(~wanted)}
+        left = {
+            o.name: "no formulation" for o, kept in zip(origins, wanted, strict=True) if not kept
+        }
         notes.append(f"Left out {_listed(left)}.")
         ordered = {name: column[wanted[owner]] for name, column in ordered.items()}
     return pd.DataFrame(ordered)

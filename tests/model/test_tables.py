@@ -2,10 +2,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from symphys.errors import DataError
+from symphys.errors import DataError, LimitError
+from symphys.model import tables
 from symphys.model.tables import read_table
 
 CLEAN = "sample,T (°C),η\nA,20.5,0.001\nB,1040,1.234\nC,-3,2.5e-07\n"
@@ -53,6 +54,10 @@ def workbook(path, **sheets):
         "Operator,Ann\nRows,3\n\n" + CLEAN,
         ",Inputs,Outputs\n" + CLEAN,
         "sep=;\n" + SEMICOLONS,
+        "".join(f"setting {n},{n}\n" for n in range(70)) + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        "# " + CLEAN,
+        SEMICOLONS.replace(".", ",").replace("1040", "1\xa0040,0"),
         'sample,T (°C),η\nA,"20,5","0,001"\nB,1040,"1,234"\nC,-3,"2,5e-07"',
     ],
 )
@@ -130,6 +135,11 @@ def test_saved_index_does_not_shift_the_columns(read):
         ("x,y\n" + "1,2\n" * 1500 + "1,2,3\n", "row 1502"),
         ("1,2\n3,4\n", "Add a row of column names"),
         ("x,y\n", "no rows of data"),
+        ('x,note\n1,"open\n2,b\n', "Row 2 opens a quote"),
+        ('x,note\n1,"\n2,b\n3,"\n4,c\n', "Row 2 opens a quote"),
+        ("id,x\na,1\nb,2\nTotal,3\n", "row labelled 'Total'"),
+        ("id,x\n" + "a,1\n" * 9000 + "Mean,1\n", "row labelled 'Mean'"),
+        ("shear rate stress\n1 2.5\n", "Row 2 has 2 cells between spaces, and the header has 3"),
         ("", "is empty"),
         ("\0\1\2\0\0\0\0", "neither text nor a workbook"),
         ("PK\x03\x04broken", "Cannot open the workbook"),
@@ -139,6 +149,78 @@ def test_saved_index_does_not_shift_the_columns(read):
 def test_a_doubtful_file_is_refused_with_the_cause(read, text, message):
     with pytest.raises(DataError, match=message):
         read(text)
+
+
+def test_numpy_header_does_not_shift_the_columns(tmp_path):
+    np.savetxt(tmp_path / "t.dat", [[1, 2], [3, 4]], header="x y")
+    assert read_table(tmp_path / "t.dat").to_dict("list") == {"x": [1, 3], "y": [2, 4]}
+
+
+def test_a_bad_first_row_is_not_taken_for_the_names(read):
+    assert read("id,x\na,n/a\nb,2\n").to_dict("list") == {"id": ["a", "b"], "x": ["n/a", 2]}
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", notes=[["Read me"]], data=[["x"], [2]])
+    assert read_table(path)["x"].tolist() == [2]
+
+
+_CELLS = ["", " ", "7", "-0.5", "2,5", "1,234", "1.234", "1e999", "nan", "True", "a b", '"', '"1"']
+
+
+def outcome(path):
+    try:
+        return repr(read_table(path).to_dict("list"))
+    except DataError as error:
+        return str(error)
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(",;\t "),
+    st.sampled_from(["1", "0.1234567890123456789", "0,25", "1.234"]),
+    st.lists(st.lists(st.sampled_from(_CELLS), max_size=3), max_size=3),
+)
+def test_long_tables_are_read_as_short_ones_are(tmp_path_factory, separator, usual, odd_rows):
+    rows = [["x", "y"], *[[usual, "3"]] * 70, *odd_rows, *[[usual, "3"]] * 9]
+    path = tmp_path_factory.getbasetemp() / "long.csv"
+    path.write_text("\n".join(map(separator.join, rows)))
+    careful = outcome(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tables, "_BULK_CHARACTERS", 0)
+        assert outcome(path) == careful
+
+
+@settings(max_examples=300)
+@given(st.text() | st.text('xy12.,;\t \n"#-'))
+def test_any_text_gives_a_table_or_our_error(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes(text.encode())
+    assert outcome(path).startswith(("{", str(path)))
+
+
+def test_limits(tmp_path, read):
+    with pytest.raises(LimitError, match="30,001 columns"):
+        read("x,y\n1,2\n" + "1," * 30_000)
+    with (tmp_path / "big.csv").open("wb") as file:
+        file.truncate(300 << 20)
+    with pytest.raises(LimitError, match="300 MiB"):
+        read_table(tmp_path / "big.csv")
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1000000"] = "x", 1
+    book.save(tmp_path / "far.xlsx")
+    with pytest.raises(LimitError, match="1,000,000 rows and 16,384 columns"):
+        read_table(tmp_path / "far.xlsx")
+
+
+def test_damaged_old_workbooks(reference, tmp_path):
+    whole = (reference / "data/instruments/trios_two_flow_sweeps.xls").read_bytes()
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        raw = np.frombuffer(whole, np.uint8).copy()
+        raw[random.integers(8, len(raw), 10)] = 255
+        (tmp_path / "t.xls").write_bytes(raw[: random.choice([len(raw), 5000])].tobytes())
+        assert outcome(tmp_path / "t.xls").startswith(("{", str(tmp_path)))
 
 
 def test_missing_file_is_named(tmp_path):

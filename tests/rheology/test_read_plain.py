@@ -133,6 +133,18 @@ def test_a_wandering_temperature_does_not_split_a_curve(write, family):
     assert read(write(family.to_csv(index=False)))["curve"].nunique() == 4
 
 
+def test_tables_under_one_another(write):
+    table = read(write("gel\nrate,stress\n1/s,Pa\n1,2\n3,4\n\nsol\nrate,stress\n1/s,mPa\n1,500\n"))
+    assert table["curve"].tolist() == ["gel", "gel", "sol"]
+    assert table["stress"].tolist() == [2, 4, 0.5]
+
+
+def test_oscillatory_rows_of_a_plain_table_are_reported(write):
+    with pytest.warns(SkippedWarning, match=r"'1 rows' \(oscillatory\)"):
+        table = read(write("rate,stress,Frequency (Hz)\n1,2,\n3,4,10\n"))
+    assert table["stress"].tolist() == [2]
+
+
 def test_the_result_reads_back(write, family):
     table = read(write(family.drop(columns="T (°C)").assign(curve=family["T (°C)"]).to_csv()))
     table.loc[0, "usable"] = False
