@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Item = TypeVar("Item")
+
+_LONG_NAME = 24
 
 
 def cell(value: object) -> str:
@@ -68,6 +71,35 @@ def html_of(blocks: Iterable[str | Table]) -> str:
         block._repr_html_() if isinstance(block, Table) else f"<p>{escape(block)}</p>"
         for block in blocks
     )
+
+
+def bare(name: str) -> str:
+    """Return a column's name without what it has in brackets."""
+    return " ".join(re.sub(r"\([^()]*\)|\[[^][]*\]", " ", name).split())
+
+
+def abbreviated(blocks: Iterable[str | Table], names: Sequence[str]) -> list[str | Table]:
+    """Leave out the brackets of long names, wherever the rest still tells them apart."""
+    stems = [bare(name) for name in names]
+    short = {
+        written: stem
+        for name, stem in zip(names, stems, strict=True)
+        if len(name) > _LONG_NAME and stem and stems.count(stem) == 1
+        for written in (name, f"`{name}`")
+    }
+    if not short:
+        return list(blocks)
+    pattern = re.compile("|".join(map(re.escape, sorted([*short, *names], key=len, reverse=True))))
+
+    def cut(value: object) -> str:
+        return pattern.sub(lambda found: short.get(found[0], found[0]), cell(value))
+
+    return [
+        Table(list(map(cut, block.header)), [list(map(cut, row)) for row in block.rows])
+        if isinstance(block, Table)
+        else cut(block)
+        for block in blocks
+    ]
 
 
 def label(text: str) -> str:

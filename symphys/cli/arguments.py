@@ -182,7 +182,7 @@ def _audit(verb: ArgumentParser) -> None:
 
 def _explain(verb: ArgumentParser) -> None:
     _model(verb)
-    _points(verb, "explain round a point (other inputs mid-range), not over the whole domain")
+    _points(verb, "explain round a point, as is the default past four inputs")
     verb.add_argument("--degree", type=int, help="of the polynomials (default 2 to 4)")
     verb.add_argument("--tol", type=float, help="their error (default 2%% of the output's range)")
     _rules(verb)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from symphys.display import bare
 from symphys.errors import LimitError, ModelError
 from symphys.model.values import Box, one_of
 from symphys.symbolic.parser import parse_comparisons, rename
@@ -16,7 +17,6 @@ from symphys.symbolic.parser import parse_comparisons, rename
 MAX_POINTS = 1_000_000
 _SWEEP = 25
 _WORD = re.compile(r"[^_\W]+")
-_BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class Names:
         typed = typed.strip().strip("`")
         # A short name stands only for an awkward one, so that phi never means phi_m.
         awkward = [name for name in self.known if not name.isidentifier()]
-        bare = {name: _words(_BRACKETED.sub(" ", name)) for name in awkward}
+        short = {name: _words(bare(name)) for name in awkward}
         for matches in (
             [name for name in self.known if name == typed],
             [name for name in self.known if _folded(name) == _folded(typed)],
             [self.output] if typed == "y" and self.output else [],
-            [name for name, words in bare.items() if _words(typed) == words],
-            [name for name, words in bare.items() if _words(typed) in words],
+            [name for name, words in short.items() if _words(typed) == words],
+            [name for name, words in short.items() if _words(typed) in words],
         ):
             if len(matches) > 1:
                 raise ModelError(f"{typed!r} could be any of {matches}. Type more of the name.")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import symphys
-from symphys.display import png
+from symphys.display import abbreviated, png
 from symphys.errors import StorageError
 from symphys.files import write_atomically
 
@@ -41,7 +41,12 @@ def result_writers(result: Any, drawn: Any = None) -> dict[str, Writer]:
 def fit_outcome(result: Any, notes: Sequence[str]) -> Outcome:
     facts = fit_facts(result) | {"notes": [*notes, *result.notes]}
     verdict = result.audit.verdict if result.audit else "proved"
-    return Outcome([*notes, result], facts, result_writers(result), verdict)
+    return Outcome([*notes, brief(result, result.model)], facts, result_writers(result), verdict)
+
+
+def brief(result: Any, model: Any) -> str:
+    """A result as text, with long column names cut short."""
+    return "\n".join(map(str, abbreviated(result.blocks(), (*model.inputs, *model.quantities))))
 
 
 def text_writer(content: str | bytes) -> Writer:
@@ -78,12 +83,13 @@ def deliver(outcome: Outcome, options: Namespace) -> None:
     try:
         for name, path in _outputs(options).items():
             outcome.writers[name](path)
-            print(f"Wrote {path}", file=sys.stderr)
     finally:
         if options.json:
             print(json.dumps(_plain(outcome.facts), allow_nan=False))
         elif outcome.shown:
             print("\n\n".join(str(part).rstrip("\n") for part in outcome.shown), flush=True)
+    if written := _outputs(options).values():
+        print(f"Wrote {', '.join(map(str, written))}.", file=sys.stderr)
 
 
 def _plain(value: Any) -> Any:

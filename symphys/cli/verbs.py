@@ -14,6 +14,7 @@ from symphys.cli.names import Names
 from symphys.cli.outputs import (
     Outcome,
     audit_facts,
+    brief,
     explanation_facts,
     fit_facts,
     fit_outcome,
@@ -26,11 +27,13 @@ from symphys.errors import DataError, ModelError, optional
 from symphys.model.columns import as_table
 from symphys.model.model import Model
 from symphys.model.net import Net
+from symphys.model.values import Box
 from symphys.symbolic.parser import parse_expression
 from symphys.symbolic.printing import quote
 
 _SECONDS = 60
 _SHARE_OF_RANGE = 0.02
+_MOST_FOR_COVER = 4
 
 
 def fit(options: Namespace) -> Outcome:
@@ -131,7 +134,8 @@ def audit(options: Namespace) -> Outcome:
     if not rules:
         raise ModelError(f"{options.model} holds no rules. Give one, as in --rule 'y > 0'.")
     result = symphys.audit(opened.model, rules, **scope)
-    return Outcome([result], audit_facts(result), result_writers(result), result.verdict)
+    shown = [brief(result, result.model)]
+    return Outcome(shown, audit_facts(result), result_writers(result), result.verdict)
 
 
 def _as_before(earlier: Any, scope: dict[str, Any], options: Namespace) -> dict[str, Any]:
@@ -150,10 +154,10 @@ def explain(options: Namespace) -> Outcome:
     model, names = opened.model, _names(opened.model)
     box = model.box(names.domain(options.domain))
     tol = _default_tolerance(model, box) if options.tol is None else options.tol
-    if options.at:
-        middle = {name: (low + high) / 2 for name, (low, high) in box.items()}
+    if options.at or sum(low < high for low, high in box.values()) > _MOST_FOR_COVER:
+        at = _typical(opened.content, box) | names.points(options.at)
         degree = 3 if options.degree is None else options.degree
-        found = symphys.region(model, middle | names.points(options.at), degree, tol, domain=box)
+        found = symphys.region(model, at, degree, tol, domain=box)
         saved = found.polynomial
     else:
         degrees = (2, 4) if options.degree is None else options.degree
@@ -161,10 +165,17 @@ def explain(options: Namespace) -> Outcome:
         found = saved = symphys.cover(model, tol, box, degrees, timeout=seconds)
     explanation = found.explain(names.in_rules(options.rule or opened.rules))
     facts = {"tol": tol} | explanation_facts(explanation)
-    return Outcome([found, explanation], facts, result_writers(saved, explanation))
+    shown = [brief(found, model), brief(explanation, model)]
+    return Outcome(shown, facts, result_writers(saved, explanation))
 
 
-def _default_tolerance(model: Model, box: dict[str, tuple[float, float]]) -> float:
+def _typical(content: Any, box: Box) -> dict[str, Any]:
+    """The median of each input in a fit's data, or else the middle of its range."""
+    rows = content.observations.columns if isinstance(content, symphys.Fit) else box
+    return {name: np.clip(np.median(rows[name]), *box[name]) for name in box}
+
+
+def _default_tolerance(model: Model, box: Box) -> float:
     random = np.random.default_rng(0)
     (values,) = model.program().evaluate({k: random.uniform(*box[k], 4096) for k in box})
     values = values[np.isfinite(values)]

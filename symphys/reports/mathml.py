@@ -33,11 +33,8 @@ class _MathML(Printer):
     def brackets(self, text: str) -> str:
         return f"{_OPEN}{text}{_CLOSE}"
 
-    def applied(self, function: str, arguments: list[str]) -> str:
-        return f"<mrow><mi>{function}</mi>{self.brackets(_COMMA.join(arguments))}</mrow>"
-
     def call(self, operator: Operator, arguments: list[str]) -> str:
-        return self.applied(operator.name, arguments)
+        return f"<mrow><mi>{operator.name}</mi>{self.brackets(_COMMA.join(arguments))}</mrow>"
 
     def power(self, base: sympy.Expr, exponent: sympy.Expr) -> str:
         if exponent is sympy.S.Half:
@@ -70,8 +67,7 @@ def definition(names: tuple[str, ...], node: Node) -> str:
     write = _MathML()
     left = _COMMA.join(map(write.name, names))
     if isinstance(node, Net):
-        right = write.applied("network", list(map(write.name, node.inputs)))
-        return f"<math>{left}{_EQUALS}{right}</math> &emsp;<small>{escape(repr(node))}</small>"
+        return f"<math>{left}{_EQUALS}</math> {escape(repr(node))}"
     if isinstance(node, Root):
         low, high = (f"<math>{write(parse(end))}</math>" for end in node.bracket)
         residual = f"<math>{write(parse(node.residual))}{_EQUALS}<mn>0</mn></math>"

@@ -12,7 +12,7 @@ from importlib.resources import files
 from typing import Any
 
 import symphys
-from symphys.display import Table, cell, html_of, png
+from symphys.display import Table, abbreviated, cell, html_of, png
 from symphys.errors import ModelError
 from symphys.files import write_atomically
 from symphys.model.model import Model
@@ -84,13 +84,13 @@ def _summary(audit: Audit, fit: Fit | None) -> str:
 
 
 def _rules(audit: Audit) -> Iterator[str]:
-    yield html_of([*audit.blocks()[1:], _MEANINGS])
+    yield _brief([*audit.blocks()[1:], _MEANINGS], audit.model)
     witnesses = {str(finding.rule): finding.witness for finding in audit if finding.witness}
     if witnesses:
         names = list(next(iter(witnesses.values())))
         # Every digit, so that the reader can evaluate the very point.
         rows = [[name, *(str(point[name]) for point in witnesses.values())] for name in names]
-        yield html_of(["The witnesses, in full:", Table(["input", *witnesses], rows)])
+        yield _brief(["The witnesses, in full:", Table(["input", *witnesses], rows)], audit.model)
     if audit.scope.free:
         yield _image(audit.plot(), "Where each rule holds, on a slice through its worst point")
 
@@ -110,7 +110,7 @@ def _equations(model: Model, with_values: bool) -> Iterator[str]:
 
 def _fit(fit: Fit) -> Iterator[str]:
     shown = fit.audit.blocks() if fit.audit else []
-    yield html_of([block for block in fit.blocks() if block not in shown])
+    yield _brief([block for block in fit.blocks() if block not in shown], fit.model)
     yield _image(fit.plot(), "The fit beside the data, and its residuals")
 
 
@@ -142,6 +142,11 @@ def _repeat(saved: Audit | Model) -> Iterator[str]:
     yield html_of(
         [f"Written by symphys {symphys.__version__} on Python {platform.python_version()}, {used}."]
     )
+
+
+def _brief(blocks: list[str | Table], model: Model) -> str:
+    """The equations and the domain give each name in full."""
+    return html_of(abbreviated(blocks, (*model.inputs, *model.quantities)))
 
 
 def _image(figure: Any, description: str) -> str:

@@ -1,6 +1,7 @@
 """Plots of fits and of cross-validation."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def plot_fit(
     """Draw the data and the fit along the most varied input, and the residuals."""
     figure, axes = new_figure(1, 3 if history else 2)
     shown = slice(None, None, 1 + len(observed) // _MOST_POINTS)
-    observed, residuals, target = observed[shown], residuals[shown], label(target)
+    observed, residuals, target = observed[shown], residuals[shown], _axis_name(target)
     fitted = observed - residuals
     varying = {name: values[shown] for name, values in inputs.items() if np.ptp(values)}
     if 1 <= len(varying) <= 2:
@@ -39,6 +40,10 @@ def plot_fit(
         axes[2].set(xlabel="epoch", ylabel="mean squared error")
         axes[2].legend()
     return figure
+
+
+def _axis_name(target: str) -> str:
+    return label(fill(target.replace("`", ""), 32))
 
 
 def _curves(axis: Any, inputs: Mapping[str, Array], observed: Array, fitted: Array) -> None:
@@ -70,6 +75,6 @@ def plot_held_out(target: str, observed: Array, predictions: Mapping[str, Array]
     """Draw each method's held-out predictions against the observations."""
     figure, axes = new_figure(1, len(predictions))
     for axis, (name, predicted) in zip(axes, predictions.items(), strict=True):
-        parity(axis, observed, predicted, label(target), "held-out")
+        parity(axis, observed, predicted, _axis_name(target), "held-out")
         axis.set_title(label(name))
     return figure

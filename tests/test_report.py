@@ -1,0 +1,105 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from base64 import b64decode
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import symphys
+from symphys import Model, Net, Root
+
+NAME = '</mtext><script>document.title="ran"</script> $x_ & "y"'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for key, value in attributes if key in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def result():
+    x = np.linspace(0, 3, 20)
+    equations = {
+        "u": Net.from_weights([NAME], [[[1.0]], [[0.1]]], [[0], [0]]).freeze(),
+        "r": Root("r^3 + r = u", (-9, 9)),
+        "y": f"a * `{NAME}` * exp(-`{NAME}`) / (1 + r^2)",
+    }
+    with pytest.warns(symphys.RuleWarning):
+        return symphys.fit(
+            Model(equations, {"a": 1}),
+            {NAME: x, "y": 2 * x * np.exp(-x)},
+            rules=["y < 1", f"d(y, `{NAME}`) > 0"],
+            enforce="none",
+        )
+
+
+def test_the_page_stands_alone_and_names_stay_text(result):
+    page = Page(symphys.report(result))
+    assert {"math", "img", "table"} <= page.tags and "script" not in page.tags
+    assert all(link.startswith("data:") for link in page.links)
+    assert NAME in page.text and "1 refuted, 1 proved" in page.text
+    assert repr(result.audit[1].witness[NAME]) in page.text
+
+
+def test_the_audit_runs_again_from_the_page_alone(result, tmp_path):
+    link = Page(symphys.report(result.audit)).links[-1]
+    (tmp_path / "audit.json").write_bytes(b64decode(link.partition(",")[2]))
+    again = symphys.load(tmp_path / "audit.json").rerun()
+    assert [finding.verdict for finding in again] == ["proved", "refuted"]
+
+
+def test_a_fit_without_rules_claims_no_proof():
+    line = symphys.fit(Model({"y": "a*x"}, {"a": 1}), {"x": [1, 2, 3], "y": [2, 4, 6.1]})
+    assert "nothing is proved" in symphys.report(line)
+    with pytest.raises(symphys.SymphysError, match="fit or an audit"):
+        symphys.report(line.model)
+
+
+def test_notebooks_show_names_as_text(result):
+    for shown in (result, result.model, result.audit):
+        page = Page(shown._repr_html_())
+        assert NAME in page.text and "script" not in page.tags
+
+
+@pytest.mark.external
+def test_a_browser_draws_the_page(result, tmp_path):
+    symphys.report(result, tmp_path / "report.html")
+    (tmp_path / "frame.html").write_text(
+        """<iframe src="report.html" width="900" onload="
+        const page = this.contentDocument, height = tag => page.querySelector(tag).clientHeight;
+        document.body.textContent = JSON.stringify({
+            title: page.title, images: [...page.images].map(image => image.naturalWidth),
+            stacked: height('mfrac') / height('mn'),
+            overflow: page.documentElement.scrollWidth > 900})"></iframe>"""
+    )
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-sync",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--allow-file-access-from-files",
+        "--dump-dom",
+    ]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    address = (tmp_path / "frame.html").as_uri()
+    command = [shutil.which("chromium"), *flags, f"--user-data-dir={tmp_path / 'user'}", address]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    seen = json.loads(re.search("<body>(.*)</body>", dom, re.S)[1])
+    assert seen["title"] == "Fit of y" and len(seen["images"]) == 2 and all(seen["images"])
+    assert seen["stacked"] > 1.8 and not seen["overflow"]
