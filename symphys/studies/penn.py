@@ -4,7 +4,6 @@ It runs the paper's protocol, and then the harder trials that the paper left out
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -30,7 +29,6 @@ from symphys.training.descent import DESCENTS
 Trials = list[tuple[Sample, Method]]
 
 _CASES = (1, 2)
-_QUICK_EPOCHS = 1000
 _PRINTED_RADIUS = 5e-9
 
 
@@ -44,8 +42,7 @@ def run(
     out
         The folder. A run that was interrupted resumes from the work saved there.
     quick
-        Use small data sets, one seed, a short sweep and at most 1,000 epochs. That shows every
-        table and figure, but stops the training by Adam short.
+        Use only the small data sets, one seed and a short sweep. Each model is trained in full.
     n_jobs
         Workers, as in joblib. The results do not depend on it.
     radius
@@ -74,21 +71,21 @@ def plan(quick: bool, radius: float) -> dict[str, Trials]:
     """Return the trials of each experiment. One that two of them share is run once."""
     sample = partial(Sample, radius=radius)
     sizes = (20, 50) if quick else (20, 50, 100, 300, 500)
-    seeds, rates = (range(1), 20) if quick else (range(3), 50)
+    seeds, N = (range(1), 20) if quick else (range(3), 50)
     small, large = PAPERS_NETWORKS
     shown = [(1, large), (1, PAPERS_PENN), (2, small), (2, PAPERS_PENN)]
-    grid = [sample(case, n, N) for case, n, N in product(_CASES, (3, 5, 7), sizes)]
+    grid = [sample(*size) for size in product(_CASES, (3, 5, 7), sizes)]
     harder = {
-        "noise": [sample(case, 5, rates, noise=size) for case in _CASES for size in (0.01, 0.05)],
-        "extrapolation": [sample(case, 5, rates, most_phi=0.15) for case in _CASES],
+        "noise": [sample(case, 5, N, noise=size) for case in _CASES for size in (0.01, 0.05)],
+        "extrapolation": [sample(case, 5, N, most_phi=0.15) for case in _CASES],
         "formulations": [sample(2, 5, 20, levels=levels) for levels in (2, 3)],
-        "wrong law": [sample(1, 5, rates, exponent=power) for power in (0.99, 0.9, 0.7)],
+        "wrong law": [sample(1, 5, N, exponent=power) for power in (0.99, 0.9, 0.7)],
     }
-    printed = [Sample(case, n, rates, _PRINTED_RADIUS) for case in _CASES for n in (3, 5, 7)]
+    printed = [Sample(case, n, N, _PRINTED_RADIUS) for case in _CASES for n in (3, 5, 7)]
     experiments = {
-        "grid": [(own, Method(name)) for own in grid for name in _rivals(own, quick, True)],
+        "grid": [(own, Method(name)) for own in grid for name in _rivals(own, quick, not quick)],
         "5 nm": [(own, Method(name)) for own in printed for name in (*PAPERS_NETWORKS, PENN)],
-        "sweep": list(product([sample(2, 3, rates)], _sweep(quick))),
+        "sweep": list(product([sample(2, 3, N)], _sweep(quick))),
         "examples": [(sample(case, 3, 50 if quick else 300), Method(name)) for case, name in shown],
     }
     for title, samples in harder.items():
@@ -97,12 +94,7 @@ def plan(quick: bool, radius: float) -> dict[str, Trials]:
             for own, seed in product(samples, seeds)
             for name in _rivals(own, quick, False)
         ]
-    if not quick:
-        return experiments
-    return {
-        title: [(own, m._replace(solver=replace(m.solver, epochs=_QUICK_EPOCHS))) for own, m in old]
-        for title, old in experiments.items()
-    }
+    return experiments
 
 
 def _rivals(sample: Sample, quick: bool, by_adam: bool) -> Iterator[str]:
@@ -119,9 +111,10 @@ def _rivals(sample: Sample, quick: bool, by_adam: bool) -> Iterator[str]:
 
 def _sweep(quick: bool) -> Iterator[Method]:
     yield Method(PENN)
-    rates = (1e-2, 1e-3) if quick else (1e-2, 1e-3, 1e-4)
+    rates = (1e-3,) if quick else (1e-2, 1e-3, 1e-4)
     activations = ("relu", "tanh") if quick else ("relu", "tanh", "sigmoid")
     for optimiser, rate in product(DESCENTS.values(), rates):
         solver = optimiser(rate=rate, epochs=Method(PENN).solver.epochs)
-        yield Method(PAPERS_PENN, solver)
+        if not quick:
+            yield Method(PAPERS_PENN, solver)
         yield from (Method(name, solver, a) for name, a in product(PAPERS_NETWORKS, activations))

@@ -111,10 +111,11 @@ def _rank_tests(grid: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
     from scipy.stats import friedmanchisquare, wilcoxon
 
     for case, cells in grid.groupby("case"):
-        for names in ([*PAPERS_NETWORKS, penn] for penn in (PENN, PAPERS_PENN)):
+        penns = list(cells.filter([PENN, PAPERS_PENN]))
+        for names in ([*PAPERS_NETWORKS, penn] for penn in penns):
             p = friedmanchisquare(*np.transpose(cells[names].to_numpy())).pvalue
             yield case, "Friedman", " / ".join(names), p
-        pairs = [*combinations([*PAPERS_NETWORKS, PENN, PAPERS_PENN], 2), (BEST, PENN)]
+        pairs = [*combinations([*PAPERS_NETWORKS, *penns], 2), (BEST, PENN)]
         for first, second in pairs:
             p = wilcoxon(cells[first], cells[second]).pvalue
             yield case, "Wilcoxon", f"{first} / {second}", p
