@@ -15,6 +15,7 @@ MAX_BYTES = 256 * 2**20
 
 _KINDS = {
     "model": "Model",
+    "family": "FamilyFit",
     "fit": "Fit",
     "audit": "Audit",
     "polynomial": "Polynomial",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from symphys.errors import DataError
+from symphys.errors import optional
 from symphys.model.values import one_of
 
 if TYPE_CHECKING:
@@ -37,11 +37,7 @@ def example_family(id: str = "dinkgreve2015_fig2") -> pd.DataFrame:
     7
     """
     id = one_of(id, FAMILIES, "an example family")
-    try:
-        import rheodata
-    except ImportError:
-        raise DataError("The example data need: pip install 'symphys[examples]'.") from None
-    dataset = rheodata.load(id)
+    dataset = optional("rheodata", "rheopy-rheodata").load(id)
     names = {"sample_id": "curve", "shear_rate_1/s": "shear_rate", "stress_Pa": "stress"}
     data = dataset.df.rename(columns=names)[list(names.values())].reset_index(drop=True)
     samples = dataset.meta["samples"]
