@@ -10,15 +10,21 @@ from symphys.errors import LimitError, ModelError
 from symphys.expansion import paper
 from symphys.expansion.gauge import Gauge
 from symphys.expansion.hunting import Hunt
-from symphys.expansion.monomials import checked_degree
+from symphys.expansion.monomials import Monomials, checked_degree
 from symphys.expansion.partition import Partition
 from symphys.expansion.piecewise import Cover
 from symphys.expansion.polynomial import table_for
 from symphys.expansion.region import STRATEGIES, MinWidth, least_widths
-from symphys.expansion.taylor import MOST_COEFFICIENTS
 from symphys.expansion.tiling import Certifier, Status, Tiling
 from symphys.model.model import as_model
 from symphys.model.values import Domain, as_count, as_number, one_of
+
+_MOST_COEFFICIENTS = 2**26
+_MOST_CELLS = 1_000_000
+_USUAL_CELLS = 100_000
+_USUAL_WORK = 2 * 10**9
+_OWN_PRODUCTS = 2000
+"""What the hunt itself spends on a sample, in the multiplications that a network would do."""
 
 
 def build_cover(
@@ -31,7 +37,7 @@ def build_cover(
     strategy: str = "hunt",
     economise: bool = True,
     min_width: MinWidth = None,
-    max_cells: int = 50_000,
+    max_cells: int | None = None,
     timeout: float | None = None,
     certifier: Certifier | None = None,
 ) -> Cover:
@@ -57,7 +63,8 @@ def build_cover(
         A cell that fails, and whose halves would be narrower than this, is singular. It is a
         share of each input's range, or widths by name in the user's units, as in `region`.
     max_cells, timeout
-        The budget, in cells and in seconds. What is left is listed as unresolved.
+        The budget, in cells and in seconds. What is left is listed as unresolved. By default it is
+        100,000 cells, or as many as take a minute or two, judged by the size of the model.
     certifier
         Given cells with their polynomials and the deadline, marks those whose error is proved
         within ``tol``. Any other is split, or ends unresolved.
@@ -76,11 +83,7 @@ def build_cover(
     if not math.isfinite(sum(sides.values())):
         raise ModelError(f"The domain {box} is too wide to measure in floats. Narrow it.")
     table = table_for(model.inputs, [name for name in sides if sides[name]], degrees[-1])
-    if as_count(max_cells, "max_cells") * len(table) > MOST_COEFFICIENTS:
-        raise LimitError(
-            f"{max_cells:,} cells of {len(table):,} coefficients would not fit in memory. "
-            f"Lower the degree, or pass max_cells={MOST_COEFFICIENTS // len(table)}."
-        )
+    max_cells = _budget(max_cells, gauge, table)
     deadline = math.inf if timeout is None else time.monotonic() + as_number(timeout, "timeout")
     whole = Partition.whole(*np.array(list(box.values())).T)
     narrowest = least_widths(min_width, box)
@@ -90,6 +93,20 @@ def build_cover(
     else:
         paper.run(tiling)
     return _finished(tiling)
+
+
+def _budget(max_cells: int | None, gauge: Gauge, table: Monomials) -> int:
+    """The default counts work and not seconds, so that every machine builds the same cover."""
+    most = _MOST_COEFFICIENTS // len(table)
+    if max_cells is None:
+        work = max(len(table.axes), 1) * (gauge.sampler.products + 5 * len(table) + _OWN_PRODUCTS)
+        return max(1, min(_USUAL_CELLS, most, _USUAL_WORK // work))
+    if as_count(max_cells, "max_cells") > min(most, _MOST_CELLS):
+        raise LimitError(
+            f"{max_cells:,} cells of {len(table):,} coefficients would not fit in memory. "
+            f"Pass max_cells={min(most, _MOST_CELLS)} or less."
+        )
+    return max_cells
 
 
 def _degrees(degree: Any) -> range:

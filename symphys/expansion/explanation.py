@@ -1,4 +1,4 @@
-"""Reads polynomials as effects, says them in sentences, and checks rules region by region."""
+"""Reads polynomials as effects, and says them in sentences."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ import numpy as np
 from symphys.display import Displayed, Table, describe_point
 from symphys.errors import ModelError
 from symphys.expansion.bisection import reach
-from symphys.expansion.gauge import Patches, Sampler, batches, embedded, pattern, place, scattered
+from symphys.expansion.checks import SignCheck, check
+from symphys.expansion.gauge import Patches, Sampler, embedded, place, scattered
 from symphys.expansion.monomials import Monomials
 from symphys.expansion.polynomial import Polynomial, term_name
 from symphys.expansion.region import as_patch
+from symphys.expansion.series import expand, network_products
+from symphys.expansion.taylor import output_program
 from symphys.model.model import Model
-from symphys.model.rules import Rule, Rules, as_rules
+from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain, as_box
 from symphys.symbolic.atoms import Array
 
@@ -26,7 +29,9 @@ if TYPE_CHECKING:
     from symphys.expansion.piecewise import Cover
 
 _SHOWN = 8
-_SIGN_SAMPLES = 256
+_SIGN_SAMPLES = 4096
+_LEAST_SIGN_SAMPLES = 128
+_SIGN_PRODUCTS = 2**34
 _NEGLIGIBLE = 1e-10
 """An effect this small beside the largest, or beside the output, is rounding."""
 _UNRESOLVED = 0.25
@@ -46,9 +51,10 @@ _PHRASES = {
 class Effect(NamedTuple):
     """One term of the polynomials.
 
-    ``size`` is the most that it moves the output from a region's centre to its edge, averaged
-    over the regions by volume. ``positive`` and ``negative`` are the shares of the volume in which
-    it has that sign, and ``coefficient`` is its mean.
+    ``size`` is the most that it moves the output from a region's centre to its edge. In a cover
+    that is added up along a line of cells across the domain, and averaged over such lines.
+    ``positive`` and ``negative`` are the shares of the domain in which the model's own derivative
+    has that sign, and ``coefficient`` is the polynomials' mean.
     """
 
     term: str
@@ -62,50 +68,13 @@ class Effect(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SignCheck(Displayed):
-    """A rule tried at sample points of each region. Use `audit` for a proof.
-
-    Attributes
-    ----------
-    shares
-        For each region, the share of its samples that break the rule.
-    at_centre
-        For each region, whether its centre does. That is the sign of a Taylor coefficient.
-    witness
-        The point that breaks the rule most, if any does.
-    """
-
-    rule: Rule
-    shares: Array
-    at_centre: np.ndarray
-    witness: dict[str, float] | None
-
-    @property
-    def violated(self) -> list[int]:
-        """The positions of the regions in which the rule was seen to fail."""
-        return np.flatnonzero(self.shares).tolist()
-
-    def blocks(self) -> list[str | Table]:
-        count = len(self.shares)
-        if self.witness is None:
-            where = "the region" if count == 1 else f"all {count} regions"
-            return [f"{self.rule} held at every sample of {where} (not a proof)."]
-        if count == 1:
-            centre = "the centre too" if self.at_centre[0] else "but not at the centre"
-            where = f"at {self.shares[0]:.0%} of the samples, {centre}"
-        else:
-            centres = self.at_centre.sum()
-            where = f"in {len(self.violated)} of {count} regions, at the centre of {centres}"
-        return [f"{self.rule} fails {where}; worst at {describe_point(self.witness)}."]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Displayed):
-    """``effects``, the largest first, and ``checks``, one a rule."""
+    """``effects``, the largest first, ``checks``, one a rule, and the ``scope`` of both."""
 
     output: str
     effects: tuple[Effect, ...]
     checks: tuple[SignCheck, ...]
+    scope: str
 
     @property
     def sentences(self) -> list[str]:
@@ -121,38 +90,54 @@ class Explanation(Displayed):
         rows = [(e.kind, float(f"{e.size:.3g}"), e.sentence) for e in self.effects[:_SHOWN]]
         left = len(self.effects) - len(rows)
         return [
+            self.scope,
             Table(("effect", f"size in {self.output}", "in words"), rows)
             if rows
             else f"The polynomials show no effect on {self.output}.",
             *([f"and {left:,} smaller"] if left else []),
-            *(block for check in self.checks for block in check.blocks()),
+            *(block for tried in self.checks for block in tried.blocks()),
         ]
 
 
 def explain_polynomial(polynomial: Polynomial, domain: Domain | None, rules: Rules) -> Explanation:
     """Explain one polynomial. Rules are tried on its model, or on itself if it has none."""
     patch = patch_over(polynomial, domain)
-    effects = _effects(polynomial.inputs, polynomial.output, patch, np.ones(1), throughout=False)
+    terms = signs = _terms(patch)
+    if polynomial.model:
+        # An economised polynomial's signs need not be the model's.
+        exact = _models_terms(polynomial.model, patch.centres.T, reach(patch), patch.table)
+        signs = exact if len(exact) else terms
+    shares = np.vstack([signs > 0, signs < 0])
+    sizes, means = np.abs(terms[0]), patch.coefficients[0]
+    effects = _effects(polynomial.inputs, polynomial.output, patch.table, sizes, means, shares)
     checks = [
-        _check(polynomial.model or polynomial.to_model(), polynomial.inputs, patch, rule)
+        check(polynomial.model or polynomial.to_model(), polynomial.inputs, patch, rule)
         for rule in as_rules(rules)
     ]
-    return Explanation(polynomial.output, effects, tuple(checks))
+    scope = f"Signs at {describe_point(polynomial.at)}, and sizes over the box round it."
+    return Explanation(polynomial.output, effects, tuple(checks), scope)
 
 
 def explain_cover(cover: Cover, rules: Rules) -> Explanation:
     """Explain a cover's regions together. Rules are tried on its model."""
     if not cover.covered.any():
         raise ModelError("The cover has no region to explain. Raise its tolerance or its budget.")
-    cells = Patches(cover.low, cover.high, cover.centres, cover.coefficients, cover.table)
-    patches, volumes = cells[cover.covered], cover.volumes[cover.covered]
-    effects = _effects(
-        cover.inputs, cover.output, patches, volumes / volumes.sum(), throughout=True
-    )
+    patches, volumes = cover.patches, cover.volumes[cover.covered]
+    weights, half_widths = volumes / volumes.sum(), reach(patches)
+    # Otherwise an input would seem to matter less for having been cut more finely.
+    sides = cover.partition.high[0] - cover.partition.low[0]
+    in_line = np.divide(sides / 2, half_widths, out=np.ones(half_widths.shape), where=sides > 0)
+    kinds, kind = np.unique(cover.exponents > 0, axis=0, return_inverse=True)
+    repeats = np.array([in_line[:, used].max(axis=1, initial=1) for used in kinds])[kind].T
+    sizes, means = weights @ (np.abs(_terms(patches)) * repeats), weights @ patches.coefficients
+    effects = _effects(cover.inputs, cover.output, cover.table, sizes, means, _sign_shares(cover))
     if not cover.relative:
         effects = tuple(effect for effect in effects if effect.size >= _UNRESOLVED * cover.tol)
-    checks = [_check(cover.model, cover.inputs, patches, rule) for rule in as_rules(rules)]
-    return Explanation(cover.output, effects, tuple(checks))
+    checks = [check(cover.model, cover.inputs, patches, rule) for rule in as_rules(rules)]
+    scope = "Signs at sample points of the whole domain (not a proof)."
+    if not cover.covered.all():
+        scope += f" Sizes and rules in the {_percent(volumes.sum())} of it that is covered."
+    return Explanation(cover.output, effects, tuple(checks), scope)
 
 
 def patch_over(polynomial: Polynomial, domain: Domain | None) -> Patches:
@@ -169,19 +154,50 @@ def patch_over(polynomial: Polynomial, domain: Domain | None) -> Patches:
     return as_patch(polynomial, held | {name: known[name] for name in polynomial.variables})
 
 
+def _terms(patches: Patches) -> Array:
+    """Return each term of each polynomial at the edge of its box."""
+    return _without_rounding(patches.coefficients * patches.table.powers(reach(patches).T).T)
+
+
+def _without_rounding(terms: Array) -> Array:
+    sizes = np.abs(terms)
+    return np.where(sizes <= _NEGLIGIBLE * sizes.max(axis=1, keepdims=True), 0, terms)
+
+
+def _models_terms(model: Model, points: Array, half_widths: Array, table: Monomials) -> Array:
+    """Return the model's Taylor terms, with a row for each of the points at which it has them."""
+    with np.errstate(all="ignore"):
+        terms = (expand(output_program(model), points, table)[0] * table.powers(half_widths.T)).T
+    valid = np.isfinite(terms).all(axis=1) & np.isfinite(Sampler(model)(points)[0])
+    return _without_rounding(terms[valid])
+
+
+def _sign_shares(cover: Cover) -> Array:
+    """Return the shares of the domain in which each derivative is above and below zero."""
+    table, partition = cover.table, cover.partition
+    work = len(table) * (network_products(output_program(cover.model)) + _SIGN_SAMPLES)
+    count = min(_SIGN_SAMPLES, max(_LEAST_SIGN_SAMPLES, _SIGN_PRODUCTS // work))
+    shares = embedded(table.moving, scattered(len(table.axes), count))
+    spread = place(partition.low[:1], partition.high[:1], shares)[:, 0]
+    # The smallest cells hold what even samples miss. They count just enough to be mentioned.
+    smallest = cover.centres[np.argsort(cover.volumes, kind="stable")[: count // 4]].T
+    found = np.zeros((2, len(table)))
+    total = 0.0
+    for points, weight in ((spread, 1.0), (smallest, 1e-4)):
+        half_widths = (cover.high - cover.low)[cover.locate(points)] / 2
+        terms = _models_terms(cover.model, points, half_widths, table)
+        found += weight * np.array([terms > 0, terms < 0]).sum(axis=1)
+        total += weight * len(terms)
+    return found / (total or 1)
+
+
 def _effects(
-    inputs: Sequence[str], output: str, patches: Patches, weights: Array, throughout: bool
+    inputs: Sequence[str], output: str, table: Monomials, sizes: Array, means: Array, shares: Array
 ) -> tuple[Effect, ...]:
-    """Signs are those at the centres, or up to the second order those ``throughout`` each box."""
-    terms = patches.coefficients * patches.table.powers(reach(patches).T).T
-    terms[np.abs(terms) <= _NEGLIGIBLE * np.abs(terms).max(axis=1, keepdims=True)] = 0
-    sizes, means = weights @ np.abs(terms), weights @ patches.coefficients
-    positive, negative = weights @ (terms > 0), weights @ (terms < 0)
-    for k in range(1, patches.table.sizes[:3][-1] if throughout else 0):
-        positive[k], negative[k] = _sign_shares(terms, patches.table, k) @ weights
-    effects = []
+    (positive, negative), effects = shares, []
+    sizes = sizes * shares.any(axis=0)
     for k in 1 + np.argsort(-sizes[1:], kind="stable")[: np.count_nonzero(sizes[1:])]:
-        exponents = patches.table.exponents[k].tolist()
+        exponents = table.exponents[k].tolist()
         powers = {name: power for name, power in zip(inputs, exponents, strict=True) if power}
         kinds = {(1,): "slope", (2,): "curvature", (1, 1): "interaction"}
         kind, term = kinds.get(tuple(powers.values()), "higher order"), term_name(inputs, exponents)
@@ -191,18 +207,6 @@ def _effects(
         sentence = f"{output} {_sentence(phrases, positive[k], negative[k])}."
         effects.append(Effect(term, powers, kind, *numbers, sentence))  # type: ignore[call-arg, arg-type]
     return tuple(effects)
-
-
-def _sign_shares(terms: Array, table: Monomials, k: int) -> Array:
-    """Return the shares of each box where its polynomial's derivative k is above and below 0."""
-    count = table.sizes[table.degree - table.orders[k]]
-    rows = table.index(table.exponents[:count] + table.exponents[k])
-    places = 2 * embedded(table.moving, scattered(len(table.axes), _SIGN_SAMPLES))[:, 0] - 1
-    basis = (
-        table.powers(places)[:count] * (table.factorials[rows] / table.factorials[:count])[:, None]
-    )
-    slopes = (terms[part][:, rows] @ basis for part in batches(len(terms), _SIGN_SAMPLES))
-    return np.hstack([[(slope > 0).mean(axis=1), (slope < 0).mean(axis=1)] for slope in slopes])
 
 
 def _sentence(phrases: Sequence[str], positive: float, negative: float) -> str:
@@ -219,29 +223,3 @@ def _sentence(phrases: Sequence[str], positive: float, negative: float) -> str:
 
 def _percent(share: float) -> str:
     return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
-
-
-def violations(model: Model, rule: Rule, points: Array) -> tuple[np.ndarray, Array]:
-    """Return whether a rule fails at each point, and its least margin there."""
-    margins = Sampler(model, *(part.margin for part in rule.parts))(points)
-    broken = [
-        margin <= 0 if part.strict else margin < 0
-        for part, margin in zip(rule.parts, margins, strict=True)
-    ]
-    return np.any(broken, axis=0), np.fmin.reduce(margins, axis=0)
-
-
-def _check(model: Model, inputs: Sequence[str], patches: Patches, rule: Rule) -> SignCheck:
-    shares, axes = pattern(patches.table.moving), [inputs.index(name) for name in model.inputs]
-    failing, at_centre = np.zeros(len(patches)), np.zeros(len(patches), bool)
-    least, witness = np.inf, None
-    for rows in batches(len(patches), shares.shape[2]):
-        part = patches[rows]
-        centres = part.centres.clip(part.low, part.high).T[:, :, None]
-        points = np.dstack([centres, place(part.low, part.high, shares)])
-        broken, margins = violations(model, rule, points[axes])
-        failing[rows], at_centre[rows] = broken.mean(axis=1), broken[:, 0]
-        if broken.any() and margins[broken].min() < least:
-            least, point = margins[broken].min(), points[:, broken][:, margins[broken].argmin()]
-            witness = dict(zip(inputs, point.tolist(), strict=True))
-    return SignCheck(rule, failing, at_centre, witness)

@@ -14,7 +14,8 @@ from matplotlib.patches import Patch
 from symphys.display import describe_point, label, new_figure
 from symphys.errors import ModelError
 from symphys.expansion.bisection import reach
-from symphys.expansion.explanation import Explanation, patch_over, violations
+from symphys.expansion.checks import violations
+from symphys.expansion.explanation import Explanation, patch_over
 from symphys.expansion.gauge import Gauge, Patches, Sampler, embedded, scattered
 from symphys.expansion.polynomial import Polynomial, evaluate
 from symphys.expansion.region import Region, as_patch, points_inside

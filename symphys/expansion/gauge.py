@@ -104,10 +104,10 @@ class Gauge:
         if self.tol <= 0:
             raise ModelError(f"tol must be above zero, not {tol!r}.")
         self.relative = bool(relative)
-        self._sampler = Sampler(model)
+        self.sampler = Sampler(model)
 
     def values(self, points: Array) -> Array:
-        return self._sampler(points)[0]
+        return self.sampler(points)[0]
 
     def between(self, values: Array, estimates: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -189,15 +189,20 @@ def embedded(moving: tuple[bool, ...], shares: Array) -> Array:
 
 
 @cache
+def corners(moving: tuple[bool, ...]) -> Array:
+    """Return a box's corners, or some of them if there are very many."""
+    count = sum(moving)
+    if 2**count > _MOST_CORNERS:
+        return embedded(moving, scattered(count, _MOST_CORNERS).round())
+    return embedded(moving, np.array(list(product((0.0, 1.0), repeat=count))).T)
+
+
+@cache
 def pattern(moving: tuple[bool, ...]) -> Array:
     """Return where to look first in a box: its corners, then points that crowd its faces."""
-    count = sum(moving)
-    inside = scattered(count, 32 + 48 * count)
-    if 2**count <= _MOST_CORNERS:
-        corners = np.array(list(product((0.0, 1.0), repeat=count))).T
-    else:
-        corners = scattered(count, _MOST_CORNERS).round()
-    return embedded(moving, np.hstack([corners, (0.5 - 0.56 * np.cos(np.pi * inside)).clip(0, 1)]))
+    inside = scattered(sum(moving), 32 + 48 * sum(moving))
+    crowded = (0.5 - 0.56 * np.cos(np.pi * inside)).clip(0, 1)
+    return np.dstack([corners(moving), embedded(moving, crowded)])
 
 
 @cache
@@ -206,10 +211,10 @@ def _edges(moving: tuple[bool, ...]) -> Array:
     count = sum(moving)
     if not count:
         return pattern(moving)
-    corners = pattern(moving)[np.array(moving), 0, : min(2**count, _MOST_CORNERS)]
+    ends = corners(moving)[np.array(moving), 0]
     shares = []
     for axis in range(count):
-        starts = corners[:, corners[axis] == 0]
+        starts = ends[:, ends[axis] == 0]
         along = np.eye(count)[:, [axis]]
         shares += [starts + along * share for share in (0.15, 0.35, 0.5, 0.65, 0.85)]
     every = np.hstack(shares)

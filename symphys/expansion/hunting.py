@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from symphys.display import progress
 from symphys.expansion import economy
 from symphys.expansion.bisection import bisect
 from symphys.expansion.gauge import (
@@ -63,7 +64,8 @@ class Hunt:
             self.pool, self.pool_values = self.pool[:, live], self.pool_values[live]
             owners = owners[live]
             failures = []
-            for rows in batches(len(nodes), self.samples):
+            stage = f"Cover, {len(tiling.partition.leaves):,} of at most {tiling.max_cells:,} cells"
+            for rows in progress(batches(len(nodes), self.samples), stage):
                 if tiling.late:
                     return
                 mine = slice(*np.searchsorted(owners, [rows.start, rows.stop]))

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symphys.display import Displayed, Table
-from symphys.errors import StorageError
+from symphys.errors import LimitError, StorageError
 from symphys.expansion import zones
-from symphys.expansion.gauge import Gauge, Sampler
+from symphys.expansion.gauge import Gauge, Patches, Sampler, corners, place
 from symphys.expansion.monomials import Monomials
 from symphys.expansion.partition import Partition
 from symphys.expansion.polynomial import Polynomial, evaluate, saved_array, table_for
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from symphys.expansion.explanation import Explanation
 
 _ZONES_SHOWN = 8
+_MOST_SAVED = 12_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +102,12 @@ class Cover(Displayed):
         """Each cell's share of the domain."""
         axes, sides = self.table.axes, self.partition.high[0] - self.partition.low[0]
         return ((self.high - self.low)[:, axes] / sides[axes]).prod(axis=1)
+
+    @property
+    def patches(self) -> Patches:
+        """The cells that have a polynomial, as arrays."""
+        cells = Patches(self.low, self.high, self.centres, self.coefficients, self.table)
+        return cells[self.covered]
 
     @cached_property
     def regions(self) -> tuple[Region, ...]:
@@ -214,6 +221,11 @@ class Cover(Displayed):
         return [title, Table(("cells", "count", "share of the domain"), rows), *notes]
 
     def to_dict(self) -> dict[str, Any]:
+        if self.coefficients.size > _MOST_SAVED:
+            raise LimitError(
+                f"The cover has {self.coefficients.size:,} coefficients, and a file holds at most "
+                f"{_MOST_SAVED:,}. Raise the tolerance, or cover the domain in parts."
+            )
         arrays = ("status", "degrees", "errors", "coefficients", "blamed")
         return {
             "model": self.model.to_dict(),
@@ -243,7 +255,22 @@ class Cover(Displayed):
             raise StorageError("A cell of the cover has an impossible state. Save it again.")
         settings = (model, gauge.tol, gauge.relative, saved["certified"] is True, partition, table)
         blamed = saved_array(saved, "blamed", (count, len(box))) > 0
-        return cls(*settings, status.astype(int), degrees.astype(int), errors, coefficients, blamed)
+        cover = cls(
+            *settings, status.astype(int), degrees.astype(int), errors, coefficients, blamed
+        )
+        cover._check_corners(gauge)
+        return cover
+
+    def _check_corners(self, gauge: Gauge) -> None:
+        """Repeat each cell's test at two corners, where every term is at its largest."""
+        patches = self.patches
+        points = place(patches.low, patches.high, corners(self.table.moving)[:, :, [0, -1]])
+        values = gauge.values(points)
+        sizes = np.abs(values)
+        # Another processor rounds differently.
+        allowed = 1.05 * self.tol * (sizes if self.relative else 1) + 1e-9 * sizes
+        if (~(np.abs(patches.at(points) - values) <= allowed) & np.isfinite(values)).any():
+            raise StorageError("The cover's polynomials do not match its model. Save it again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cover.from_dict, (self.to_dict(),)
+        return Cover, tuple(getattr(self, field.name) for field in fields(self))

@@ -143,7 +143,12 @@ class Polynomial(Displayed):
                     f"The polynomial holds {name} at its centre, but the data have other values. "
                     "Leave out the column, or expand in that input too."
                 )
-        return evaluate(points, owners, centres, np.atleast_2d(self.coefficients), self.table)
+        values = evaluate(points, owners, centres, np.atleast_2d(self.coefficients), self.table)
+        if not (finite := np.isfinite(values)).all():
+            raise RequirementError(
+                f"The polynomial overflows at row {finite.argmin()}. Stay nearer to its centre."
+            )
+        return values
 
     def to_sympy(self) -> sympy.Expr:
         """Return the polynomial in plain real symbols."""

@@ -235,6 +235,9 @@ def test_a_saved_cover_is_the_same_cover(holed):
         ("status", lambda status: [9] * len(status)),
         ("degrees", lambda degrees: [0] * len(degrees)),
         ("coefficients", lambda rows: rows[1:]),
+        ("coefficients", lambda rows: [[1.1 * value for value in row] for row in rows]),
+        ("status", lambda status: [0] * len(status)),
+        ("tol", lambda tol: tol / 2),
     ],
 )
 def test_a_damaged_cover_is_refused(holed, key, change):
@@ -256,3 +259,5 @@ def test_bad_arguments():
         build_cover(Model({"y": "x"}), 0.1)
     with pytest.raises(LimitError):
         build_cover(PEAK, 0.1, degree=50)
+    with pytest.raises(LimitError, match="max_cells=532610 or less"):
+        build_cover(PEAK, 0.1, max_cells=10**6)

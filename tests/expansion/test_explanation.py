@@ -79,3 +79,25 @@ def test_a_slice_shows_singular_zones_and_violated_signs(inputs):
     assert "singular" in labels and "d(t, x, x) > 0 fails" in labels
     with pytest.raises(ModelError, match="one or two"):
         cover.plot("x", "y", "w")
+
+
+def test_sentences_give_the_models_signs_and_not_the_ripples_of_its_cover():
+    model = Model({"y": "exp(12*x)", "z": "y * (2 + w)"}, domain={"x": (0, 1), "w": (0, 1)})
+    cover = build_cover(model, 5000.0)
+    assert (np.diff(cover.predict({"x": np.linspace(0, 1, 500), "w": 0.5})) < 0).any()
+    assert {"z rises with x.", "z rises with w."} <= set(cover.explain().sentences)
+    for part in cover.regions:
+        assert not any(effect.negative for effect in part.explain().effects)
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-9])
+def test_a_slopes_size_in_a_cover_does_not_depend_on_how_finely_it_is_cut(tol):
+    model = Model({"z": "tanh(9*x) + w"}, domain={"x": (-1, 1), "w": (0, 1)})
+    slopes = [e for e in build_cover(model, tol).explain().effects if e.kind == "slope"]
+    assert [e.term for e in slopes] == ["Δx", "Δw"]
+    assert [e.size for e in slopes] == pytest.approx([1, 0.5], rel=0.15)
+
+
+def test_a_partial_cover_says_how_much_it_explains():
+    cover = build_cover(Model({"y": "sqrt(x)"}), 0.01, {"x": (-3, 1)})
+    assert "25% of it that is covered" in str(cover.explain())
