@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symphys.errors import DataError, ModelError
+from symphys.errors import DataError, LimitError, ModelError
 from symphys.model.model import Model
 from symphys.model.values import one_of
 from symphys.training import hybrids
@@ -23,6 +23,7 @@ from symphys.training.uncertainty import assess
 
 Solver = str | Adam | None
 
+MAX_FREE_VALUES = 4000
 _STRONG_CORRELATION = 0.9
 _ROBUST_ROUNDS = 50
 # The constants give 95% of the efficiency of least squares when the noise is normal.
@@ -54,6 +55,11 @@ def solve(
         raise DataError(
             f"{observations.count} rows are too few to fit {coordinates.size} parameters"
             f"{' and a network' * trains_networks}. Add data, or fix some parameters."
+        )
+    if coordinates.size > MAX_FREE_VALUES:
+        raise LimitError(
+            f"{coordinates.size:,} free values are past the limit of {MAX_FREE_VALUES:,}. "
+            "Fit the groups in batches, or share more parameters between them."
         )
     if not coordinates.size and not trains_networks:
         raise ModelError("There is nothing to fit: the model has no free parameter or network.")

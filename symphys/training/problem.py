@@ -17,6 +17,7 @@ from symphys.model.rules import Inequality
 from symphys.symbolic.atoms import Array
 from symphys.training.coordinates import Coordinates
 from symphys.training.observations import Observations
+from symphys.training.sparse import Entries
 from symphys.training.sweep import compile_sweep
 
 _BLOCK_VALUES = 2**22
@@ -94,6 +95,7 @@ class Problem:
             coordinates.first[name] + (observations.groups[param.per][1] if param.per else 0)
             for name, param in coordinates.free.items()
         ]
+        self.sparse = not coordinates.networks and coordinates.size > 12 * len(self.places)
         self.observed = observations.observed
         self.scale = _spread(self.observed)
         weights = observations.weights
@@ -120,7 +122,7 @@ class Problem:
         return (self.take(slice(at, at + size)) for at in range(0, len(self.observed), size))
 
     def at(self, vector: Array) -> Point | Blocked:
-        if len(self.observed) > self.block_rows:
+        if len(self.observed) > self.block_rows and not self.sparse:
             return Blocked(self, vector)
         return Point(self, vector)
 
@@ -187,9 +189,31 @@ class Point:
         np.nan_to_num(jacobian, copy=False, posinf=0, neginf=0)
 
     def jacobians(self) -> Iterator[Array]:
-        yield self.jacobian()
+        if len(self.residuals) <= self.problem.block_rows:
+            yield self.jacobian()
+        else:
+            yield from (Point(block, self.vector).jacobian() for block in self.problem.blocks())
+
+    def entries(self) -> Entries | None:
+        """Return the Jacobian's few entries in each row, if many groups leave it mostly zero."""
+        problem, coordinates = self.problem, self.problem.coordinates
+        if not problem.sparse:
+            return None
+        rows, scales = len(problem.observed), np.where(coordinates.logs, self.values, 1.0)
+        places = np.empty((len(problem.places), rows), int)
+        values = np.empty(places.shape)
+        for index, place in enumerate(problem.places):
+            places[index], values[index] = place, self.slopes[index] * scales[place]
+        values *= problem.factors
+        if not math.isfinite(values.sum()):
+            parts = np.split(places, range(problem.block_rows, rows, problem.block_rows), axis=1)
+            mended = zip(self.jacobians(), parts, strict=True)
+            values = np.hstack([np.take_along_axis(block, own, 0) for block, own in mended])
+        return Entries(places, values, coordinates.size)
 
     def normal(self) -> tuple[Array, Array]:
+        if entries := self.entries():
+            return entries.times(self.residuals), entries.gram()
         jacobian = self.jacobian()
         return jacobian @ self.residuals, jacobian @ jacobian.T
 
@@ -206,7 +230,9 @@ class Point:
         for key, trace, slopes in self.networks():
             network = coordinates.networks[key]
             pulled[coordinates.spans[key]] = network.gradient(trace, [s * scaled for s in slopes])
-        return pulled if math.isfinite(pulled.sum()) else self.jacobian() @ seeds
+        if math.isfinite(pulled.sum()):
+            return pulled
+        return entries.times(seeds) if (entries := self.entries()) else self.jacobian() @ seeds
 
 
 class Blocked:
@@ -248,6 +274,8 @@ class Blocked:
 
 def jacobian_root(point: Linearised) -> Array:
     """Return a matrix with the same Gram matrix as the Jacobian, which is never held whole."""
+    if isinstance(point, Point) and (entries := point.entries()):
+        return entries.root()
     blocks = point.jacobians()
     root: Any = next(blocks).T
     for block in blocks:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
+import symphys
 from symphys import Model, Net, Param, Root, cross_validate, fit
 from symphys.errors import DataError, FitError, ModelError
 from symphys.training import hybrids, problem
@@ -264,7 +265,8 @@ def test_intervals_stay_honest_with_more_weights_than_rows():
 
 def test_the_step_by_rows_equals_the_step_by_weights():
     model = Model({"f": Net([*"abc"], (12, 6)), "y": "f*exp(-k*t)"}, {"k": 1})
-    problem, base = hybrids.prepare(model, observe(model, decays(25, 0)), 0)
+    with np.errstate(all="ignore"):
+        problem, base = hybrids.prepare(model, observe(model, decays(25, 0)), 0)
     point = problem.at(hybrids.start(problem, base, 0, np.random.default_rng(0)))
     ridge, side = np.full(len(base), 0.01), np.cos(np.arange(len(base)))
     jacobian = point.jacobian()
@@ -274,3 +276,21 @@ def test_the_step_by_rows_equals_the_step_by_weights():
         assert gram.inverse(0 * ridge)(side) == pytest.approx(np.linalg.solve(matrix, side))
     freedom = np.trace(jacobian.T @ np.linalg.solve(matrix, jacobian))
     assert Wide(point, 0 * ridge).freedom(ridge) == pytest.approx(freedom)
+
+
+def test_many_groups_match_ordinary_least_squares():
+    random = np.random.default_rng(0)
+    run, x = np.arange(400) % 40, random.uniform(0, 2, 400)
+    y = random.normal(size=40)[run] + 0.5 * x**2 + random.normal(size=40)[run] * x
+    y += random.normal(0, 0.1, 400)
+    each = Param(1, per="run")
+    model = Model({"y": "a + c*x^2 + b*x"}, {"a": each, "c": Param(1, log=True), "b": each})
+    result = fit(model, {"run": run, "x": x, "y": y})
+    design = np.column_stack([np.eye(40)[run], x**2, np.eye(40)[run] * x[:, None]])
+    values, (squares,), *_ = np.linalg.lstsq(design, y)
+    errors = np.sqrt(np.diag(np.linalg.inv(design.T @ design)) * squares / (400 - 81))
+    for found, expected in ((result.params, values), (result.stderr, errors)):
+        flat = [*found["a"].values(), found["c"], *found["b"].values()]
+        assert flat == pytest.approx(expected, rel=1e-5, abs=1e-7)
+    with pytest.raises(symphys.SymphysError, match="4,201 free values"):
+        fit(model, {"run": np.arange(9000) % 2100, "x": 1, "y": 1})
