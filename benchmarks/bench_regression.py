@@ -1,9 +1,10 @@
 """Networks under rules on three public tables, beside scikit-learn's MLP and monotone boosting.
 
-The default run takes 2 of the 20 standard splits. `--splits 20` gives the full figures.
+The default run takes 2 of the 20 standard splits. `--full` takes all 20.
 """
 
 import argparse
+import time
 import warnings
 
 import numpy as np
@@ -62,7 +63,9 @@ def fit_mlp(train):
 def accuracy(train, test, signs):
     *inputs, output = train.columns
     model, rules = Model({output: Net(inputs)}), rules_for(output, signs)
+    start = time.process_time()
     result, seconds = timed(lambda: symphys.fit(model, train, rules=rules))
+    cpu = time.process_time() - start
     low, high = result.interval(test, 0.9)
     boosting = HistGradientBoostingRegressor(
         max_iter=500, monotonic_cst=signs or None, random_state=0
@@ -74,6 +77,7 @@ def accuracy(train, test, signs):
         rmse(boosting.predict(test[inputs]), test),
         np.mean((low <= test[output]) & (test[output] <= high)),
         seconds,
+        cpu,
         all_proved(result),
     )
 
@@ -93,7 +97,7 @@ def repairs(train, test):
         )
 
 
-def main(splits=2):
+def accuracy_table(splits):
     rows = []
     for name, signs, target in CASES:
         runs = np.array([accuracy(*split, signs) for split in standard_splits(name, splits)])
@@ -102,19 +106,31 @@ def main(splits=2):
         error = float(runs[:, 0].std() / splits**0.5)
         rows.append((name, ", ".join(signs) or "none", target, ours, error, *others, proved))
     header = ["table", "rules", "target", "symphys", "±", "MLP", "boosting"]
-    header += ["in 90% interval", "fit (s)", "proved"]
+    header += ["in 90% interval", "fit (s)", "fit (CPU s)", "proved"]
     show(f"Mean test RMSE on {splits} standard splits", header, rows)
 
+
+def repair_table(splits):
     runs = np.array([list(repairs(*split)) for split in standard_splits("concrete", splits)])
     rows = [
-        (name, *own[:, :2].mean(axis=0).tolist(), f"{own[:, 2].sum():.0f} of {splits}")
+        (
+            name,
+            *own[:, :2].mean(axis=0).tolist(),
+            f"{(own[:, 1] <= 1.1 * own[:, 0]).sum()} of {splits}",
+            f"{own[:, 2].sum():.0f} of {splits}",
+        )
         for name, own in zip(("scikit-learn MLP", "symphys"), runs.swapaxes(0, 1), strict=True)
     ]
     title = "Concrete, repaired to rise with superplasticizer and age: mean test RMSE"
-    show(title, ("original", "before", "after", "proved"), rows)
+    show(title, ("original", "before", "after", "within 10%", "proved"), rows)
+
+
+def main(splits=2):
+    accuracy_table(splits)
+    repair_table(splits)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=2)
-    main(parser.parse_args().splits)
+    parser.add_argument("--full", action="store_true", help="all 20 splits: about 20 minutes")
+    main(20 if parser.parse_args().full else 2)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -16,14 +15,11 @@ from symphys.symbolic.trees import differentiate
 from symphys.training import scaling
 from symphys.training.ensemble import train_ensemble
 from symphys.training.intervals import Calibrated
+from symphys.training.noise import error_growth
 from symphys.training.observations import Observations
 from symphys.training.regression import Regression
 from symphys.training.result import Fit
 from symphys.training.signs import stack_of, weight_bounds
-
-_ERROR_RATIOS = np.geomspace(1 / 64, 64, 25)
-_CONVINCING = 5.0
-"""The gain in log-likelihood at which errors are believed to vary with the prediction."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +50,13 @@ class Trained:
 
     def _calibration(self) -> Calibrated:
         """Let the errors' size change linearly with the prediction, if it clearly does."""
-        known = np.isfinite(self.errors)
-        sizes, centres = np.abs(self.errors[known]), self.predicted(self.held)[known]
-        if not (sizes.any() and np.ptp(centres) > 0):
-            return Calibrated.of(self.errors)
-        low, span = float(centres.min()), float(np.ptp(centres))
-        scales = 1 + np.outer(_ERROR_RATIOS - 1, (centres - low) / span)
-        surprise = len(sizes) * np.log((sizes / scales).mean(axis=1)) + np.log(scales).sum(axis=1)
-        if len(sizes) * np.log(sizes.mean()) - surprise[best := surprise.argmin()] < _CONVINCING:
+        predicted = self.predicted(self.held)
+        if not (growth := error_growth(self.errors, predicted)):
             return Calibrated.of(self.errors)
         name = "predicted " + "_".join((self.model.output, *self.model.inputs))
-        share = f"({rename(self.held.target.text, {self.model.output: name})} - {low!r}) / {span!r}"
-        scale = f"1 + {float(_ERROR_RATIOS[best] - 1)!r} * min(max({share}, 0), 1)"
+        scale = growth.formula(rename(self.held.target.text, {self.model.output: name}))
         return Calibrated.of(
-            sizes / scales[best], Model({name: self.model, f"{name} error": scale})
+            self.errors / growth(predicted), Model({name: self.model, f"{name} error": scale})
         )
 
 
@@ -84,7 +73,9 @@ def is_plain(model: Model, observations: Observations) -> bool:
     )
 
 
-def train_plain(model: Model, observations: Observations, seed: int, steps: int | None) -> Trained:
+def train_plain(
+    model: Model, observations: Observations, seed: int, steps: int | None, n_jobs: int | None
+) -> Trained:
     """Fit a model that `is_plain`, from fresh weights."""
     rows = observations
     if rows.weights is not None:
@@ -105,17 +96,16 @@ def train_plain(model: Model, observations: Observations, seed: int, steps: int 
     deviations = (rows.observed - np.average(rows.observed, weights=factors**2)) * factors
     factors /= scaling.spread(deviations if np.ptp(rows.observed) else rows.observed)[1]
 
-    def misfit(outputs: Array, chosen: Any) -> tuple[Array, Array]:
+    def predict(outputs: Array) -> tuple[Array, Array]:
         value, slope = head(centre + scale * outputs.astype(float))
-        factor = factors[chosen]
-        return (value - rows.observed[chosen]) * factor, scale * factor * slope
+        return value, scale * slope
 
-    stack = stack_of(net)
-    regression = Regression(stack, weight_bounds(net), (features - inputs[0]) / inputs[1], misfit)
+    stack, features = stack_of(net), (features - inputs[0]) / inputs[1]
+    regression = Regression(stack, weight_bounds(net), features, predict, rows.observed, factors)
     with np.errstate(all="ignore"):
-        found = train_ensemble(regression, net.members, steps, np.random.default_rng(seed))
+        found = train_ensemble(regression, net.members, steps, np.random.default_rng(seed), n_jobs)
         held = rows.take(found.held_rows)
-        errors = head(centre + scale * found.held_outputs)[0] - held.observed
+        errors = found.held_predictions - held.observed
     if not np.isfinite(found.weights).all():
         raise FitError("The network's training overflowed. Check the data for wild values.")
     stacks = tuple(stack.layers(member, inputs, (centre, scale)) for member in found.weights)

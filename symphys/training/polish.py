@@ -8,48 +8,89 @@ matrices, since a network often has more weights than there are rows.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.regression import Regression
+from symphys.training.priors import Prior
+from symphys.training.regression import Regression, Run
 
 _SHRINK = 0.65
 _LEAST_DECAY = 1e-9
 _PROBE = 0.1
+_STEPS, _PATIENCE = 40, 8
+_MEMBERS = 3
+_GAIN = 0.5
+"""The polish is kept only if it leaves less than this share of the held-out absolute error."""
 
 
-def polish(
-    regression: Regression, weights: Array, rows: np.ndarray, decay: float
-) -> Iterator[Array]:
-    """Yield the weights after each step, for ever."""
+def polished(
+    regression: Regression,
+    judges: list[Run],
+    members: list[Run],
+    count: int | None,
+    work: float,
+    random: np.random.Generator,
+) -> tuple[list[Run], list[Run]] | None:
+    """Return judges and members after as many steps as the held-out rows reward, if any."""
+    size, total = regression.stack.size, len(regression.features)
+
+    def affordable(rows: int) -> int:
+        # Large matrix products run several times faster than the small ones of `descend`.
+        return int(3 * work / (_STEPS * rows * size * (min(rows, size) + 300)))
+
+    rows = total
+    while rows > 500 and affordable(rows) < 2:
+        rows = rows * 4 // 5
+    if (runs := affordable(rows)) < 2:
+        return None
+    order = random.permutation(total)
+    judges = [judge for judge in judges if len(judge.held)][: runs // 2]
+    paths = [_path(regression, run, order[~np.isin(order, run.held)][:rows]) for run in judges]
+    best, best_step = first, _ = regression.error(judges), 0
+    for step, trial in enumerate(islice(zip(*paths, strict=True), _STEPS), 1):
+        if (error := regression.error(trial)) < best:
+            best, best_step, judges = error, step, list(trial)
+        if step - best_step >= _PATIENCE:
+            break
+    if not best < _GAIN * first:
+        return None
+    members = members[: count or min(_MEMBERS, runs - len(judges))]
+    paths = [_path(regression, run, order[:rows]) for run in members]
+    return judges, [next(islice(path, best_step - 1, None)) for path in paths]
+
+
+def _path(regression: Regression, run: Run, rows: np.ndarray) -> Iterator[Run]:
+    """Yield the run after each step, for ever."""
     stack, (low, high), damping = regression.stack, regression.bounds, 10.0
+    prior, position, decay = Prior(stack, run.gentle), run.coordinates, run.decay
     while True:
-        penalty = decay * regression.decay_shares(weights)
-        trace = stack.forward(weights, regression.features[rows])
+        penalty = decay * prior.shares(position)
+        trace = stack.forward(prior.weights(position), regression.features[rows])
         residuals, slopes = regression.misfit(trace.outputs[:, 0], rows)
-        jacobian = stack.jacobian(trace, slopes[:, None])
-        gradient = residuals @ jacobian + penalty * weights
-        cost = residuals @ residuals + penalty @ weights**2
+        jacobian = prior.pull(stack.jacobian(trace, slopes[:, None]))
+        gradient = residuals @ jacobian + penalty * position
+        cost = residuals @ residuals + penalty @ position**2
         # A weight is held back as it nears the bound it is heading for, and stops on it.
-        room = np.where(gradient > 0, weights - low, high - weights)
+        room = np.where(gradient > 0, position - low, high - position)
         braking = np.abs(gradient) / np.maximum(room, 1e-100) / (1 + damping)
         scale = (room > 0) / np.sqrt(penalty + braking)
         solve = _ridge_solver(jacobian, scale)
         for attempt in range(8):
             step_for = solve(1 + damping)
-            step = step_for(residuals, penalty * weights)
-            ahead = regression.residuals(weights + _PROBE * step, rows)
+            step = step_for(residuals, penalty * position)
+            ahead = regression.residuals(prior.weights(position + _PROBE * step), rows)
             bend = 2 / _PROBE * ((ahead - residuals) / _PROBE - jacobian @ step)
-            trial = np.clip(weights + step + step_for(bend, 0.0) / 2, low, high)
-            misses = regression.residuals(trial, rows)
+            trial = np.clip(position + step + step_for(bend, 0.0) / 2, low, high)
+            misses = regression.residuals(prior.weights(trial), rows)
             if misses @ misses + penalty @ trial**2 < cost:
-                weights, damping = trial, damping / (1.2 if attempt else 3)
+                position, damping = trial, damping / (1.2 if attempt else 3)
                 break
             damping = min(4 * damping + 1, 1e12)
         decay = max(decay * _SHRINK, _LEAST_DECAY)
-        yield weights
+        yield run._replace(coordinates=position)
 
 
 def _ridge_solver(jacobian: Array, scale: Array) -> Callable[[float], Callable[..., Array]]:

@@ -68,6 +68,8 @@ def weight_bounds(net: Net, outputs: int = 1) -> tuple[Array, Array]:
     low, high = np.full(stack.size, -np.inf), np.full(stack.size, np.inf)
     sources = np.array(_input_lanes(net))
     present = np.unique(sources)[::-1]
+    # The other lanes see the free inputs too, so the free lane needs only half their width.
+    present = np.concatenate([present, present[present != _FREE]])
     moves = np.array([net.monotone.get(name, 0) for name in net.inputs])
     for depth, (least, most) in enumerate(zip(*map(stack.matrices, (low, high)), strict=True)):
         to_go = len(net.hidden) - depth
@@ -92,7 +94,7 @@ def draw(
     signs = (low > 0).astype(float) - (high < 0)
     weights = np.where(signs, signs * np.abs(weights) / 2, weights) * (low < high)
     # The activation's value at zero is taken off, or weights of one sign would pile it up.
-    rest = Stack(1, (1,), stack.activation).forward(np.zeros(4), np.zeros((1, 1))).entries[1].item()
+    rest = stack.activate(np.float64(0))
     for depth, matrix in enumerate(stack.matrices(weights)):
         matrix[:, :-1] /= math.sqrt(matrix.shape[1] - 1)
         matrix[:, -1] = matrix[:, -1] / 2 - rest * (depth > 0) * matrix[:, :-1].sum(axis=1)

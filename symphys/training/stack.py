@@ -57,6 +57,9 @@ class Stack:
             for (start, end), shape in zip(self._cuts, self.shapes, strict=True)
         ]
 
+    def activate(self, sums: Any) -> Any:
+        return _activation(self.activation)(sums, 1)[0]
+
     def forward(self, weights: Array, features: Array) -> Trace:
         """Run the networks on features of shape (..., rows, inputs)."""
         matrices, entries, slopes = self.matrices(weights), [features], []

@@ -47,11 +47,12 @@ class Trainer(NamedTuple):
     solver: Solver = None
     loss: str = "squared"
     steps: int | None = None
+    n_jobs: int | None = None
 
     def train(self, model: Model) -> Trained | Solved:
         rows = self.observations
         if self.solver is None and self.loss == "squared" and is_plain(model, rows):
-            return train_plain(model, rows, self.seed, self.steps)
+            return train_plain(model, rows, self.seed, self.steps, self.n_jobs)
         return Solved(rows, *solve(model, rows, self.seed, self.starts, self.solver, self.loss))
 
     def fit(self, model: Model) -> Fit:

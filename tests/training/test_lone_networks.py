@@ -106,7 +106,7 @@ def test_constant_columns_and_too_few_rows():
 
 
 def test_a_large_problem_gets_fewer_networks():
-    usual = plan(Stack(8, (20, 20, 20), "tanh"), 1000, None, None)
-    large = plan(Stack(20, (256, 256, 256), "tanh"), 100_000, None, None)
-    assert (usual.members, large.members, large.folds) == (8, 1, 1)
+    usual = plan(Stack(8, (20, 20, 20), "tanh"), 1000, None)
+    large = plan(Stack(20, (256, 256, 256), "tanh"), 100_000, None)
+    assert (usual.members, large.members, large.folds) == (12, 1, 1)
     assert large.steps * large.batch > 5 * 100_000
