@@ -184,7 +184,7 @@ def _cells(column: pd.Series) -> Any:
 
 
 def _has_gap(cells: Any) -> bool:
-    return np.isnan(cells).any() if isinstance(cells, np.ndarray) else "" in cells
+    return bool(np.isnan(cells).any()) if isinstance(cells, np.ndarray) else "" in cells
 
 
 def _refuse_ragged(rows: Sequence[Row], header: Header) -> None:
