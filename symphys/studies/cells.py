@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import joblib
 
 from symphys.display import Table, png, progress
-from symphys.errors import ModelError
 from symphys.files import csv_text, make_folder, write_atomically
+from symphys.proof.auditing import as_jobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,8 +34,9 @@ def run_cells(
     Parameters
     ----------
     cells
-        Each is ``functools.partial(function, *settings)``. The function takes its seed among its
-        settings, and returns what JSON can hold; arrays and tuples come back as lists.
+        Each is ``functools.partial(function, *settings)``. The function takes everything that may
+        change, such as its seed, as a setting. It returns what JSON can hold; arrays and tuples
+        come back as lists.
     out
         Results are kept in its folder ``cells``. Only this process writes there, so workers need
         no shared disk. A result is reused only if the settings, the function's file and the
@@ -50,9 +51,7 @@ def run_cells(
     ...     run_cells({"middle": partial(statistics.median, [1, 5, 2])}, out)
     {'middle': 2}
     """
-    if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
-        raise ModelError(f"n_jobs is a number of workers, or -1 for every core, not {n_jobs!r}.")
-    folder = make_folder(Path(out) / "cells")
+    jobs, folder = None if n_jobs is None else as_jobs(n_jobs), make_folder(Path(out) / "cells")
     paths = {key: folder / _file_name(cell) for key, cell in cells.items()}
     results, waiting = {}, {}
     for key, path in paths.items():
@@ -60,7 +59,7 @@ def run_cells(
             results[path] = json.loads(path.read_bytes())
         except (OSError, ValueError):
             waiting[path] = cells[key]
-    finished = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
+    finished = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)(
         joblib.delayed(_run)(path.name, cell) for path, cell in waiting.items()
     )
     for name, text in progress(finished, "cells", len(waiting)):
@@ -92,7 +91,9 @@ def _file_name(cell: partial[Any]) -> str:
     file = Path(inspect.getfile(function))
     # A notebook's function has no file, only the text of its definition.
     source = file.read_bytes() if file.is_file() else inspect.getsource(function)
-    identity = (_package_digest(), source, function.__qualname__, cell.args, cell.keywords)
+    closure = inspect.getclosurevars(function).nonlocals
+    settings = cell.args, cell.keywords, closure, function.__defaults__
+    identity = _package_digest(), source, function.__code__.co_firstlineno, settings
     return f"{function.__name__.strip('<>')}-{joblib.hash(identity, 'sha1')}.json"
 
 
@@ -105,5 +106,4 @@ def _package_digest() -> str:
 def _csv(table: Table) -> str:
     import pandas as pd
 
-    # As objects, whole numbers stay whole in a column that also holds fractions.
-    return csv_text(pd.DataFrame(list(table.rows), columns=list(table.header), dtype=object))
+    return csv_text(pd.DataFrame(list(table.rows), columns=list(table.header)))

@@ -71,14 +71,14 @@ def plan(quick: bool, radius: float) -> dict[str, Trials]:
     """Return the trials of each experiment. One that two of them share is run once."""
     sample = partial(Sample, radius=radius)
     sizes = (20, 50) if quick else (20, 50, 100, 300, 500)
-    seeds, N = (range(1), 20) if quick else (range(3), 50)
+    seeds, N = range(1 if quick else 3), 20
     small, large = PAPERS_NETWORKS
     shown = [(1, large), (1, PAPERS_PENN), (2, small), (2, PAPERS_PENN)]
     grid = [sample(*size) for size in product(_CASES, (3, 5, 7), sizes)]
     harder = {
         "noise": [sample(case, 5, N, noise=size) for case in _CASES for size in (0.01, 0.05)],
         "extrapolation": [sample(case, 5, N, most_phi=0.15) for case in _CASES],
-        "formulations": [sample(2, 5, 20, levels=levels) for levels in (2, 3)],
+        "formulations": [sample(2, 5, N, levels=levels) for levels in (2, 3)],
         "wrong law": [sample(1, 5, N, exponent=power) for power in (0.99, 0.9, 0.7)],
     }
     printed = [Sample(case, n, N, _PRINTED_RADIUS) for case in _CASES for n in (3, 5, 7)]
@@ -99,7 +99,7 @@ def plan(quick: bool, radius: float) -> dict[str, Trials]:
 
 def _rivals(sample: Sample, quick: bool, by_adam: bool) -> Iterator[str]:
     yield from (*PAPERS_NETWORKS, *SMOOTH_NETWORKS, PENN)
-    if sample.N <= 100 and not quick:
+    if sample.N <= 50 and not quick:
         yield DEFAULT_NETWORK
     if sample.case == 2:
         yield ALL_INPUTS

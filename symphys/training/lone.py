@@ -35,7 +35,7 @@ class Lone:
             return None
         linked = problem.expression.xreplace({output: net.link(output)})
         slope = differentiate(linked, output)
-        if problem.expression.free_symbols != {output} or not slope.is_number or slope == 0:
+        if problem.expression.free_symbols != {output} or slope.free_symbols or slope == 0:
             return None
         centre, scale = network.outputs
         offset, gain = compile_expressions((output.name,), (linked, slope))(centre)

@@ -1,0 +1,186 @@
+"""The mini-batch optimisers and L-BFGS, against their published formulas and other libraries."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize, rosen, rosen_der
+
+import symphys
+from symphys import Adam, AdamW, Lion, Model, Nadam, Net, Param
+from symphys.errors import DataError, ModelError
+from symphys.symbolic.operators import ACTIVATIONS
+from symphys.training import hybrids
+from symphys.training.coordinates import Coordinates
+from symphys.training.descent import descend
+from symphys.training.lbfgs import lbfgs, objective
+from symphys.training.lone import Lone
+from symphys.training.observations import observe
+
+
+def table(rows=110, noise=0.0):
+    random = np.random.default_rng(0)
+    a, b = random.uniform(1, 3, (2, rows))
+    return {"a": a, "b": b, "y": 5 + np.sin(2 * a) * b + random.normal(0, noise, rows)}
+
+
+def network(activation="tanh", hidden=(7, 5), **options):
+    return Model({"y": Net(["a", "b"], hidden, activation, members=1, **options)})
+
+
+def prepared(model, data, target=None, weights=None):
+    with np.errstate(all="ignore"):
+        problem, base = hybrids.prepare(model, observe(model, data, target, weights), 0)
+        return problem, hybrids.start(problem, base, 0, np.random.default_rng(0))
+
+
+def assert_kernel_agrees(problem, vector):
+    assert Lone.of(problem)
+    cost, gradient = objective(problem)(vector)
+    point = problem.at(vector)
+    assert cost == pytest.approx(point.cost, rel=1e-12)
+    np.testing.assert_allclose(gradient, 2 * point.pull(point.residuals), 1e-9, 1e-12 * cost)
+
+
+@pytest.mark.parametrize("size", [1, 30])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_kernel_agrees_with_sympys_derivatives(activation, size):
+    problem, vector = prepared(network(activation), table())
+    assert_kernel_agrees(problem, size * vector)
+
+
+@pytest.mark.parametrize("hidden", [(), (1,), (70, 3, 65)])
+@pytest.mark.parametrize("rows", [3, 48, 49])
+def test_the_kernel_takes_any_shape(hidden, rows):
+    assert_kernel_agrees(*prepared(network(hidden=hidden), table(rows)))
+
+
+def test_the_kernel_follows_weights_logarithms_and_targets():
+    model, weights = network(bounds=(0, None), log=["b"]), np.arange(110.0)
+    assert_kernel_agrees(*prepared(model, table(), "log10(y)", weights))
+    assert_kernel_agrees(*prepared(network(), table(), "3*y - 2"))
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (network(bounds=(0, 10)), None),
+        (network(), "y*a"),
+        (network(), "y**2"),
+        (Model({"f": Net(["a"], (3,)), "y": "f*b"}), None),
+    ],
+)
+def test_the_kernel_leaves_other_problems_alone(model, target):
+    assert Lone.of(prepared(model, table(), target)[0]) is None
+
+
+def by_the_book(settings, gradient_at, vector, steps):
+    """Kingma and Ba's Adam, Dozat's Nadam, decoupled weight decay, and Chen's Lion."""
+    m = v = 0
+    for t in range(1, steps + 1):
+        g = gradient_at(vector)
+        if isinstance(settings, Lion):
+            direction, m = np.sign(0.9 * m + 0.1 * g), 0.99 * m + 0.01 * g
+        else:
+            m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
+            top = m / (1 - 0.9**t)
+            if isinstance(settings, Nadam):
+                top = 0.9 * m / (1 - 0.9 ** (t + 1)) + 0.1 * g / (1 - 0.9**t)
+            direction = top / (np.sqrt(v / (1 - 0.999**t)) + 1e-7)
+        rate = settings.rate / (1 + settings.decay * (t - 1))
+        vector = vector - rate * (direction + settings.weight_decay * vector)
+    return vector
+
+
+@pytest.mark.parametrize("bounds", [None, (0, 10)], ids=["kernel", "equations"])
+@pytest.mark.parametrize("optimiser", [Adam, AdamW, Nadam, Lion])
+def test_steps_follow_the_published_formulas(optimiser, bounds):
+    problem, start = prepared(network(bounds=bounds), table())
+    settings = optimiser(rate=1e-3, decay=0.1, batch=1000, epochs=12, validation=0)
+
+    def gradient_at(vector):
+        point = problem.at(vector)
+        return 2 * point.pull(point.residuals) / 110
+
+    found = descend(problem, settings, start, np.random.default_rng(0))
+    np.testing.assert_allclose(found.vector, by_the_book(settings, gradient_at, start, 12), 1e-8)
+    assert not found.converged
+
+
+def test_both_routes_take_the_same_mini_batches():
+    settings = Adam(epochs=5, batch=13)
+    disguised = Model({"f": Net(["a", "b"], (7, 5), members=1), "y": "f"})
+    first, second = (symphys.fit(m, table(), solver=settings) for m in (network(), disguised))
+    np.testing.assert_allclose(first.history, second.history, 1e-9)
+
+
+@pytest.mark.external
+def test_adamw_agrees_with_pytorch():
+    import torch
+
+    problem, start = prepared(network(), table())
+    weights = torch.tensor(start, requires_grad=True)
+    peer = torch.optim.AdamW([weights], lr=1e-3, eps=1e-7, weight_decay=0.5)
+    for _ in range(20):
+        weights.grad = torch.tensor(objective(problem)(weights.detach().numpy())[1] / 110)
+        peer.step()
+    settings = AdamW(decay=0, batch=110, epochs=20, validation=0, weight_decay=0.5)
+    found = descend(problem, settings, start, np.random.default_rng(0))
+    np.testing.assert_allclose(found.vector, weights.detach().numpy(), 1e-8)
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    data, settings = table(40, noise=0.5), Adam(rate=0.01, patience=30)
+    result = symphys.fit(network(hidden=(40,)), data, solver=settings)
+    training, validation = result.history
+    best = validation.argmin()
+    assert result.converged
+    assert len(validation) == best + 31
+    error = np.mean((result.predict(data) - data["y"]) ** 2)
+    assert error == pytest.approx(0.8 * training[best] + 0.2 * validation[best])
+
+
+@pytest.mark.parametrize("solver", [Adam(rate=0.01, epochs=100), "lbfgs"])
+def test_a_monotone_network_stays_monotone(solver):
+    result = symphys.fit(network(monotone={"a": 1}), table(), solver=solver, starts=1)
+    assert (result.model.evaluate("d(y, a)", table()) >= 0).all()
+
+
+def test_descent_stays_within_requires_and_says_that_it_was_stopped_there():
+    model = Model({"y": "k*a"}, params={"k": 1.0}, requires=["k < 2"])
+    data = {"a": [1.0, 2, 3], "y": [3.0, 6, 9]}
+    result = symphys.fit(model, data, solver=Adam(rate=0.1, epochs=300, validation=0))
+    assert 1.999 < result.params["k"] < 2
+    assert not result.converged
+    assert "edge" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rate": 0},
+        {"rate": "fast"},
+        {"decay": -1},
+        {"batch": 0},
+        {"epochs": 1.5},
+        {"validation": 1},
+    ],
+)
+def test_senseless_settings_are_refused(settings):
+    with pytest.raises(ModelError, match=next(iter(settings))):
+        Adam(**settings)
+
+
+def test_holding_out_every_row_is_refused():
+    with pytest.raises(DataError, match="too few to hold out"):
+        symphys.fit(network(), table(3), solver=Adam(validation=0.9))
+
+
+@pytest.mark.parametrize("high", [10, 0.7])
+def test_lbfgs_finds_scipys_minimum_of_rosenbrocks_valley(high):
+    params = {f"p{k}": Param(0.1, bounds=(-2, high)) for k in range(8)}
+    model = Model({"y": f"a * ({' + '.join(params)})"}, params=params)
+    coordinates = Coordinates(model, observe(model, table(), None, None))
+    found = lbfgs(lambda x: (rosen(x), rosen_der(x)), coordinates, coordinates.start, 2000)
+    bounds = [(-2, high)] * 8
+    peer = minimize(rosen, coordinates.start, jac=rosen_der, bounds=bounds, tol=1e-15)
+    assert found.converged
+    np.testing.assert_allclose(found.vector, peer.x, atol=1e-4)
