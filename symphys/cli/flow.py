@@ -5,13 +5,10 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 import symphys
 from symphys import rheology
 from symphys.cli.names import Names, setting
 from symphys.cli.outputs import Outcome, fit_outcome, held_out_facts, text_writer
-from symphys.cli.predictions import columns_to_predict, predicted_table
 from symphys.display import Table
 from symphys.errors import ModelError
 from symphys.files import csv_text
@@ -31,19 +28,21 @@ def fit_flow(options: Namespace) -> Outcome:
     if options.list:
         return _listing(data, notes)
     by = _formulation_columns(data, options.by)
-    # A slip in --at should show before the fit, not after it.
-    Names([*by, "shear_rate"]).points(options.at)
+    points = _points(by, options.at)
     result = rheology.fit_family(data, by=by)
     outcome = fit_outcome(result, notes)
     shown, facts, writers = list(outcome.shown), dict(outcome.facts), dict(outcome.writers)
     if options.check:
-        held_out = symphys.cross_validate(result, data, by="curve")
+        held_out = symphys.cross_validate(result, data, by="curve", n_jobs=-1)
         shown.append(held_out)
         facts["held_out"] = held_out_facts(held_out)
-    if options.at:
-        curve = _curve(result, options.at)
+    if points:
+        curve = result.flow_curve(points, _LEVEL)
+        places = curve[by].drop_duplicates()
+        places["yield stress"] = result.yield_stress(places)
         shown.append(f"Predicted in SI units, with {_LEVEL:.0%} bands\n{_table(curve)}")
-        facts["curve"] = curve.to_dict("list")
+        shown += [_table(found)] if len(found := places.dropna()) else []
+        facts |= {"curve": curve.to_dict("list"), "formulations": places.to_dict("records")}
         writers["curve"] = text_writer(csv_text(curve))
     return Outcome(shown, facts, writers, outcome.verdict)
 
@@ -79,26 +78,21 @@ def _formulation_columns(data: Any, typed: list[str]) -> list[str]:
 
 
 def _listing(data: Any, notes: list[str]) -> Outcome:
-    described = {name: (name, "mean") for name in _described(data)}
-    curves = data.groupby("curve", sort=False).agg(
-        points=("usable", "size"),
-        usable=("usable", "sum"),
-        **{"lowest rate": ("shear_rate", "min"), "highest rate": ("shear_rate", "max")},
-        **{name: how for name, how in described.items() if name != "points"},
-    )
-    curves = curves.reset_index()
+    summary = {
+        "rows": ("usable", "size"),
+        "usable": ("usable", "sum"),
+        "lowest rate": ("shear_rate", "min"),
+        "highest rate": ("shear_rate", "max"),
+    } | {name: (name, "mean") for name in _described(data)}
+    curves = data.groupby("curve", sort=False).agg(**summary).reset_index()
     return Outcome([_table(curves), *notes], {"curves": curves.to_dict("records"), "notes": notes})
 
 
-def _curve(result: Any, settings: list[str]) -> Any:
-    names = Names(result.model.inputs)
-    if "shear_rate" not in names.points(settings):
-        low, high = result.model.domain["shear_rate"]
-        settings = [*settings, f"shear_rate={low!r}:{high!r}"]
-    curve = predicted_table(result, columns_to_predict(result, None, settings), _LEVEL)
-    stress = np.asarray(curve["predicted viscosity"] * curve["shear_rate"])
-    curve.insert(len(result.model.inputs), "predicted stress", stress)
-    return curve
+def _points(by: list[str], settings: list[str]) -> dict[str, list[float]]:
+    points = Names([*by, "shear_rate"]).points(settings)
+    if settings and (missing := [name for name in by if name not in points]):
+        raise ModelError(f"--at needs a value for {missing[0]} too, as in {missing[0]}=1.")
+    return points
 
 
 def _table(frame: Any) -> Table:

@@ -155,6 +155,25 @@ def test_text_stays_text_in_csv(run, tmp_path):
     assert (header[1], row[1], float(row[2])) == ("'=note", "'@SUM(A1)", pytest.approx(1 / np.e))
 
 
+def test_from_instrument_files_to_a_new_formulation(run, tmp_path):
+    def stress(phi, rate):
+        return 3000 * (phi - 0.6) ** 2 * (1 + (rate / 10) ** 0.5)
+
+    (tmp_path / "runs").mkdir()
+    rates, fractions = np.logspace(-2, 2, 13), [0.66, 0.69, 0.74, 0.78]
+    for phi in fractions:
+        lines = "".join(f"{rate};{1e3 * stress(phi, rate) / rate}\n" for rate in rates)
+        text = "Shear Rate;Viscosity\n[1/s];[mPa·s]\n" + lines.replace(".", ",")
+        (tmp_path / "runs" / f"mix{100 * phi:.0f}.csv").write_text(text, encoding="utf-16")
+    listed = [row["curve"] for row in run("flow runs --list --json")["curves"]]
+    pd.DataFrame({"curve": listed, "phi": fractions}).to_csv("samples.csv", index=False)
+    facts = run("flow runs --formulations samples.csv --at phi=0.72 --curve new.csv --json")
+    curve = pd.read_csv("new.csv")
+    assert np.allclose(curve["stress"], stress(0.72, curve["shear_rate"]), rtol=0.03)
+    assert facts["formulations"][0]["yield stress"] == pytest.approx(stress(0.72, 0), rel=0.05)
+    assert "--formulations" in run("flow runs", code=2)
+
+
 def test_explain_and_derive(run):
     effects = run("explain hump.json --at x=2 --tol 0.001 --json")["effects"]
     assert effects[0]["coefficient"] == pytest.approx(-np.exp(-2))
