@@ -15,11 +15,12 @@ from symphys.model.columns import Data, columns
 from symphys.model.graph import Node, names_used
 from symphys.model.model import Model
 from symphys.model.values import Domain, as_box, as_count, as_name
-from symphys.symbolic.printing import to_text
+from symphys.symbolic.atoms import Array
+from symphys.symbolic.printing import quote, to_text
 
 # Keras comes before PyTorch, since on that backend its models are modules too.
 _FRAMEWORKS = ("keras", "torch", "sklearn", "onnx")
-_BASES = {"Layer", "Module", "BaseEstimator", "ModelProto"}
+_BASES = {"Layer", "Module", "BaseEstimator"}
 _ROWS_CHECKED = 2000
 
 
@@ -65,35 +66,52 @@ def convert(
     >>> convert(pipeline, ["T"], "k").nets
     {'k': Net(T -> 4 relu)}
     """
-    original = _read(obj)
-    graph = Graph(_input_names(inputs, original), as_name(output))
-    if graph.output in graph.inputs:
-        raise ModelError(f"{graph.output!r} names an input. Pass another name as output=.")
-    with np.errstate(all="ignore"):
-        outputs = original.follow(graph.signal(graph.inputs))
-    index = _chosen(index, outputs.size)
-    nodes = _nodes(outputs.take([[index]]))
+    original, output = _read(obj), as_name(output)
+    if isinstance(original, Model):
+        own = list(original.inputs)
+        names = _input_names(inputs, own, len(own))
+        _chosen(index, 1)
+        model = original.rename(dict(zip(own, names, strict=True)))
+        if output not in (*model.inputs, *model.quantities, *model.params):
+            nodes = model.nodes | {(output,): quote(model.output)}
+            model = Model(nodes, model.params, model.requires).updated(seen=model.domain)
+        return _ranged(model, names, _rows(data, names), domain)
 
-    seen, given = {}, []
-    if original.ranges is not None:
-        seen = dict(zip(graph.inputs, original.ranges, strict=True))
-    if data is not None:
-        found = columns(data, graph.inputs)
-        rows = np.column_stack(list(found.values()))
-        if not len(rows):
-            raise DataError("The data have no rows.")
-        seen = {name: (column.min(), column.max()) for name, column in found.items()}
-        given = [rows[:: 1 + len(rows) // _ROWS_CHECKED]]
-    used = Model(nodes).inputs
-    declared = {k: v for k, v in as_box(domain, graph.inputs).items() if k in used}
-    model = Model(nodes, domain=declared).updated(
-        seen=as_box({k: v for k, v in seen.items() if k in used}, used)
-    )
-    check(model, original, graph.inputs, index, [*given, *probes(model, graph.inputs)])
+    names = _input_names(inputs, original.inputs, original.width, original.is_sure)
+    if output in names:
+        raise ModelError(f"{output!r} names an input. Pass another name as output=.")
+    with np.errstate(all="ignore"):
+        outputs = original.follow(Graph(names, output).signal(names))
+    index, rows = _chosen(index, outputs.size), _rows(data, names)
+    model = Model(_nodes(outputs.take([[index]])))
+    model = _ranged(model, names, original.extremes if rows is None else rows, domain)
+    given = [] if rows is None else [rows[:: 1 + len(rows) // _ROWS_CHECKED]]
+    check(model, original, names, index, [*given, *probes(model, names)])
     return model
 
 
-def _read(obj: Any) -> Original:
+def _rows(data: Data, names: Sequence[str]) -> Array | None:
+    if data is None:
+        return None
+    rows = np.column_stack(list(columns(data, names).values()))
+    if not len(rows):
+        raise DataError("The data have no rows.")
+    return rows
+
+
+def _ranged(model: Model, names: Sequence[str], rows: Array | None, domain: Domain | None) -> Model:
+    """Give a model the ranges of some rows as its domain, except where one is stated."""
+    seen = (
+        {} if rows is None else {n: (c.min(), c.max()) for n, c in zip(names, rows.T, strict=True)}
+    )
+    stated = {k: ends for k, ends in as_box(domain, names).items() if k in model.inputs}
+    seen = {
+        k: ends for k, ends in (model.domain | as_box(seen, names)).items() if k in model.inputs
+    }
+    return Model(model.nodes, model.params, model.requires, stated).updated(seen=seen)
+
+
+def _read(obj: Any) -> Original | Model:
     homes = {cls.__module__.split(".")[0] for cls in type(obj).__mro__ if cls.__name__ in _BASES}
     if isinstance(obj, str | bytes | os.PathLike) or type(obj).__name__ == "ModelProto":
         homes = {"onnx"}
@@ -106,25 +124,28 @@ def _read(obj: Any) -> Original:
     )
 
 
-def _input_names(inputs: Any, original: Original) -> list[str]:
+def _input_names(
+    inputs: Any, own: Sequence[str] | None, width: int | None, is_sure: bool = True
+) -> list[str]:
+    """``own`` are the names that the original knows, and ``width`` how many it seems to take."""
     if inputs is None:
-        if original.width is None:
+        if width is None:
             raise ModelError(
                 "The network does not say how many inputs it has. Name them in inputs=."
             )
-        inputs = original.inputs or [f"x{k}" for k in range(original.width)]
+        return list(own or (f"x{k}" for k in range(width)))
     several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
     names = list(map(as_name, inputs if several else [inputs]))
     if len(set(names)) < len(names) or not names:
         raise ModelError(f"Each input needs a name of its own, not {names}.")
-    if original.is_sure and len(names) != original.width:
-        raise ModelError(f"The network has {original.width} inputs, but {len(names)} are named.")
-    own = original.inputs or names
-    if moved := [name for name, was in zip(names, own, strict=True) if name != was and name in own]:
-        raise ModelError(
-            f"inputs renames the columns by position, and {moved[0]!r} is in another place than "
-            f"in the original, whose order is {own}."
-        )
+    if is_sure and len(names) != width:
+        raise ModelError(f"The network has {width} inputs, but {len(names)} are named.")
+    for name, was in zip(names, own or (), strict=False):
+        if name != was and name in (own or ()):
+            raise ModelError(
+                f"inputs renames the columns by position, and {name!r} is in another place than "
+                f"in the original, whose order is {own}."
+            )
     return names
 
 
@@ -145,7 +166,8 @@ def _nodes(result: Signal) -> dict[tuple[str, ...], Node]:
     last: Node = result.net() if dense else to_text(result.expressions[0])
     if isinstance(last, str):
         last = graph.nodes.pop((last,), last)
-    wanted, kept = set(names_used(last)), {(graph.output,): last}
+    kept: dict[tuple[str, ...], Node] = {(graph.output,): last}
+    wanted = set(names_used(last))
     for names, node in reversed(graph.nodes.items()):
         if wanted.intersection(names):
             wanted.update(names_used(node))

@@ -94,7 +94,7 @@ def export(
     if language == "onnx":
         from symphys.interop.exports.onnx import to_onnx
 
-        return to_onnx(listing)
+        return to_onnx(listing, thing if kind == "model" else None)
     return _WRITERS[language](listing).source()
 
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 import sympy
 from hypothesis import given
-from hypothesis import strategies as st
 
 from symphys import Model, Net, Param, Root
 from symphys.errors import DataError, LimitError, ModelError, RequirementError
 from symphys.symbolic.operators import ACTIVATIONS
+from symphys.testing import points
 
 a, b = sympy.symbols("a b", real=True)
 
@@ -122,8 +122,9 @@ def test_network_derivatives_match_sympy(activation):
     assert model.evaluate("d(y, a, b)", {"a": 0.3, "b": 0.2})[0] == pytest.approx(float(expected))
 
 
-@given(e=st.floats(0, 0.99), mean=st.floats(1e-12, 3.14))
-def test_roots_match_mpmath(e, mean):
+@given(points({"e": (0, 0.99), "M": (1e-12, 3.14)}))
+def test_roots_match_mpmath(point):
+    e, mean = point["e"], point["M"]
     model = Model({"E": Root("E - e*sin(E) = M", (0, "pi"))})
     root = model.predict({"e": e, "M": mean})[0]
     with mpmath.workdps(40):

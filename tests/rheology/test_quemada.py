@@ -5,26 +5,12 @@ import numpy as np
 import pytest
 import sympy
 from hypothesis import given
-from hypothesis import strategies as st
 
 from symphys import Param, fit
 from symphys.rheology.quemada_derivation import derive_quemada
 from symphys.rheology.quemada_models import paper_suspension, quemada, quemada_case2
 from symphys.symbolic.atoms import symbol
-
-
-def decades(low, high):
-    return st.floats(low, high).map(lambda power: 10**power)
-
-
-CONSTANTS = st.fixed_dictionaries(
-    {
-        "tau": decades(-6, 6),
-        "C": st.floats(0.2, 4),
-        "phi_m": st.floats(0.5, 0.9),
-        "eta_f": decades(-5, 3),
-    }
-)
+from symphys.testing import points, quemada_parameters, values
 
 
 def grid(truth, fractions, **formulation):
@@ -55,10 +41,10 @@ def test_the_derivation_reaches_the_published_forms():
 
 
 @given(
-    constants=CONSTANTS, share=st.floats(0.01, 0.99), peclet=decades(-4, 4), p=st.floats(0.1, 0.5)
+    constants=quemada_parameters(p=(0.1, 0.5)), share=values(0.01, 0.99), peclet=values(1e-4, 1e4)
 )
-def test_signs_over_physical_parameters(constants, share, peclet, p):
-    model = quemada("exponent", p=p, **constants)
+def test_signs_over_physical_parameters(constants, share, peclet):
+    model = quemada("exponent", **constants)
     phi = share * constants["phi_m"] / (1 + constants["C"])
     point = {"phi": phi, "rate": peclet / constants["tau"]}
     for positive in (
@@ -71,8 +57,9 @@ def test_signs_over_physical_parameters(constants, share, peclet, p):
         assert model.evaluate(positive, point) > 0
 
 
-@given(phi=st.floats(0.05, 0.63), rate=decades(-6, 4), p=st.floats(0.3, 1.5))
-def test_the_stress_driven_root_satisfies_the_collapsed_law(phi, rate, p):
+@given(points({"phi": (0.05, 0.63), "rate": (1e-6, 1e4), "p": (0.3, 1.5)}))
+def test_the_stress_driven_root_satisfies_the_collapsed_law(point):
+    phi, rate, p = point["phi"], point["rate"], point["p"]
     model = quemada("stress", stress_c=3, p=p, C=2, phi_m=0.64, eta_f=1e-3)
     chi, eta_inf = (0.64 - 3 * phi) / (0.64 - phi), 1e-3 / (1 - phi / 0.64) ** 2
     trace = model.trace({"phi": phi, "rate": rate})
@@ -84,7 +71,7 @@ def test_the_stress_driven_root_satisfies_the_collapsed_law(phi, rate, p):
     assert model.evaluate("d(stress, rate)", {"phi": phi, "rate": rate}) > 0
 
 
-@given(constants=CONSTANTS, share=st.floats(0.5, 0.98))
+@given(constants=quemada_parameters(), share=values(0.5, 0.98))
 def test_case_1_from_neutral_starts(constants, share):
     truth, top = quemada(**constants), share * constants["phi_m"] / (1 + constants["C"])
     result = fit(quemada(), grid(truth, np.linspace(0.01, top, 5)), "log10(eta)")

@@ -59,7 +59,7 @@ class CWriter(Writer):
     def routine(self, routine: Routine) -> list[str]:
         lines = list(self.body(routine))
         lines += [f"y[{k}] = {self(result)};" for k, result in enumerate(routine.results)]
-        if not any("x[" in line or "(x," in line for line in lines):
+        if not routine.reads_x:
             lines.insert(0, "(void)x;")
         return [
             f"/* {inert(routine.purpose)} */",

@@ -103,6 +103,7 @@ class FortranWriter(Writer):
             ),
             *["integer :: i"] * (Affine in kinds),
             *["integer :: node"] * (Descend in kinds),
+            *["if (.false.) y(1) = x(1)"] * (not routine.reads_x),
             "status = 0",
             *self.body(routine),
             *(f"y({k}) = {self(result)}" for k, result in enumerate(routine.results, 1)),

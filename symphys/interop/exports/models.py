@@ -15,6 +15,7 @@ from symphys.model.program import fitted_layers
 from symphys.model.steps import Assign, Dense, Solve, Step, needed, readable
 from symphys.symbolic.atoms import Slope, number, symbol
 from symphys.symbolic.operators import apply
+from symphys.symbolic.printing import quote
 from symphys.symbolic.trees import differentiate
 
 BAD_INPUT = "An input is NaN or infinite"
@@ -154,6 +155,11 @@ def renamed(expression: sympy.Expr, known: Mapping[sympy.Symbol, sympy.Expr]) ->
     if not expression.args:
         return known.get(expression, expression)
     return expression.func(*(renamed(part, known) for part in expression.args), evaluate=False)
+
+
+def shell(inputs: Sequence[str], output: str) -> Model:
+    """Return a model that has these names and no requirements."""
+    return Model({(output,): " + ".join(["0", *map(quote, inputs)])})
 
 
 def add_model(listing: Listing, name: str, model: Model, gradient: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 from collections.abc import Callable
@@ -26,10 +27,11 @@ from symphys.interop.exports.statements import (
     split,
 )
 from symphys.interop.extras import require
+from symphys.model.model import Model
 from symphys.symbolic.atoms import Literal
 from symphys.symbolic.printing import is_negated
 
-onnx = require("onnx", "ONNX")
+onnx = require("onnx", "ONNX", extra="onnx")
 _OPSET, _IR_VERSION = 17, 8
 
 
@@ -175,8 +177,15 @@ class _Scope:
         return value if exponent == 1 else self._graph.Pow(value, self._formula(exponent))
 
 
-def to_onnx(listing: Listing) -> bytes:
-    """Return a file whose input is ``x``, and whose outputs are ``y`` and maybe ``gradient``."""
+def fingerprint(graph: Any) -> str:
+    return hashlib.sha256(graph.SerializeToString()).hexdigest()
+
+
+def to_onnx(listing: Listing, source: Model | None) -> bytes:
+    """Return a file whose input is ``x``, and whose outputs are ``y`` and maybe ``gradient``.
+
+    The ``source`` goes into the metadata, from where `convert` reads it back.
+    """
     if len(listing.entries) > 1:
         raise ModelError(
             "An ONNX file holds one function. "
@@ -211,6 +220,8 @@ def to_onnx(listing: Listing) -> bytes:
         doc_string="\n".join(entry.notes),
     )
     groups = {column: list(codes.items()) for column, codes in entry.groups.items()}
-    names = {"inputs": list(entry.inputs), "output": entry.output, "groups": groups}
+    names: dict[str, Any] = {"inputs": list(entry.inputs), "output": entry.output, "groups": groups}
+    if source:
+        names |= {"symphys.model": source.to_dict(), "symphys.graph": fingerprint(model.graph)}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in names.items()})
     return bytes(model.SerializeToString())

@@ -12,18 +12,16 @@ from symphys.expansion.piecewise import Cover
 from symphys.expansion.polynomial import Polynomial
 from symphys.expansion.region import Region, describe_error
 from symphys.interop.exports.building import Builder
-from symphys.interop.exports.models import Lowering
+from symphys.interop.exports.models import Lowering, shell
 from symphys.interop.exports.statements import Descend, Listing, Routine, element
-from symphys.model.model import Model
 from symphys.model.values import Box
 from symphys.symbolic.atoms import number
-from symphys.symbolic.printing import quote
 
 
 def add_polynomial(listing: Listing, name: str, polynomial: Polynomial, gradient: bool) -> None:
     """Add a function of the inputs that vary."""
     single = polynomial.single()
-    lowering = Lowering(_shell(single.variables, single.output), listing)
+    lowering = Lowering(shell(single.variables, single.output), listing)
     places = {axis: k for k, axis in enumerate(single.table.axes.tolist())}
 
     def routine(slopes: bool) -> Routine:
@@ -39,7 +37,7 @@ def add_polynomial(listing: Listing, name: str, polynomial: Polynomial, gradient
 def add_region(listing: Listing, name: str, region: Region, gradient: bool) -> None:
     """Add a function of all inputs, which holds only inside the box."""
     single = region.polynomial
-    lowering = Lowering(single.model or _shell(single.inputs, single.output), listing)
+    lowering = Lowering(single.model or shell(single.inputs, single.output), listing)
     places = {axis: axis for axis in range(len(single.inputs))}
 
     def routine(slopes: bool) -> Routine:
@@ -80,11 +78,6 @@ def _add(
 ) -> None:
     routines = routine(False), routine(True) if gradient else None
     lowering.listing.entries.append(lowering.entry(name, *routines, [note]))
-
-
-def _shell(inputs: Sequence[str], output: str) -> Model:
-    """A model that has these names and no requirements."""
-    return Model({quote(output): " + ".join(["0", *map(quote, inputs)])})
 
 
 def _inside(lowering: Lowering, box: Box) -> Builder:

@@ -94,6 +94,10 @@ class Routine:
     results: Sequence[sympy.Expr]
     sizes: dict[str, int]
 
+    @property
+    def reads_x(self) -> bool:
+        return "x" in variables_in(self.results).union(*map(variables_read, self.statements))
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -173,6 +177,12 @@ def variables_in(parts: Iterable[object]) -> set[str]:
     return found
 
 
+def variables_read(statement: Statement) -> set[str]:
+    if isinstance(statement, Affine | Invoke | FindRoot):
+        return variables_in(statement) | {statement.source}
+    return {"x"} if isinstance(statement, Descend) else variables_in(statement)
+
+
 def without_unused(
     statements: Sequence[Statement], results: Sequence[sympy.Expr]
 ) -> list[Statement]:
@@ -180,6 +190,6 @@ def without_unused(
     wanted, kept = variables_in(results), []
     for statement in reversed(statements):
         if isinstance(statement, Check) or statement.target in wanted:
-            wanted |= variables_in(statement) | {getattr(statement, "source", "x")}
+            wanted |= variables_read(statement)
             kept.append(statement)
     return kept[::-1]

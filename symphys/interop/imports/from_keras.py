@@ -2,7 +2,7 @@
 
 import math
 from functools import cache, reduce
-from operator import add, mul, sub
+from operator import add, mul, sub, truediv
 from typing import Any
 
 import keras
@@ -18,7 +18,7 @@ _KNOWN = "Dense layers, their usual activations, normalisation, Rescaling, dropo
 _IDLE = """
     InputLayer Identity Dropout AlphaDropout GaussianDropout GaussianNoise ActivityRegularization
 """
-_MERGES = {"Add": add, "Subtract": sub, "Multiply": mul}
+_ARITHMETIC = {"Add": add, "Subtract": sub, "Multiply": mul, "TrueDivide": truediv}
 _ACTIVATIONS = FUNCTIONS | {
     "linear": FUNCTIONS["identity"],
     "exponential": FUNCTIONS["exp"],
@@ -78,7 +78,17 @@ def _model(model: Any, given: list[Signal]) -> list[Signal]:
         call = layer._inbound_nodes[node]
         if call.arguments.kwargs.get("training"):
             raise ModelError(f"The layer {layer.name!r} stays in training mode, so it is random.")
-        return _step(layer, list(map(signal_of, call.input_tensors)))
+        if isinstance(layer, keras.Layer):
+            return _step(layer, list(map(signal_of, call.input_tensors)))
+        arguments = [
+            signal_of(value) if isinstance(value, keras.KerasTensor) else _numbers(value)
+            for value in call.arguments.args
+        ]
+        if _kind(layer) in _ARITHMETIC:
+            return [_ARITHMETIC[_kind(layer)](*arguments)]
+        if _kind(layer).lower() not in FUNCTIONS:
+            unknown(f"the Keras operation {_kind(layer)}", _KNOWN)
+        return [FUNCTIONS[_kind(layer).lower()](*arguments)]
 
     def signal_of(tensor: Any) -> Signal:
         layer, node, position = tensor._keras_history
@@ -91,10 +101,8 @@ def _step(layer: Any, given: list[Signal]) -> list[Signal]:
     kind = _kind(layer)
     if kind in ("Sequential", "Functional"):
         return _model(layer, given)
-    if not isinstance(layer, keras.Layer):
-        unknown(f"the Keras operation {kind}, which is not a layer", _KNOWN)
-    if kind in _MERGES:
-        return [reduce(_MERGES[kind], given)]
+    if kind in _ARITHMETIC:
+        return [reduce(_ARITHMETIC[kind], given)]
     if kind == "Average":
         return [reduce(add, given) / len(given)]
     if kind == "Concatenate":

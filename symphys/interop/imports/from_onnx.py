@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 
 from symphys.errors import LimitError, ModelError, StorageError, SymphysError
-from symphys.interop.extras import require
+from symphys.interop.exports.onnx import fingerprint, onnx
 from symphys.interop.imports import layers
 from symphys.interop.imports.layers import FUNCTIONS, Original, rescaled, unknown
-from symphys.interop.imports.signals import Signal, joined, rearranged
+from symphys.interop.imports.signals import Signal, joined, rearranged, same_layers
+from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
-
-onnx = require("onnx", "Reading ONNX")
 
 MAX_BYTES = 256 * 2**20
 _MOST_VALUES = 10_000
@@ -54,11 +53,19 @@ def _extreme(name: str) -> Callable[..., Signal]:
     return lambda *values: reduce(pair, values)
 
 
+def _where(condition: tuple[Signal, Any], line: Signal, curve: Signal) -> Signal:
+    """PyTorch writes Softplus with a switch to a straight line, where the two no longer differ."""
+    tested, threshold = condition
+    if np.min(threshold) < 20 or not same_layers(curve, tested.activated("softplus")):
+        raise TypeError
+    return curve
+
+
 def _linear(x: Signal, coefficients: Any, intercepts: Any = 0.0, **options: Any) -> Signal:
     return x @ np.reshape(coefficients, (options.get("targets", 1), -1)).T + intercepts
 
 
-_RULES: dict[str, Callable[..., Signal]] = {
+_RULES: dict[str, Callable[..., Any]] = {
     **{name.capitalize(): rule for name, rule in FUNCTIONS.items()},
     **{"Add": add, "Sub": sub, "Mul": mul, "Div": truediv, "MatMul": matmul, "Pow": layers.power},
     "Sum": lambda *values: reduce(add, values),
@@ -66,6 +73,8 @@ _RULES: dict[str, Callable[..., Signal]] = {
     "Min": _extreme("min"),
     "Gemm": _gemm,
     "Cast": _cast,
+    "Greater": lambda x, threshold: (x, threshold),
+    "Where": _where,
     "Dropout": lambda x, *_, **__: x,
     "Scaler": lambda x, offset=0.0, scale=1.0: (x - offset) * scale,
     "LinearRegressor": _linear,
@@ -83,7 +92,7 @@ _RULES: dict[str, Callable[..., Signal]] = {
 }
 
 
-def read(source: Any) -> Original:
+def read(source: Any) -> Original | Model:
     """Read a path, the bytes of a file, or a ModelProto."""
     what = os.fspath(source) if isinstance(source, str | os.PathLike) else "The ONNX model"
 
@@ -105,7 +114,7 @@ def read(source: Any) -> Original:
         return run
 
     graph = guarded(_Graph)(source)
-    return Original(
+    return guarded(graph.source)() or Original(
         guarded(graph.follow), guarded(graph.predict), graph.dtype, graph.width, graph.names
     )
 
@@ -147,8 +156,15 @@ class _Graph:
         self.dtype = np.float16 if np.float16 in self._dtypes else np.float32
         self.width = int(self._ends[-1])
         self.names = list(self._shapes) if self.width == len(self._shapes) > 1 else None
-        if self._model.producer_name == "symphys":
-            self.names = json.loads({p.key: p.value for p in self._model.metadata_props}["inputs"])
+
+    def source(self) -> Model | None:
+        """Return the model that this graph was exported from, if it has not changed since."""
+        saved = {entry.key: entry.value for entry in self._model.metadata_props}
+        if "symphys.graph" not in saved:
+            return None
+        if json.loads(saved["symphys.graph"]) != fingerprint(self._model.graph):
+            raise ModelError("The graph was changed after symphys wrote it. Use the original file.")
+        return Model.from_dict(json.loads(saved["symphys.model"]))
 
     def _apart(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         parts = zip(self._shapes.items(), np.split(rows, self._ends[:-1], axis=1), strict=True)
@@ -186,6 +202,8 @@ class _Graph:
         known = kind in (*_RULES, *_MOVES.split(), "Constant", "Shape", "CastLike")
         if not known or node.domain not in ("", "ai.onnx", "ai.onnx.ml"):
             unknown(what, _KNOWN)
+        if kind != "Where" and any(isinstance(value, tuple) for value in given):
+            unknown(f"{what} of a comparison", _KNOWN)
         if kind == "CastLike":
             return given[:1]
         if kind == "Shape" or not signals:

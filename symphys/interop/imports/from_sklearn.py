@@ -36,8 +36,8 @@ def read(estimator: Any) -> Original:
             return estimator.predict(rows if names is None else pd.DataFrame(rows, columns=names))
 
     first = estimator.steps[0][1] if _kind(estimator) == "Pipeline" else estimator
-    ranges = (
-        np.array([first.data_min_, first.data_max_]).T if _kind(first) == "MinMaxScaler" else None
+    extremes = (
+        np.array([first.data_min_, first.data_max_]) if _kind(first) == "MinMaxScaler" else None
     )
     return Original(
         lambda signal: _follow(estimator, signal),
@@ -46,7 +46,7 @@ def read(estimator: Any) -> Original:
         np.float32,
         getattr(estimator, "n_features_in_", None),
         None if names is None else list(names),
-        ranges,
+        extremes,
     )
 
 

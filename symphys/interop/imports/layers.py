@@ -28,7 +28,7 @@ class Original(NamedTuple):
     dtype: Any
     width: int | None
     inputs: list[str] | None = None
-    ranges: Array | None = None
+    extremes: Array | None = None
     is_sure: bool = True
 
 

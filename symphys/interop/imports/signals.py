@@ -102,7 +102,9 @@ class Signal:
             wide, other = self._spread(other)
             return replace(wide, weights=wide.weights * other, bias=wide.bias * other)
         for value, gate in ((self, other), (other, self)):
-            if gate.shape == value.shape and _same(gate._as_layers(), value.activated("sigmoid")):
+            if gate.shape == value.shape and same_layers(
+                gate._as_layers(), value.activated("sigmoid")
+            ):
                 return value.activated("silu")
         return self.mapped(lambda a, b: a * b, other)
 
@@ -146,7 +148,9 @@ class Signal:
         wide, other = (self, None) if other is None else self._spread(other)
         arguments = [wide.expressions]
         if other is not None:
-            arguments.append(other.expressions if isinstance(other, Signal) else map(number, other))
+            arguments.append(
+                other.expressions if isinstance(other, Signal) else [*map(number, other)]
+            )
         values = [
             apply(formula, *row) if isinstance(formula, str) else formula(*row)
             for row in zip(*arguments, strict=True)
@@ -188,12 +192,12 @@ class Signal:
         ]
 
 
-def _same(first: Signal | None, second: Signal) -> bool:
+def same_layers(first: Signal | None, second: Signal) -> bool:
     """Whether two signals come from the same layers."""
     if first is None or (first.sources, len(first.layers)) != (second.sources, len(second.layers)):
         return False
     return all(
-        a is b or all(map(np.array_equal, a, b))
+        a is b or (a.activation == b.activation and all(map(np.array_equal, a[:2], b[:2])))
         for a, b in zip(first.layers, second.layers, strict=True)
     )
 
@@ -203,7 +207,7 @@ def joined(signals: Sequence[Signal]) -> Signal:
     first = signals[0]
     if len(signals) == 1:
         return first.take(first.places.reshape(1, -1))
-    if all(_same(first, other) for other in signals[1:]):
+    if all(same_layers(first, other) for other in signals[1:]):
         weights = np.hstack([signal.weights for signal in signals])
     else:
         signals = [signal.named for signal in signals]
