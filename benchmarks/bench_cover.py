@@ -17,7 +17,7 @@ FIVE = {f"x{k}": (0, 1) for k in range(1, 6)}
 SHARED = "10*sin(pi*x1*x2) + 20*(x3 - 0.5)**2 + 10*x4"
 FUNCTIONS = [  # name, equation, domain, tolerance
     ("sin x", "sin(x)", {"x": (-4, 4)}, 1e-3),
-    ("sin(x)/x", "sin(x + 1e-9)/(x + 1e-9)", {"x": (-7.5, 7.6)}, 1e-3),
+    ("sin(x)/x", "sin(x)/x", {"x": (-7.5, 7.5)}, 1e-3),
     ("1-D peak", "x**2 + 1/((x - 1)**2 + 0.05)", {"x": (-4, 4)}, 0.01),
     ("narrow bump", "x - 0.5*(tanh(200*(x - 0.11)) - tanh(200*(x - 0.14)))", {"x": (0, 1)}, 0.01),
     ("2-D", "x*exp(-(x**2 + y**2))", {"x": (-2, 2), "y": (-2, 2)}, 0.005),

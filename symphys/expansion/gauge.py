@@ -24,6 +24,8 @@ BATCH_POINTS = 2**17
 _MOST_CORNERS = 1024
 _MOST_GRID_POINTS = 2_000_000
 _FUSED_PRODUCTS = 1000
+_SAME = 1e-3
+_CLOSE_CALL = 0.8
 _CLIMBERS = 6
 _STRIDES = 0.5 * 0.45 ** np.arange(6)
 
@@ -107,7 +109,16 @@ class Gauge:
         self.sampler = Sampler(model)
 
     def values(self, points: Array) -> Array:
-        return self.sampler(points)[0]
+        """Return the output, or its limit at a lone 0/0 such as that of sin(x)/x."""
+        values = self.sampler(points)[0]
+        if (missing := np.isnan(values)).any():
+            holes = points[:, missing]
+            steps = np.sqrt(np.arange(1, len(points) + 1))[:, None]
+            nudges = steps * np.where(holes == 0, 1e-100, 16 * np.spacing(holes))
+            above, below = (self.sampler(holes + sign * nudges)[0] for sign in (1, -1))
+            agree = np.abs(above - below) <= _SAME * self.tol * (np.abs(above) ** self.relative)
+            values[missing] = np.where(agree, above, np.nan)
+        return values
 
     def between(self, values: Array, estimates: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -137,16 +148,29 @@ class Gauge:
 
     def climb(self, patches: Patches, points: Array, errors: Array) -> tuple[Array, Array]:
         """Go uphill from each patch's worst samples. Return the worst errors and their places."""
-        edges = place(patches.low, patches.high, _edges(patches.table.moving))
+        moving = patches.table.moving
+        edges = place(patches.low, patches.high, _edges(moving))
         points, errors = (
             np.dstack([points, edges]),
             np.hstack([errors, self.errors(patches, edges)]),
         )
-        points, errors = worst_of(points, errors, _CLIMBERS)
+        worst, places = self._ascend(patches, *worst_of(points, errors, _CLIMBERS))
+        # A kink can hide a sharper peak between the samples, so a close call gets a longer search.
+        close, shares = np.flatnonzero((worst > _CLOSE_CALL) & (worst <= 1)), _thorough(moving)
+        for rows in map(close.__getitem__, batches(len(close), shares.shape[2])):
+            part = patches[rows]
+            points = np.dstack([places[:, rows, None], place(part.low, part.high, shares)])
+            starts = worst_of(points, self.errors(part, points), 2 * _CLIMBERS)
+            worst[rows], places[:, rows] = self._ascend(part, *starts, rounds=2)
+        return worst, places
+
+    def _ascend(
+        self, patches: Patches, points: Array, errors: Array, rounds: int = 1
+    ) -> tuple[Array, Array]:
         inputs, boxes, climbers = points.shape
         low, high = patches.low.T[:, :, None, None], patches.high.T[:, :, None, None]
-        for stride, moves in zip(_STRIDES, _moves(patches.table.moving), strict=True):
-            tried = (points[..., None] + stride * (high - low) * moves).clip(low, high)
+        for moves in _moves(patches.table.moving, rounds):
+            tried = (points[..., None] + (high - low) * moves).clip(low, high)
             found = self.errors(patches, tried.reshape(inputs, boxes, -1))
             tried, found = worst_of(
                 tried.reshape(inputs, boxes * climbers, -1), found.reshape(boxes * climbers, -1), 1
@@ -235,11 +259,18 @@ def grid(moving: tuple[bool, ...]) -> Array:
 
 
 @cache
-def _moves(moving: tuple[bool, ...]) -> list[Array]:
+def _thorough(moving: tuple[bool, ...]) -> Array:
+    """Return many more points of a box, most of them on its faces and edges."""
+    inside = scattered(sum(moving), 300 * sum(moving) + 1)
+    return embedded(moving, (0.5 - 0.75 * np.cos(np.pi * inside)).clip(0, 1))
+
+
+@cache
+def _moves(moving: tuple[bool, ...], rounds: int) -> list[Array]:
     """For each stride of a climb: a move each way along each axis, and a few slanting ones."""
-    count = sum(moving)
-    slants = 2 * scattered(count, (count + 2) * len(_STRIDES) + 1)[:, 1:] - 1
+    count, strides = sum(moving), np.concatenate([_STRIDES * 0.3**k for k in range(rounds)])
+    slants = 2 * scattered(count, (count + 2) * len(strides) + 1)[:, 1:] - 1
     return [
-        embedded(moving, np.hstack([np.eye(count), -np.eye(count), slant]))[:, None]
-        for slant in np.split(slants, len(_STRIDES), axis=1)
+        stride * embedded(moving, np.hstack([np.eye(count), -np.eye(count), slant]))[:, None]
+        for stride, slant in zip(strides, np.split(slants, len(strides), axis=1), strict=True)
     ]

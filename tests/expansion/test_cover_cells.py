@@ -24,8 +24,8 @@ def fresh(domain, count=50_000):
     return {name: random.uniform(*ends, count) for name, ends in domain.items()}
 
 
-def worst_error(cover):
-    points = fresh(cover.domain)
+def worst_error(cover, count=50_000):
+    points = fresh(cover.domain, count)
     return np.abs(cover.predict(points) - cover.model.predict(points)).max()
 
 
@@ -75,7 +75,7 @@ def assert_half_the_papers_cells(model, tol):
 @pytest.mark.parametrize(
     ("model", "tol"),
     [
-        (Model({"y": "sin(x)/x"}, domain={"x": (0.01, 7.5)}), 1e-5),
+        (Model({"y": "sin(x)/x"}, domain={"x": (-7.5, 7.5)}), 1e-5),
         (Model({"y": "x**2 + 1/((x - 1)**2 + 0.05)"}, domain={"x": (-4, 4)}), 0.01),
         (
             Model(
@@ -136,6 +136,25 @@ def test_a_pole_is_singular_along_its_axis_and_the_model_answers_there():
         cover.predict({"x": [1, 0.3], "y": 0})
     with pytest.raises(RequirementError, match="Row 0 .*outside the cover's domain"):
         cover.predict({"x": 2.001, "y": 0})
+
+
+def test_a_lone_hole_is_bridged_but_a_jump_is_not():
+    line = {"x": (-1, 1)}
+    assert build_cover(Model({"y": "sin(x)/x"}), 1e-3, line).predict({"x": 0}) == pytest.approx(
+        1, abs=1e-3
+    )
+    with pytest.raises(RequirementError):
+        build_cover(Model({"y": "abs(x)/x"}), 1e-3, line).predict({"x": 0})
+
+
+def test_the_ridges_of_a_relu_network_are_found():
+    random = np.random.default_rng(3)
+    shapes = [(3, 16), (16, 16), (16, 1)]
+    weights = [random.normal(size=shape) / np.sqrt(shape[0]) for shape in shapes]
+    biases = [random.normal(size=shape[1]) / 2 for shape in shapes]
+    net = Net.from_weights(list("abc"), weights, biases, "relu")
+    cover = build_cover(Model({"y": net}), 0.03, dict.fromkeys("abc", (-2, 2)))
+    assert worst_error(cover, 200_000) <= 0.03
 
 
 def test_no_number_is_given_outside_requires():

@@ -115,6 +115,17 @@ def test_wide_networks_at_many_points_match_the_chain_rule(activation, first):
     np.testing.assert_allclose(series.predict(at), model.predict(at), atol=1e-12)
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_kernels_activations_keep_every_digit_of_the_operator_tables(activation):
+    model = Model({"y": Net.from_weights(["x"], [[[1.0]], [[1.0]]], [[0.0], [0.0]], activation)})
+    x = np.outer([1, -1], [1e-200, 1e-9, 0.01, 0.17, 0.35, 0.9, 5, 40, 300, 1e5]).ravel()
+    with np.errstate(over="ignore"):
+        expected = OPERATORS[activation].series(x, 6).T
+    for rows in (slice(None), slice(3)):
+        ours = taylor(model, {"x": x[rows]}, 6).coefficients
+        np.testing.assert_allclose(ours, expected[rows], rtol=1e-12)
+
+
 def test_a_batch_on_several_threads_equals_its_points_one_by_one():
     model = Model({"z": Net.from_weights(list("abcd"), *random_layers([4, 20, 20, 1], 2))})
     points = np.random.default_rng(0).normal(size=(1501, 4))
@@ -238,6 +249,9 @@ def test_limits_and_bad_arguments():
         taylor(wide, at, 40)
     with pytest.raises(LimitError, match="points at a time"):
         taylor(wide, at | {"x0": np.zeros(10**6)}, 6)
+    broad = Model({"y": Net.from_weights(wide.inputs, *random_layers([10, 1000, 1], 0))})
+    with pytest.raises(LimitError, match="layer of 1000 neurons"):
+        taylor(broad, at, 7)
     for degree in (-1, 2.5, True, "2"):
         with pytest.raises(ModelError, match="degree"):
             taylor(wide, at, degree)
