@@ -24,15 +24,17 @@ _FIRST_DECAYS = (0.003, 0.03, 0.3, 3.0, 30.0)
 _SECOND_DECAYS = 10 ** np.array([-0.5, 0, 0.5])
 """Both priors then try these multiples of the best."""
 
-_TRIALS = len(_FIRST_DECAYS) + 2 * len(_SECOND_DECAYS)
+_TRIALS = len(_FIRST_DECAYS) + 1 + 2 * len(_SECOND_DECAYS)
 _TRIAL_SHARE, _LEAST_TRIAL = 0.2, 800
 """A trial of one setting gets this share of the steps, or more if it needs them to overfit."""
 
 _HEAD_START = 1.5
 """Short trials underrate the gentle prior, by about this share over the root of the rows."""
 
-_CAUTION = 0.015
+_CAUTION = 0.012
 """They also overfit less than full runs, so their errors are divided by this power of the decay."""
+
+_WORTH_WEIGHTS = 0.95
 
 _WORK = 3.5e10
 """The multiply-adds of forward passes that a table of up to 1,000 rows may cost."""
@@ -113,17 +115,22 @@ def _choose(
     # Shared starts, shared batches and absolute errors make the comparison less a matter of luck.
     seeds, folds = _seeds(len(held), random), len(held)
 
-    def trials(settings: list[tuple[bool, float]]) -> list[list[Run]]:
-        runs = [run for own in settings for run in _runs(regression, [own] * folds, held, seeds)]
-        runs = descend(regression, runs, steps, effort.batch, n_jobs)
+    def trials(table: Regression, settings: list[tuple[bool, float]]) -> list[list[Run]]:
+        runs = [run for own in settings for run in _runs(table, [own] * folds, held, seeds)]
+        runs = descend(table, runs, steps, effort.batch, n_jobs)
         return [runs[start : start + folds] for start in range(0, len(runs), folds)]
 
     def score(runs: list[Run]) -> float:
         return regression.error(runs) / runs[0].decay ** _CAUTION
 
-    best = min(trials([(True, decay) for decay in _FIRST_DECAYS]), key=score)
-    regression, decays = regression.evened(best), best[0].decay * _SECOND_DECAYS
-    second = trials([(gentle, decay) for gentle in (False, True) for decay in decays])
+    best = min(trials(regression, [(True, decay) for decay in _FIRST_DECAYS]), key=score)
+    if evened := regression.evened(best):
+        # Large errors may be the network's own and not noise, so weights must prove their worth.
+        (rival,) = trials(evened, [(True, best[0].decay)])
+        if regression.error(rival) < _WORTH_WEIGHTS * regression.error(best):
+            regression = regression.evened(rival) or evened
+    decays = best[0].decay * _SECOND_DECAYS
+    second = trials(regression, [(gentle, decay) for gentle in (False, True) for decay in decays])
     errors = np.reshape(list(map(score, second)), (2, -1))
     rows = min(sum(map(len, held)), _ROWS_TO_CHOOSE)
     lead = 1 + _HEAD_START / math.sqrt(max(len(order), 100))

@@ -70,19 +70,19 @@ class Regression:
         residuals = np.concatenate([self.residuals(self.weights(run), run.held) for run in runs])
         return float(np.nan_to_num(np.mean(np.abs(residuals) ** power), nan=np.inf))
 
-    def evened(self, runs: Sequence[Run]) -> Regression:
+    def evened(self, runs: Sequence[Run]) -> Regression | None:
         """Weight rows that have no weights by one over the variance of these runs' errors."""
         rows, predicted = self.held_out(runs)
         errors = (predicted - self.observed[rows]) * self.factors[rows]
         if np.ptp(self.factors) or not (growth := error_growth(errors, predicted)):
-            return self
+            return None
         levels = np.median([self.predicted(self.weights(run), slice(None)) for run in runs], axis=0)
         weights = growth(levels) ** -2
         weights = np.maximum(weights, _LEAST_WEIGHT * weights.max())
         # The residuals keep their overall size, so that a decay keeps its meaning.
         weights *= np.sum(errors**2) / np.sum(weights[rows] * errors**2)
         factors = self.factors * np.sqrt(weights)
-        return replace(self, factors=factors) if np.isfinite(factors).all() else self
+        return replace(self, factors=factors) if np.isfinite(factors).all() else None
 
 
 def descend(
