@@ -20,13 +20,14 @@ from symphys.proof import affine
 from symphys.proof.affine import Enclosure
 from symphys.proof.expressions import Evaluator, Knowledge, call, constant
 from symphys.proof.intervals import Interval, applied
-from symphys.proof.networks import form_entries
+from symphys.proof.networks import cost
 from symphys.proof.programs import run
 from symphys.proof.scope import Scope
 from symphys.proof.signs import Reasoner
 from symphys.symbolic.atoms import Array, Slope, symbol
 from symphys.symbolic.operators import OPERATORS, apply
 from symphys.symbolic.parser import _order
+from symphys.symbolic.trees import differentiate
 
 _BATCH_VALUES = 2**23
 """A batch of boxes keeps about this many doubles alive: 64 MB."""
@@ -125,19 +126,39 @@ class Claim:
         return [step for step in (*self.steps, *self._condition_steps) if isinstance(step, Dense)]
 
     @cached_property
+    def _leaning(self) -> Knowledge:
+        """What is known, and for each name whether the margins rise or fall with it throughout."""
+        signs = {goal.name: {1.0} for goal in self.margins}
+        values = Evaluator(self.reasoner.values)
+        for step in reversed(self.steps if self.networks else ()):
+            passed = set().union(*(signs.get(name, ()) for name in step.outputs))
+            for name in step.inputs if passed else ():
+                sign = 0.0
+                if isinstance(step, Assign):
+                    slope = values(differentiate(step.expression, symbol(name))).range
+                    sign = float(np.all(slope.low >= 0)) - float(np.all(slope.high <= 0))
+                signs.setdefault(name, set()).update(sign * each for each in passed)
+        leans = {name: max(found) for name, found in signs.items() if len(found) == 1}
+        return replace(self.reasoner.knowledge, leans=leans)
+
+    @cached_property
     def batch(self) -> int:
         """How many boxes to enclose at once, so that memory and the wait for a timeout stay small."""
         sides = len(self.scope.free)
         nodes = len(self.reasoner.values) + 20 * sum(isinstance(s, Solve) for s in self.steps)
         nodes += sum(2 * len(step.inputs) for step in self.networks)
         widest = max((layer.bias.size for s in self.networks for layer in s.layers), default=1)
-        work = 1 + sum(form_entries(step, sides) for step in self.networks) * widest // 20
+        work = 1 + sum(cost(step, sides) for step in self.networks)
         size = _BATCH_VALUES // ((2 * sides + 8) * nodes + 64 * widest)
         return max(16, min(size, _BATCH_WORK // work, _MAX_BATCH) // 16 * 16)
 
-    def enclose(self, boxes: Array, forms: bool = True) -> Evaluator:
-        """Enclose the margins and doubts at the points of each box that meet the conditions."""
-        return self._run(self.steps, boxes, forms, self.reasoner.knowledge)
+    def enclose(self, boxes: Array, forms: bool = True, leaning: bool = False) -> Evaluator:
+        """Enclose the margins and doubts at the points of each box that meet the conditions.
+
+        With ``leaning``, the margins' lower bounds are improved at the cost of the upper ones.
+        """
+        knowledge = self._leaning if leaning else self.reasoner.knowledge
+        return self._run(self.steps, boxes, forms, knowledge)
 
     def enclose_conditions(self, boxes: Array, forms: bool = True) -> Evaluator:
         if not self.conditions:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,16 @@ from symphys.symbolic.atoms import Array
 _NARROWEST = 2.0**-50
 """No side is cut below this share of the domain."""
 _SLOPE_WEIGHT = 0.2
+_GAIN = 0.6
+"""A cut removes about this much of a side's share of the radius."""
+_MOST_CUTS_AHEAD = 3
 
 
 class Judgement(NamedTuple):
-    """For each box: what is certain, a lower bound on its margin, and the promise of each side."""
+    """For each box: what is certain, a lower bound on its margin, and the promise of each side.
+
+    ``shortfall`` is the share of the margin's radius that has to go before the box can hold.
+    """
 
     holds: np.ndarray
     fails: np.ndarray
@@ -30,12 +36,15 @@ class Judgement(NamedTuple):
     bound: Array
     scores: Array
     downhill: Array
+    shortfall: Array
 
 
-def judge(claim: Claim, boxes: Array, floor: float | None = None) -> Judgement:
+def judge(
+    claim: Claim, boxes: Array, floor: float | None = None, leaning: bool = True
+) -> Judgement:
     """Judge boxes. With a ``floor``, a box holds once its margin cannot be below that."""
     count = boxes.shape[2]
-    values, conditions = claim.enclose(boxes), claim.enclose_conditions(boxes)
+    values, conditions = claim.enclose(boxes, leaning=leaning), claim.enclose_conditions(boxes)
     lows = [values.named(goal.name).range.low for goal in claim.margins]
     met = [goal.holds(values) for goal in claim.margins] if floor is None else [lows[0] >= floor]
     valid = claim.is_valid(values, count)
@@ -57,6 +66,7 @@ def judge(claim: Claim, boxes: Array, floor: float | None = None) -> Judgement:
         bound=np.where(valid, reduce(np.minimum, lows), -np.inf),
         scores=scores,
         downhill=-form.slopes if form else scores * 0,
+        shortfall=((floor or 0) - lows[0]) / (form.radius if form else np.full(count, np.inf)),
     )
 
 
@@ -86,10 +96,22 @@ def holds_on_faces(claim: Claim, boxes: Array) -> np.ndarray:
     return every(met, count)
 
 
+def cuts_needed(scores: Array, shortfall: Array) -> np.ndarray:
+    """Return how often to cut each box, so that pieces with no chance of holding are not judged."""
+    columns, weights = np.arange(len(shortfall)), shares(scores)
+    times = np.ones(len(columns), int)
+    for _ in range(_MOST_CUTS_AHEAD - 1 if len(weights) else 0):
+        axes = weights.argmax(axis=0)
+        shortfall = shortfall - _GAIN * weights[axes, columns]
+        times += shortfall > 0
+        weights[axes, columns] /= 2
+    return times
+
+
 def halved(
-    scope: Scope, boxes: Array, scores: Array, times: int = 1, round_cuts: bool = False
+    scope: Scope, boxes: Array, scores: Array, times: Any = 1, round_cuts: bool = False
 ) -> tuple[Array, np.ndarray, np.ndarray]:
-    """Cut boxes along their most promising sides.
+    """Cut boxes along their most promising sides, ``times`` times each.
 
     Returns the pieces, the box that each came from, and which boxes were too small to cut.
     """
@@ -98,7 +120,9 @@ def halved(
     widths = scope.widths(boxes)
     scores = scores + 1e-9 * widths
     parents, stuck = np.arange(boxes.shape[2]), np.zeros(boxes.shape[2], bool)
-    for turn in range(times):
+    times = times + np.zeros(len(parents), int)
+    most = times.max(initial=0)
+    for turn in range(most):
         columns, axes = np.arange(len(parents)), scores.argmax(axis=0)
         low, high = boxes[0, axes, columns], boxes[1, axes, columns]
         cuts = low / 2 + high / 2
@@ -110,7 +134,7 @@ def halved(
         if round_cuts:
             grid = 2 ** np.floor(np.log2(np.minimum(cuts - low, high - cuts)))
             cuts = np.round(cuts / grid) * grid
-        cuttable = (low < cuts) & (cuts < high)
+        cuttable = (low < cuts) & (cuts < high) & (turn < times[parents])
         if turn == 0:
             cuttable &= widths[axes, columns] > _NARROWEST
             stuck = ~cuttable
@@ -121,7 +145,7 @@ def halved(
         ends = (place < len(lower)).astype(int)
         pieces[ends, axes[kept], place] = np.where(cuttable, cuts, high)[kept]
         boxes, parents = pieces, parents[kept]
-        if turn + 1 < times:
+        if turn + 1 < most:
             scores = scores[:, kept]
             scores[axes[kept], place] /= 2
     return boxes, parents, stuck

@@ -110,7 +110,7 @@ def map_rule(finding: Finding, domain: Domain | None, boxes: int, timeout: float
         deadline = start + seconds + load_kernel(claim.networks)
         while waiting.shape[2] and budget > 0 and time.monotonic() < deadline:
             batch, waiting = np.split(waiting, [min(budget, claim.batch)], axis=2)
-            found, budget = judge(claim, batch), budget - batch.shape[2]
+            found, budget = judge(claim, batch, leaning=False), budget - batch.shape[2]
             verdicts = [found.outside, found.invalid, found.holds, found.fails]
             states = np.select(verdicts, ["outside", "invalid", "holds", "fails"], "open")
             # A box across the edge of the conditions is cut too, so that the shares are right.

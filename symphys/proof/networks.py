@@ -5,7 +5,7 @@ a point. The compiled kernel gives the far narrower affine forms.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from importlib import import_module
 from itertools import combinations
@@ -23,24 +23,55 @@ from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import OPERATORS
 from symphys.symbolic.range_rules import ABSOLUTE_ERROR
 
-_MAX_FORM_ENTRIES = 2**20
-"""Past this many coefficients a box, the kernel's workspace would outgrow 128 MB."""
+_MOST_ENTRIES = 2**20
+"""With this many coefficients a box, the kernel's workspace takes 128 MB."""
 
 
-def form_entries(step: Dense, sides: int) -> int:
-    """Return how many coefficients the kernel keeps for one box."""
-    widths = [len(step.inputs), *(layer.bias.size for layer in step.layers)]
-    parts = len(step.wrt) + len(set(step.wrt)) // 2 + 1
-    return (len(widths) + 1) * parts * (sides + parts * sum(widths)) * max(widths)
+def _parts(step: Dense) -> int:
+    return len(step.wrt) + len(set(step.wrt)) // 2 + 1
 
 
-def enclose_network(step: Dense, inputs: Sequence[Enclosure]) -> list[Enclosure]:
-    """Return an enclosure of each output of a step."""
+def _rows(step: Dense) -> int:
+    widest = max(max(layer.weights.shape) for layer in step.layers)
+    return (len(step.layers) + 2) * _parts(step) * widest
+
+
+def tracked(step: Dense, terms: int) -> list[int]:
+    """Return how many neurons of each hidden layer get unknowns for their errors: all, or none."""
+    widths = []
+    for layer in step.layers[: -1 if step.layers[-1].activation == "identity" else None]:
+        fits = (terms + _parts(step) * layer.bias.size) * _rows(step) <= _MOST_ENTRIES
+        widths.append(layer.bias.size * fits)
+        terms += _parts(step) * widths[-1]
+    return widths
+
+
+def _has_forms(step: Dense, sides: int) -> bool:
+    return len(step.wrt) <= 2 and (sides + len(step.inputs)) * _rows(step) <= _MOST_ENTRIES
+
+
+def _has_kinks(step: Dense) -> bool:
+    return any(layer.activation == "relu" for layer in step.layers)
+
+
+def cost(step: Dense, sides: int) -> int:
+    """Return roughly the work of one box, in units of a tenth of a nanosecond."""
+    weights, parts = sum(layer.weights.size for layer in step.layers), _parts(step)
+    neurons = sum(layer.bias.size for layer in step.layers)
+    forms = (2 * sides + parts * sum(tracked(step, sides))) * parts * weights // 4
+    by_intervals = _has_kinks(step) or not _has_forms(step, sides)
+    return forms + by_intervals * 2 ** len(step.wrt) * (10 * weights + 2000 * neurons)
+
+
+def enclose_network(
+    step: Dense, inputs: Sequence[Enclosure], leans: Mapping[str, float]
+) -> list[Enclosure]:
+    """Return an enclosure of each output of a step, closest on the side that ``leans`` names."""
     forms = [value.form for value in inputs if value.form]
     if not forms:
         return [Enclosure(interval) for interval in _ranges(step, inputs)]
     sides = len(forms[0].slopes)
-    if len(step.wrt) > 2 or form_entries(step, sides) > _MAX_FORM_ENTRIES:
+    if not _has_forms(step, sides):
         reach = np.abs(step.layers[0].weights).sum(axis=1)
         spread = sum(k * v.form.spread for k, v in zip(reach, inputs, strict=True) if v.form)
         return [Enclosure(ends, affine.flat(ends, spread)) for ends in _ranges(step, inputs)]
@@ -50,12 +81,14 @@ def enclose_network(step: Dense, inputs: Sequence[Enclosure]) -> list[Enclosure]
     blank = np.broadcast_to(0.0, forms[0].slopes.shape)
     every = [value.form or affine.flat(value.range, blank) for value in inputs]
     # A ReLU's slope is exactly zero over whole regions, which only intervals can show.
-    if any(layer.activation == "relu" for layer in step.layers):
+    if _has_kinks(step):
         ranges = _ranges(step, inputs)
     else:
         defined = reduce(np.logical_and, (value.range.defined for value in inputs))
         ranges = [Interval(-np.inf, np.inf).only(defined)] * len(step.outputs)
-    outputs: list[Form] = network_forms(step, every)
+    outputs: list[Form] = network_forms(
+        step, every, np.array([leans.get(n, 0) for n in step.outputs])
+    )
     return [affine.settled(*pair, forms) for pair in zip(ranges, outputs, strict=True)]
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from symphys.model.rules import as_rules
 from symphys.proof.claim import Claim
-from symphys.proof.judging import halved, holds_on_faces, judge
+from symphys.proof.judging import cuts_needed, halved, holds_on_faces, judge
 from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
 
@@ -84,14 +84,10 @@ class Cutter:
             abandoned = found.invalid & found.inside
             rows = np.flatnonzero(~(holds | found.outside | abandoned))
             # A small batch costs as much as a larger one, so it is cut several times over.
-            times = int(math.log2(min(_SMALL_BATCH, claim.batch) / max(len(rows), 1)))
-            pieces, parents, stuck = halved(
-                scope,
-                boxes[:, :, rows],
-                found.scores[:, rows],
-                min(max(times, 1), 5),
-                self.on_faces,
-            )
+            least = min(int(math.log2(min(_SMALL_BATCH, claim.batch) / max(len(rows), 1))), 5)
+            scores = found.scores[:, rows]
+            times = np.maximum(cuts_needed(scores, found.shortfall[rows]), least)
+            pieces, parents, stuck = halved(scope, boxes[:, :, rows], scores, times, self.on_faces)
             abandoned[rows[stuck]] = True
             worst = rows[np.argpartition(bounds[rows], min(_PROBES, len(rows)) - 1)[:_PROBES]]
             corners = (np.sign(np.nan_to_num(found.downhill[:, worst])) + 1) / 2

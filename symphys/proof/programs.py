@@ -17,7 +17,9 @@ def run(steps: Sequence[Step], values: Evaluator, count: int) -> Evaluator:
         elif isinstance(step, Solve):
             results = [enclose_root(step, values, count)]
         else:
-            results = enclose_network(step, [values.named(name) for name in step.inputs])
+            results = enclose_network(
+                step, [values.named(name) for name in step.inputs], values.knowledge.leans
+            )
         for name, result in zip(step.outputs, results, strict=True):
             values.bind(symbol(name), result)
     return values

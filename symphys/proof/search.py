@@ -146,5 +146,6 @@ class Search:
         if self.obstacle is None and (otherwise or self.claim.is_inside(box).all()):
             cause = self.claim.obstacle(box)
             self.is_invalid, cause = bool(cause), cause or otherwise
-            point = self.claim.scope.named(box[0, :, 0] / 2 + box[1, :, 0] / 2)
+            low, high = box[:, :, 0]
+            point = self.claim.scope.named(np.clip(0, low, high))
             self.obstacle = cause and f"{cause} at {describe_point(point) or 'every point'}"

@@ -103,8 +103,8 @@ class Splitter:
                 pile = joined(self._piles)
                 self._piles = deque([pile.take(np.argsort(pile.bounds, kind="stable"))])
                 self._newest_first = True
-            # A box that is judged leaves two at most, and one round may fill half of the room.
-            room = (_MOST_VALUES // self._box_values - waiting) // 2
+            # A box that is judged leaves a few at most, so a round gets only a share of the room.
+            room = (_MOST_VALUES // self._box_values - waiting) // 4
             wanted = np.clip(self.judged // (8 * _STEPS_A_PART * batch), *_PARTS)
             parts = min(wanted, room // (_STEPS_A_PART * batch), 4 * waiting // batch)
             if parts > 1 and self.judged > _BATCHES_ALONE * batch and not self.search.obstacle:

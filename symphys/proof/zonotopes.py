@@ -9,7 +9,8 @@ from symphys.expansion.lanes import WIDTH
 from symphys.model.steps import Dense, Layer
 from symphys.proof.affine import Form, rounding, shares
 from symphys.proof.kernel import BLOCK, NOTES, bound_network
-from symphys.proof.relaxations import FACTOR, KINDS, STRAY
+from symphys.proof.networks import tracked
+from symphys.proof.relaxations import EDGE, KINDS, STRAY
 from symphys.symbolic.atoms import Array
 
 _NEGLIGIBLE = 1e-6
@@ -23,7 +24,7 @@ def _workspace(*shape: int) -> Array:
     return memory[start : start + count].reshape(*shape, WIDTH)
 
 
-def network_forms(step: Dense, inputs: Sequence[Form]) -> list[Form]:
+def network_forms(step: Dense, inputs: Sequence[Form], wanted: Array) -> list[Form]:
     """Return an affine form of each output of a step that has at most two derivatives."""
     sides, count = inputs[0].slopes.shape
     # An input's own error gets an unknown too, so that it can cancel between neurons.
@@ -36,7 +37,7 @@ def network_forms(step: Dense, inputs: Sequence[Form]) -> list[Form]:
         packed[position, 1 : 1 + sides, :count] = form.slopes
         packed[position, place, :count] = form.error
 
-    outputs, causes = _bound(step, packed.reshape(len(inputs), given + 1, groups, WIDTH))
+    outputs, causes = _bound(step, packed.reshape(len(inputs), given + 1, groups, WIDTH), wanted)
     outputs = outputs.reshape(len(outputs), given + 1, -1)[:, :, :count]
     causes = causes.reshape(given - 1, -1)[:, :count]
     through = [shares(inputs[position].blame) for position in loose]
@@ -50,7 +51,7 @@ def network_forms(step: Dense, inputs: Sequence[Form]) -> list[Form]:
     return forms
 
 
-def _bound(step: Dense, inputs: Array) -> tuple[Array, Array]:
+def _bound(step: Dense, inputs: Array, wanted: Array) -> tuple[Array, Array]:
     layers = list(step.layers)
     if layers[-1].activation != "identity":
         width = layers[-1].bias.size
@@ -63,12 +64,17 @@ def _bound(step: Dense, inputs: Array) -> tuple[Array, Array]:
         biases[position, : bias.size] = bias
     kinds = np.array([KINDS.index(layer.activation) for layer in layers], np.int64)
 
+    leans = np.zeros(biases.shape)
+    if len(layers) > 1:
+        leans[-2, : widths[-2]] = np.sign(layers[-1].weights @ wanted)
+
     seeds = np.array([-1, *dict.fromkeys(step.wrt), *[-1] * (len(step.wrt) == 2)], np.int64)
     parts, given, groups = len(seeds), inputs.shape[1] - 1, inputs.shape[2]
-    counts = given + parts * np.cumsum([0, *widths[1:-1]], dtype=np.int64)
+    kept = tracked(step, given)
+    counts = given + parts * np.cumsum([0, *kept], dtype=np.int64)
     terms = int(counts[-1])
     # An error made in one part never reaches an earlier part.
-    owners = np.concatenate([np.zeros(given), *(np.repeat(range(parts), w) for w in widths[1:-1])])
+    owners = np.concatenate([np.zeros(given), *(np.repeat(range(parts), width) for width in kept)])
     used = np.full((parts, terms + 3), terms, np.int64)
     for part in range(parts):
         reached = np.flatnonzero(owners <= part)
@@ -78,10 +84,10 @@ def _bound(step: Dense, inputs: Array) -> tuple[Array, Array]:
     outputs, causes = _workspace(widths[-1], given + 1, groups), _workspace(given - 1, groups)
     bound_network(
         weights.reshape(len(layers), stride, -1, BLOCK),
-        *(biases, widths, kinds, counts, used, seeds, rounding(terms + stride)),
+        *(biases, widths, kinds, counts, used, seeds, rounding(terms + stride), leans),
         *(inputs, outputs, causes),
         # An odd number of terms keeps the rows out of each other's way in the cache.
         *(_workspace(rows, terms | 1), _workspace(rows, NOTES), _workspace(terms)),
-        _workspace(FACTOR + 1, STRAY + 1),
+        _workspace(EDGE + 1, STRAY + 1),
     )
     return outputs, causes

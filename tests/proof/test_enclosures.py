@@ -105,7 +105,7 @@ def test_enclosures_of_random_graphs_hold_the_exact_value(seed, wrt):
     scope = Scope.of(model, domain)
     assume(not any(scope.offsets.values()))
     claim = Claim(scope, [Rule(f"{slope_text(wrt)} > 0")], time.monotonic() + 0.3)
-    values, count = claim.enclose(boxes), boxes.shape[2]
+    values, count = claim.enclose(boxes, leaning=seed % 2), boxes.shape[2]
     found = values.named(claim.margins[0].name)
     for index in np.flatnonzero(claim.is_valid(values, count)):
         ends, box = found.range[index], boxes[:, :, index]
@@ -159,7 +159,7 @@ def test_taylor_models_of_random_graphs_hold_the_exact_value(seed, degree):
 @given(
     seeds,
     st.sampled_from(DERIVATIVES),
-    st.sampled_from([(1,), (1, 1), (2, 3), (9, 6, 5), (300, 260)]),
+    st.sampled_from([(1,), (1, 1), (2, 3), (9, 6, 5), (400, 3), (260, 2, 400)]),
 )
 def test_the_kernels_forms_hold_on_a_dense_grid(activation, seed, wrt, hidden):
     """Narrow networks leave their bounds almost no room, so a term that is missing shows."""
@@ -171,7 +171,7 @@ def test_the_kernels_forms_hold_on_a_dense_grid(activation, seed, wrt, hidden):
     claim = Claim(
         Scope.of(model, {"a": (-99, 99), "b": (-99, 99)}), [Rule(f"{slope_text(wrt)} > 0")], 0
     )
-    found = claim.enclose(boxes).named(claim.margins[0].name)
+    found = claim.enclose(boxes, leaning=seed % 2).named(claim.margins[0].name)
     grid = np.reshape(np.meshgrid(*[np.linspace(-1, 1, 21)] * 2), (2, -1, 1))
     points = centres[:, None] + radii[:, None] * grid
     exact = model.evaluate(slope_text(wrt), dict(zip("ab", points.reshape(2, -1), strict=True)))
