@@ -16,7 +16,7 @@ Columns: TypeAlias = dict[str, Array]
 TEST_ROWS = 10_000
 _HOLD_OUT = 0.25
 _LEAST_PHI, _MOST_PHI = PAPER_DOMAIN["phi"]
-_LOG_RATES = np.log10(PAPER_DOMAIN["rate"])
+_LOG_RATES: tuple[float, float] = tuple(np.log10(PAPER_DOMAIN["rate"]))
 _FORMULATIONS = (0.2, 0.8)
 """The range of p1 and p2. The paper takes two values of each, and does not say which."""
 

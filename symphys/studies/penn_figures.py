@@ -123,7 +123,7 @@ def _dots(axes: Any, cells: pd.DataFrame, ticks: list[str]) -> None:
 
 def _with_legend(figure: Figure) -> Figure:
     lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles=lines.values(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 

@@ -62,7 +62,7 @@ def trial(sample: Sample, method: Method, keep: bool = False) -> dict[str, Any]:
     result: dict[str, Any] = {"mse": {}, "r2": {}, "epochs": len(history[0]) if history else ""}
     for name, data in sets.items():
         try:
-            error = np.mean((log_viscosity(model, data) - data["log_eta"]) ** 2)
+            error = float(np.mean((log_viscosity(model, data) - data["log_eta"]) ** 2))
         except RequirementError:
             error = math.inf
         result["mse"][name], result["r2"][name] = error, 1 - error / data["log_eta"].var()

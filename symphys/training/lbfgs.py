@@ -8,6 +8,7 @@ two steps in three on ReLU networks.
 import math
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,17 @@ from symphys.training.marquardt import Solution
 from symphys.training.problem import Problem
 
 Objective = Callable[[Array], tuple[float, Array]]
+Penalty = Callable[[Any], Any]
+"""A scalar function of the vector, written with ``autograd.numpy``."""
 
 _MEMORY = 24
 _MOST_TRIALS = 30
 
 
-def objective(problem: Problem, decay: float = 0.0) -> Objective:
-    """Return the problem's cost with the weight decay, and its gradient."""
+def objective(problem: Problem, decay: float = 0.0, penalty: Penalty | None = None) -> Objective:
+    """Return the loss and its gradient: the problem's cost, the weight decay and a penalty."""
+    from autograd import value_and_grad
+
     from symphys.training.lone import Lone
 
     lone, ridge = Lone.of(problem), decay * problem.coordinates.is_weight
@@ -35,6 +40,9 @@ def objective(problem: Problem, decay: float = 0.0) -> Objective:
         else:
             point = problem.at(vector)
             cost, gradient = point.cost, 2 * point.pull(point.residuals)
+        if penalty:
+            added, slope = value_and_grad(penalty)(vector)
+            cost, gradient = cost + added, gradient + slope
         pull = ridge * vector
         return cost + float(pull @ vector), gradient + 2 * pull
 
@@ -69,7 +77,7 @@ def lbfgs(
             trial = np.clip(vector + direction, low, high) if bounded else vector + direction
             new_cost, new_gradient = loss(trial)
             moved = trial - vector
-            if new_cost < cost + 1e-4 * min(gradient @ moved, 0):
+            if new_cost < cost + 1e-4 * min(float(gradient @ moved), 0.0):
                 break
             direction *= 0.3
         else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize, rosen, rosen_der
+from scipy.optimize import approx_fprime, minimize, rosen, rosen_der
 
 import symphys
 from symphys import Adam, AdamW, Lion, Model, Nadam, Net, Param
@@ -70,6 +70,14 @@ def test_the_kernel_follows_weights_logarithms_and_targets():
 )
 def test_the_kernel_leaves_other_problems_alone(model, target):
     assert Lone.of(prepared(model, table(), target)[0]) is None
+
+
+def test_the_gradient_of_decay_and_penalty_agrees_with_differences():
+    problem, vector = prepared(network(hidden=(3,)), table())
+    loss = objective(problem, 0.3, lambda weights: (weights**4).sum())
+    cost, gradient = loss(vector)
+    assert cost == pytest.approx(problem.at(vector).cost + (0.3 * vector**2 + vector**4).sum())
+    np.testing.assert_allclose(gradient, approx_fprime(vector, lambda v: loss(v)[0]), atol=1e-4)
 
 
 def by_the_book(settings, gradient_at, vector, steps):
