@@ -9,7 +9,7 @@ import numpy as np
 from symphys.errors import DataError
 from symphys.symbolic.atoms import Array
 
-_TEMPERATURE = re.compile(r"(?i:temp)|^T$|^T[\W_]+(?i:deg)?[CKF]\W*$")
+_TEMPERATURE = re.compile(r"(?i:temperat|(?<![a-z])temp(?![a-z]))|^T$|^T[\W_]+(?i:deg)?[CKF]\W*$")
 _FRACTION = re.compile(r"(?i)^(phi|φ|ϕ)(?![a-z])|vol(ume)?[\W_]*frac")
 
 

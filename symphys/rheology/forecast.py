@@ -88,7 +88,8 @@ def _checked(rows: Measurements) -> tuple[Array, np.ndarray]:
     if np.median(np.bincount(owner)) < 2 or np.ptp(np.log10(rows.table["shear_rate"])) < 0.1:
         raise DataError(
             f"The rows do not form curves: each setting of {', '.join(rows.by)} needs readings at "
-            "several shear rates. If a setting wanders, round it or name the curves in a column 'curve'."
+            "several shear rates. If a setting wanders along a curve, round it or name the curves "
+            "in a column 'curve'."
         )
     if len(places) > MOST_FORMULATIONS or len(rows.by) > MOST_COLUMNS:
         raise LimitError(

@@ -71,7 +71,7 @@ def other_inputs(model: Model) -> list[str]:
 
 def started(law: str, table: Mapping[str, Any], shift: str | None = None) -> Model:
     """Return a law with starting values from some checked columns."""
-    model, factor = plain_model(law, shift), 1.0
+    model, factor = plain_model(law, shift), np.ones(1)
     if shift:
         model = model.with_values(shift_values(shift, table))
         factor = model.part("a_T").predict(table)

@@ -79,9 +79,7 @@ def as_columns(by: By) -> tuple[str, ...]:
         map(as_name, by if isinstance(by, Sequence) and not isinstance(by, str) else [by])
     )
     if len(set(names)) < len(names) or set(names) & set(_READINGS):
-        raise ModelError(
-            f"by names formulation columns, such as phi or temperature, each once. Not {list(names)}."
-        )
+        raise ModelError(f"by names formulation columns such as phi, each once, not {list(names)}.")
     return names
 
 

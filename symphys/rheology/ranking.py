@@ -104,7 +104,8 @@ def _on_family(law: str, shift: str | None, rows: Measurements) -> Model:
 def _fitted(candidate: Any, seed: int, rows: Measurements) -> Fit:
     if isinstance(candidate, Model):
         return fit(candidate, dict(rows.table), TARGET, seed=seed)
-    return fit(_on_family(*candidate, rows), dict(rows.table), TARGET, starts=1)
+    law, shift = candidate
+    return fit(_on_family(law, shift, rows), dict(rows.table), TARGET, starts=1)
 
 
 def _predicted(candidate: Any, seed: int, train: Measurements, test: Mapping[str, Array]) -> Array:
@@ -117,7 +118,11 @@ def _candidates(laws: Any, rows: Measurements) -> dict[str, Any]:
         if extra := {k for model in models.values() for k in other_inputs(model)} - set(rows.by):
             raise ModelError(f"A model uses {extra.pop()!r}. Name that column in by.")
         return models
-    names = CURVE_LAWS + PHI_LAWS * ("phi" in rows.by)
+    names: tuple[str, ...] = CURVE_LAWS
+    if rows.by:
+        # Its scales trade off, so that a fit of all their trends wanders for minutes.
+        names = tuple(name for name in names if name != "quemada_yield")
+        names += PHI_LAWS * ("phi" in rows.by)
     if laws is not None:
         names = tuple(map(law_name, [laws] if isinstance(laws, str) else laws))
     if "phi" not in rows.by and (needy := set(names) & set(PHI_LAWS)):

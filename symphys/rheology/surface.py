@@ -14,7 +14,7 @@ from symphys.rheology.axes import distances
 from symphys.rheology.master import Master
 from symphys.symbolic.atoms import Array
 
-_SLIDES = (-2.0, -1.3, -0.7, 0.0, 0.6, 1.2)
+_SLIDES = (-2.0, -1.3, -0.7, 0.0, 0.6, 1.2, 2.0)
 _POINTS_A_CURVE, _TUNING_CURVES, _TUNING_POINTS, _MOST_POINTS = 20, 12, 200, 900
 _LONG, _SHORT, _DRIFT, _RIPPLE = 4.0, 1.0, 1.5, 0.7
 """Correlation lengths in decades of rate."""
@@ -23,6 +23,7 @@ _AMPLITUDES = np.log([0.5, 0.02, 0.15, 0.03, 0.1, 0.1, 0.003, 0.005, 0.003, 0.00
 smooth in it, in line with the formulation and rough in it; a curve's own departure; ripples that
 all curves share, and a curve's own; noise."""
 _AMPLITUDE_SPREAD = 1.5
+_PROBES, _MOST_PASSES, _SETTLED = 12, 4, 0.01
 _OWN = [6, 8, 9]
 _REACH = 0.3
 """This many decades past the master curve's data, the laws continue it alone."""
@@ -163,33 +164,36 @@ class Surface:
         self._x0, self._t0, self._t_scale = points.x.mean(), t.mean(axis=0), t.std(axis=0)
         points = points._replace(x=points.x - self._x0)
         binned = points.binned()
-        self._probes = np.quantile(binned.x, (np.arange(12) + 0.5) / 12)
+        self._probes = np.quantile(binned.x, (np.arange(_PROBES) + 0.5) / _PROBES)
         self.levels = _rough_levels(binned, self._probes)
         self._fit(binned, t, np.zeros_like)
+        # Later passes have the laws, less regard for stray readings, and better levels for the
+        # curves that were measured over only a part of the rates.
+        for _ in range(_MOST_PASSES):
+            self.master = self._laws(binned)
+            before, (self.levels, points, noise) = self.levels, self._review(points, t)
+            self._fit(points.binned(), t, lambda x: self.master(x + self._x0) - self._y0)
+            if (self.levels - before).std() < _SETTLED * self.levels.std() + 1e-3:
+                break
+        own = self._weights @ [frame.variances[_OWN].sum() for frame in self._frames]
+        self.noise = max(noise, float(np.sqrt(own)))
+        order = np.argsort(self.levels)
+        self._shortfalls = self.levels[order], self._shortfall(self.levels, t)[order]
 
-        # A second pass has better levels, the laws, and less regard for stray readings.
-        grid = np.linspace(points.x.min(), points.x.max() + 1e-9, 200)
-        drawn = self._blend(np.r_[self._probes, grid], self.levels, t)
-        errors = points.y - self._y0 - _read(grid, drawn[:, 12:], points)
+    def _review(self, points: Points, t: Array) -> tuple[Array, Points, float]:
+        """Return the levels of the completed curves, the points with new weights, and the noise."""
+        grid = np.linspace(points.x.min(), points.x.max(), 200)
+        errors = points.y - _read(grid, self._drawn(grid, self.levels, t), points)
         usual = max(1.4826 * float(np.median(np.abs(errors))), 0.02)
-        points = points._replace(weight=1 / (1 + (errors / (5 * usual)) ** 4))
-        total = np.bincount(points.curve, points.weight)
-        errors -= (offsets := np.bincount(points.curve, points.weight * errors) / total)[
-            points.curve
-        ]
-        self.noise = float(np.sqrt(np.average(errors**2, weights=points.weight)))
-        best = max(self._frames, key=lambda frame: frame.score)
-        self.master = self._laws(best, binned)
-        self.levels = self._y0 + drawn[:, :12].mean(axis=1) + offsets
-        self._fit(points.binned(), t, lambda x: self.master(x + self._x0) - self._y0)
-        own = sum(
-            w * f.variances[_OWN].sum() for w, f in zip(self._weights, self._frames, strict=True)
-        )
-        self.noise = max(self.noise, float(np.sqrt(own)))
-        self.slide = float(self._weights @ [frame.slide for frame in self._frames])
+        weight = 1 / (1 + (errors / (5 * usual)) ** 4)
+        offsets = np.bincount(points.curve, weight * errors) / np.bincount(points.curve, weight)
+        noise = np.sqrt(np.average((errors - offsets[points.curve]) ** 2, weights=weight))
+        levels = self._drawn(self._probes, self.levels, t).mean(axis=1) + offsets
+        return levels, points._replace(weight=weight), float(noise)
 
-    def _laws(self, frame: _Frame, points: Points) -> Master:
+    def _laws(self, points: Points) -> Master:
         """Fit the laws to the central curve, over all the rates that slide on to it."""
+        frame = self._frames[int(self._weights.argmax())]
         slid = points.x + frame.slide * frame.curves.level[points.curve]
         x = np.quantile(slid, np.linspace(0, 1, 25))
         central = _Curves(np.zeros(1), np.zeros((1, len(self._t0))), frame.curves.spread)
@@ -214,14 +218,19 @@ class Surface:
         for frame in self._frames:
             frame.condition(points.thinned(_MOST_POINTS))
 
-    def _blend(self, x: Array, levels: Array, t: Array) -> Array:
+    def _drawn(self, x: Array, levels: Array, t: Array) -> Array:
         wanted = self._curves(levels, t)
-        return np.tensordot(self._weights, [frame(x, wanted) for frame in self._frames], 1)
+        return self._y0 + np.tensordot(self._weights, [f(x, wanted) for f in self._frames], 1)
+
+    def _shortfall(self, levels: Array, t: Array) -> Array:
+        return levels - self._drawn(self._probes, levels, t).mean(axis=1)
 
     def __call__(self, x: Array, levels: Array, t: Array) -> Array:
         """Return the stress at the rates ``x``, one row for each level and formulation."""
-        drawn = self._blend(np.r_[self._probes, x - self._x0], levels, t)
-        return drawn[:, 12:] + (levels - drawn[:, :12].mean(axis=1))[:, None]
+        # Far from the data, a curve's mean strays from the level that it was drawn for. Each is an
+        # estimate of the same thing, so they meet halfway.
+        gap = self._shortfall(levels, t) - np.interp(levels, *self._shortfalls)
+        return self._drawn(x - self._x0, levels, t) + gap[:, None] / 2
 
     def doubt(self, levels: Array, t: Array) -> Array:
         """Return the standard error of the shape at each level and formulation."""

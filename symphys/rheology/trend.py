@@ -9,6 +9,7 @@ posterior, by sequential Monte Carlo.
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class _Warp:
         self.scaling = np.searchsorted(chance, ndtr(draws[:, :1]), "right")
         place, zero = draws[:, 1:2], -axis.low / axis.span
         # For temperature, a pole some 100 K below bends the axis as 1/(T - T0) does.
-        poles_and_widths = (
+        poles_and_widths: tuple[tuple[Any, Any], ...] = (
             (-1e3, 1.0),
             (0.5 + np.sign(draws[:, 2:3]) * np.exp(1.2 * place), 0.35),
             (zero, 0.2 * abs(zero)),
