@@ -31,6 +31,14 @@ void many(const double *x, double *y, int rows, int width) {
     for (int i = 0; i < rows; i++) y[i] = predict(x + width*i);
 }
 """
+FORTRAN_LOOP = """
+subroutine many(x, y, rows, width) bind(c)
+  use predict_module
+  integer, value :: rows, width
+  double precision :: x(width, rows), y(rows)
+  y = [(predict(x(:, i)), i = 1, rows)]
+end subroutine
+"""
 GRADIENT_LOOP = LOOP.replace("predict(x + width*i)", "predict_gradient(x + width*i, y + rows)")
 
 
@@ -139,8 +147,9 @@ def network_rows(inputs, hidden, activation):
     runners = module["predict"], original.predict, session(export(model, "onnx")), session(theirs)
     batch = [1e9 * best_time(lambda run=run: run(rows)) / len(rows) for run in runners]
     in_c = nanoseconds(compiled(export(model, "c") + LOOP)[0], rows, expected)
+    fortran = compiled(export(model, "fortran") + FORTRAN_LOOP, "gfortran", ".f90")[0]
     single = 1e9 * best_time(lambda: runners[-1](rows[:1]))
-    return [name, *moving], [name, in_c, single, *batch]
+    return [name, *moving], [name, in_c, nanoseconds(fortran, rows, expected), single, *batch]
 
 
 def beside_onnx():
@@ -148,7 +157,14 @@ def beside_onnx():
     moving, running = zip(*(network_rows(*shape) for shape in shapes), strict=True)
     header = ["network", "convert pipeline", "convert ONNX", "export ONNX", "skl2onnx"]
     show("Moving a network, in ms", header, moving)
-    header = ["network", "C, 1 row", "ORT from Python, 1 row", "our Python", "scikit-learn"]
+    header = [
+        "network",
+        "C, 1 row",
+        "Fortran, 1 row",
+        "ORT from Python, 1 row",
+        "our Python",
+        "scikit-learn",
+    ]
     show("Running it, in ns a row", [*header, "our ONNX in ORT", "skl2onnx's in ORT"], running)
 
 
@@ -164,7 +180,7 @@ def large_models():
         "8-256-256-256-1": wide,
         "20 of 8-32-32-1": Model({"y": Net(names, stacks=tuple(member() for _ in range(20)))}),
         f"cover of {len(cover):,} cells": cover,
-        "degree 6 in 8 inputs": symphys.taylor(wide, dict.fromkeys(names, 1.5), 6),
+        "degree 7 in 8 inputs": symphys.taylor(wide, dict.fromkeys(names, 1.5), 7),
         "1,000 equations": Model({"u0": "a"} | chain),
     }
     table = []

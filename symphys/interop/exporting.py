@@ -1,5 +1,6 @@
 """Writes a model, a polynomial, a cover or a derivation in another language."""
 
+import builtins
 import keyword
 import re
 from typing import Any
@@ -39,9 +40,9 @@ _WRITERS = {
     "octave": MatlabWriter,
 }
 _TAKEN = """
-    all any auto case char const default do double end enum extern fabs float function gamma goto
-    inline int long main math merge np pow register restrict short signed size sizeof sqrt static
-    status struct switch typedef union unsigned void volatile x y zeros
+    auto case char const default do double end enum extern fabs function gamma goto inline j0 j1
+    long main math merge np register restrict short signed size sizeof sqrt static status struct
+    switch typedef union unsigned void volatile x y y0 y1 zeros
 """
 
 
@@ -131,6 +132,6 @@ def _function_name(name: Any) -> str:
             f"{name!r} cannot name a function. Use up to 31 ASCII letters, digits and "
             "underscores, with a letter first and no underscore last."
         )
-    if keyword.iskeyword(name) or name.lower() in (*OPERATORS, *_TAKEN.split()):
+    if name.lower() in (*keyword.kwlist, *vars(builtins), *OPERATORS, *_TAKEN.split()):
         raise ModelError(f"{name!r} already has a meaning in exported code. Choose another name.")
     return name

@@ -202,7 +202,9 @@ OPERATORS: dict[str, Operator] = {row.name: row for row in (
     ),
     Operator(
         "tanh", np.tanh, sympy.tanh, lambda x: 4 * _bell(2 * x),
-        series.tanh, ranges.increasing(np.tanh, -1, 1, zero=0), _spelled("tanh"),
+        series.tanh, ranges.increasing(np.tanh, -1, 1, zero=0),
+        # C's exp takes a third of the time of its tanh, and away from zero it loses no digits.
+        _spelled("tanh", c="fabs(a) < 0.1 || fabs(a) > 20 ? tanh(a) : 1 - 2 / (exp(2*a) + 1)"),
         layer_slope=lambda x, y: 1 - y**2,
     ),
     Operator(

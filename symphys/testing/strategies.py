@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symphys.errors import ModelError
+from symphys.errors import ModelError, optional
 from symphys.interop.exports.models import shell
-from symphys.interop.extras import require
 from symphys.model.model import as_model
 from symphys.model.net import Net
 from symphys.model.program import Program
@@ -28,7 +27,7 @@ _QUEMADA_OPTIONS = {"stress_c": (1e-3, 1e4), "p": (0.1, 1.5), "S0": (0.5, 1), "S
 
 
 def _strategies() -> Any:
-    return require("hypothesis.strategies", "A strategy", extra="testing")
+    return optional("hypothesis.strategies", "hypothesis")
 
 
 def spans_decades(low: float, high: float) -> bool:

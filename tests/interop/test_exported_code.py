@@ -285,6 +285,7 @@ CASES = {
     ),
     "groups": grouped,
     "polynomial": lambda: sampled(symphys.taylor(wavy(), {"a": 0.3, "b": 0.0}, 7)),
+    "long polynomial": lambda: sampled(symphys.taylor(wavy(), {"a": 0.3, "b": 0.1}, 24)),
     "flat polynomial": lambda: sampled(symphys.taylor(wavy(), {"a": 0.3, "b": 1}, 0)),
     "region": lambda: sampled(
         symphys.region(wavy(requires="a < 0.4"), {"a": 0.0, "b": 0.1}, 6, 0.1),
@@ -302,6 +303,11 @@ LARGE = {
 }
 
 
+@cache
+def to_model(polynomial):
+    return polynomial.to_model()
+
+
 def exact_at(thing, point):
     """Return the model whose slopes the export should have at a point."""
     if isinstance(thing, symphys.Cover):
@@ -310,7 +316,7 @@ def exact_at(thing, point):
             return thing.model
         thing = thing.regions[thing.covered[:cell].sum()]
     thing = getattr(thing, "polynomial", thing)
-    return thing.to_model() if isinstance(thing, symphys.Polynomial) else thing
+    return to_model(thing) if isinstance(thing, symphys.Polynomial) else thing
 
 
 @cache

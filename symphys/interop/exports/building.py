@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import sympy
 
 from symphys.interop.exports.names import Identifiers
 from symphys.interop.exports.statements import (
     Affine,
     Check,
+    Gather,
     Invoke,
     Let,
     Listing,
@@ -59,6 +61,11 @@ class Builder:
         target = self.variable(self.listing.tables[weights].shape[1 if bias else 0])
         self.add(Affine(target, source, weights, bias))
         return target
+
+    def gather(self, source: str, positions: np.ndarray) -> sympy.Symbol:
+        target = self.variable(len(positions))
+        self.add(Gather(target, source, self.listing.table("positions", positions)))
+        return symbol(target)
 
     def invoke(
         self, routine: Routine, source: str, where: sympy.Expr | None = None

@@ -40,7 +40,7 @@ class CWriter(Writer):
             [*header, " */", "#include <math.h>"],
             *tables,
             helpers,
-            *self.solver(),
+            *map(self.template, sorted(self.kernels)),
             *routines,
             *(text for entry in entries for text in self.entry(entry)),
         )
@@ -93,16 +93,16 @@ class CWriter(Writer):
         self, target: str, source: str, weights: str, bias: str | None
     ) -> Iterator[str]:
         rows, columns = self.table(weights).shape
-        weight = f"{weights}[{columns}*i + j]"
-        if bias:
-            yield f"double {target}[{self.table(bias).size}];"
-            yield f"for (int j = 0; j < {columns}; j++) {target}[j] = {bias}[j];"
-            yield f"for (int i = 0; i < {rows}; i++)"
-            yield f"    for (int j = 0; j < {columns}; j++) {target}[j] += {source}[i]*{weight};"
-        else:
-            yield f"double {target}[{rows}] = {{0}};"
-            yield f"for (int i = 0; i < {rows}; i++)"
-            yield f"    for (int j = 0; j < {columns}; j++) {target}[i] += {source}[j]*{weight};"
+        kernel = "forward" if bias else "backward"
+        self.kernels.add(kernel)
+        tables = f"{weights}, {bias}" if bias else weights
+        yield f"double {target}[{self.table(bias).size if bias else rows}];"
+        yield f"{self.listing.name}_{kernel}({rows}, {columns}, {tables}, {source}, {target});"
+
+    def write_gather(self, target: str, source: str, positions: str) -> Iterator[str]:
+        size = self.table(positions).size
+        yield f"double {target}[{size}];"
+        yield f"for (int i = 0; i < {size}; i++) {target}[i] = {source}[(int){positions}[i]];"
 
     def write_invoke(
         self, target: str, routine: Routine, source: str, where: sympy.Expr | None
@@ -112,6 +112,7 @@ class CWriter(Writer):
         yield f"{condition}{routine.name}({source}, {target});"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
+        self.kernels.add("solver")
         yield f"const double {target} = {self.listing.name}_solve({routine.name}, {source});"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:

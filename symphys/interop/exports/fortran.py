@@ -64,7 +64,7 @@ class FortranWriter(Writer):
             "contains",
             *(text for entry in entries for text in self.entry(entry)),
             *routines,
-            *self.solver(),
+            *map(self.template, sorted(self.kernels)),
             *helpers,
             f"end module {module}",
         )
@@ -149,6 +149,10 @@ class FortranWriter(Writer):
             yield f"  {target}(i) = dot_product({source}, {row})"
         yield "end do"
 
+    def write_gather(self, target: str, source: str, positions: str) -> Iterator[str]:
+        self.table(positions)
+        yield f"{target} = {source}(int({positions}) + 1)"
+
     def write_invoke(
         self, target: str, routine: Routine, source: str, where: sympy.Expr | None
     ) -> Iterator[str]:
@@ -158,6 +162,7 @@ class FortranWriter(Writer):
         yield f"{condition}call {routine.name}({source}, {target}, status)"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
+        self.kernels.add("solver")
         yield f"{target} = {self.listing.name}_solve({routine.name}, {source})"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:

@@ -36,7 +36,7 @@ class MatlabWriter(Writer):
             *map(self.entry, self.listing.entries),
             self.template("run"),
             *routines,
-            *self.solver(),
+            *map(self.template, sorted(self.kernels)),
             *helpers,
             *tables,
         )
@@ -115,6 +115,10 @@ class MatlabWriter(Writer):
             self.table(bias)
         yield f"{target} = {source} * {weights}()" + (f" + {bias}();" if bias else ".';")
 
+    def write_gather(self, target: str, source: str, positions: str) -> Iterator[str]:
+        self.table(positions)
+        yield f"{target} = {source}(:, {positions}() + 1);"
+
     def write_invoke(
         self, target: str, routine: Routine, source: str, where: sympy.Expr | None
     ) -> Iterator[str]:
@@ -128,6 +132,7 @@ class MatlabWriter(Writer):
         yield "end"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
+        self.kernels.add("solver")
         yield f"{target} = {self.listing.name}_solve(@{routine.name}, {source});"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:

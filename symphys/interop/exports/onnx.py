@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symphys.errors import ModelError
+from symphys.errors import ModelError, optional
 from symphys.interop.exports.statements import (
     Affine,
     Check,
     Descend,
     FindRoot,
+    Gather,
     Invoke,
     Let,
     Listing,
@@ -26,12 +27,11 @@ from symphys.interop.exports.statements import (
     Statement,
     split,
 )
-from symphys.interop.extras import require
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Literal
 from symphys.symbolic.printing import is_negated
 
-onnx = require("onnx", "ONNX", extra="onnx")
+onnx = optional("onnx", "onnx")
 _OPSET, _IR_VERSION = 17, 8
 
 
@@ -122,6 +122,10 @@ class _Scope:
                 return graph.MatMul(self._values[source], tables[weights].T)
             case Affine(_, source, weights, str(bias)):
                 return graph.Gemm(self._values[source], tables[weights], tables[bias])
+            case Gather(_, source, positions):
+                return graph.Gather(
+                    self._values[source], tables[positions].astype(np.int64), axis=1
+                )
             case Invoke(_, routine, source, where):
                 results = _Scope(graph, self._listing, routine, self._values[source]).results
                 if where is None:
@@ -181,6 +185,14 @@ def fingerprint(graph: Any) -> str:
     return hashlib.sha256(graph.SerializeToString()).hexdigest()
 
 
+def swapped_weights(saved: dict[str, Any], swap: Callable[[Any], Any]) -> dict[str, Any]:
+    """Replace each matrix and bias of a saved model, so that a file holds them only once."""
+    for node in saved["nodes"]:
+        for stack in node["net"]["stacks"] if "net" in node else ():
+            stack[:] = [[swap(weights), swap(bias), name] for weights, bias, name in stack]
+    return saved
+
+
 def to_onnx(listing: Listing, source: Model | None) -> bytes:
     """Return a file whose input is ``x``, and whose outputs are ``y`` and maybe ``gradient``.
 
@@ -211,6 +223,7 @@ def to_onnx(listing: Listing, source: Model | None) -> bytes:
         slopes = graph.Gather(checked(entry.gradient), places, axis=1)
         graph.nodes.append(helper.make_node("Identity", [slopes.name], ["gradient"]))
         outputs.append(declared("gradient", len(entry.inputs)))
+    saved = source and swapped_weights(source.to_dict(), lambda v: graph.tensor(np.array(v)).name)
     inputs = [declared("x", entry.value.inputs)]
     model = helper.make_model(
         helper.make_graph(graph.nodes, listing.name, inputs, outputs, graph.constants),
@@ -222,6 +235,6 @@ def to_onnx(listing: Listing, source: Model | None) -> bytes:
     groups = {column: list(codes.items()) for column, codes in entry.groups.items()}
     names: dict[str, Any] = {"inputs": list(entry.inputs), "output": entry.output, "groups": groups}
     if source:
-        names |= {"symphys.model": source.to_dict(), "symphys.graph": fingerprint(model.graph)}
+        names |= {"symphys.model": saved, "symphys.graph": fingerprint(model.graph)}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in names.items()})
     return bytes(model.SerializeToString())

@@ -1,11 +1,13 @@
 """Lowers Taylor polynomials, regions and covers to statements."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import sympy
 
 from symphys.display import describe_point
+from symphys.errors import LimitError
 from symphys.expansion.monomials import Monomials
 from symphys.expansion.partition import Partition
 from symphys.expansion.piecewise import Cover
@@ -15,7 +17,11 @@ from symphys.interop.exports.building import Builder
 from symphys.interop.exports.models import Lowering, shell
 from symphys.interop.exports.statements import Descend, Listing, Routine, element
 from symphys.model.values import Box
-from symphys.symbolic.atoms import number
+from symphys.symbolic.atoms import number, symbol
+
+MAX_TERMS = 100_000
+# A compiler's time grows with the square of the terms that are written out one by one.
+_MOST_WRITTEN_OUT = 300
 
 
 def add_polynomial(listing: Listing, name: str, polynomial: Polynomial, gradient: bool) -> None:
@@ -97,7 +103,37 @@ def _one(
         axis: builder.let(element("x", k) - number(single.centre[axis]))
         for axis, k in places.items()
     }
+    if len(single.table) > _MOST_WRITTEN_OUT:
+        return _by_degree(builder, single, offsets, slopes)
     return _horner(builder, single.table, list(map(number, single.coefficients)), offsets, slopes)
+
+
+def _by_degree(
+    builder: Builder, single: Polynomial, offsets: dict[int, sympy.Symbol], slopes: bool
+) -> list[sympy.Expr]:
+    """Make each degree's monomials from the last's, and multiply them by tables of coefficients."""
+    table, store = single.table, builder.listing.table
+    if len(table) > MAX_TERMS:
+        raise LimitError(
+            f"{len(table):,} terms are past the limit of {MAX_TERMS:,} for exported code. "
+            "Export polynomial.truncated(degree)."
+        )
+    columns = np.zeros((len(table), 1 + len(offsets) * slopes))
+    columns[:, 0] = single.coefficients
+    for column, axis in enumerate(list(offsets) * slopes, 1):
+        rows = np.flatnonzero(table.exponents[:, axis])
+        lowered = table.index(table.exponents[rows] - (np.arange(len(single.inputs)) == axis))
+        columns[lowered, column] = single.coefficients[rows] * table.exponents[rows, axis]
+    factors = builder.pack([offsets.get(k, sympy.S.Zero) for k in range(len(single.inputs))])
+    powers, before, sums = builder.pack([sympy.S.One]), 0, []
+    for start, end in pairwise(table.sizes.tolist()):
+        parents = builder.gather(powers, table.parent[start:end] - before)
+        product = parents * builder.gather(factors, table.pivot[start:end])
+        powers, before = builder.let(product, size=end - start).name, start
+        bias = store("constants", columns[0] * (start == 1))
+        sums.append(symbol(builder.affine(powers, store("coefficients", columns[start:end]), bias)))
+    total = builder.let(sympy.Add(*sums), size=columns.shape[1])
+    return [element(total.name, k) for k in range(columns.shape[1])]
 
 
 def _horner(

@@ -45,7 +45,7 @@ class PythonWriter(Writer):
             *(text for entry in entries for text in self.entry(entry)),
             self.template("run", block=max(256, _BLOCK_VALUES // widest)),
             *routines,
-            *self.solver(),
+            *map(self.template, sorted(self.kernels)),
             *helpers,
             *tables,
             gap=2,
@@ -94,6 +94,10 @@ class PythonWriter(Writer):
             self.table(bias)
             yield f"{target} += {bias}"
 
+    def write_gather(self, target: str, source: str, positions: str) -> Iterator[str]:
+        self.table(positions)
+        yield f"{target} = {source}[{positions}[:, 0].astype(int)]"
+
     def write_invoke(
         self, target: str, routine: Routine, source: str, where: sympy.Expr | None
     ) -> Iterator[str]:
@@ -107,6 +111,7 @@ class PythonWriter(Writer):
         yield f"    {target}[:, chosen] = {self.listing.name}_pack({results}, chosen.sum())"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
+        self.kernels.add("solver")
         yield f"{target} = {self.listing.name}_solve({routine.name}, {source})"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:

@@ -40,6 +40,14 @@ class Affine(NamedTuple):
     bias: str | None = None
 
 
+class Gather(NamedTuple):
+    """Makes a vector of the elements of ``source`` at the positions in a table."""
+
+    target: str
+    source: str
+    positions: str
+
+
 class Invoke(NamedTuple):
     """Makes a vector of a routine's results. With ``where``, it is zero unless that is positive."""
 
@@ -80,7 +88,7 @@ class Check(NamedTuple):
     status: int
 
 
-Statement = Let | Pack | Affine | Invoke | FindRoot | Descend | Check
+Statement = Let | Pack | Affine | Gather | Invoke | FindRoot | Descend | Check
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +186,7 @@ def variables_in(parts: Iterable[object]) -> set[str]:
 
 
 def variables_read(statement: Statement) -> set[str]:
-    if isinstance(statement, Affine | Invoke | FindRoot):
+    if isinstance(statement, Affine | Gather | Invoke | FindRoot):
         return variables_in(statement) | {statement.source}
     return {"x"} if isinstance(statement, Descend) else variables_in(statement)
 

@@ -14,7 +14,6 @@ import sympy
 from symphys.interop.exports.names import inert
 from symphys.interop.exports.statements import (
     Entry,
-    FindRoot,
     Listing,
     Routine,
     Statement,
@@ -25,7 +24,10 @@ from symphys.symbolic.printing import Printer
 
 
 class Writer(Printer):
-    """Writes a listing. A subclass has a method ``write_<kind>`` for each kind of statement."""
+    """Writes a listing. A subclass has a method ``write_<kind>`` for each kind of statement.
+
+    While routines are written, the helpers, tables and kernels that they need are noted.
+    """
 
     language: str
     first_index = 0
@@ -34,6 +36,7 @@ class Writer(Printer):
         self.listing = listing
         self.helpers: dict[str, tuple[str, str]] = {}
         self.tables: dict[str, np.ndarray] = {}
+        self.kernels: set[str] = set()
         self.sizes: dict[str, int] = {}
 
     def source(self) -> str:
@@ -84,11 +87,6 @@ class Writer(Printer):
         """Fill in a piece of fixed text from the folder of templates."""
         text = (files(__package__) / "templates" / f"{self.language}_{part}.txt").read_text("utf-8")
         return Template(text).substitute({"name": self.listing.name} | values).rstrip()
-
-    def solver(self) -> list[str]:
-        """Return the solver's source, if some routine needs it."""
-        statements = (s for routine in self.listing.routines() for s in routine.statements)
-        return [self.template("solver")] if any(isinstance(s, FindRoot) for s in statements) else []
 
     def summary(self, entry: Entry, statuses: bool = False) -> list[str]:
         """Describe a function's arguments, in lines that are safe inside any comment."""

@@ -36,6 +36,7 @@ def check(
 ) -> None:
     """Raise unless the two agree as far as the original's own rounding allows."""
     program, precision, compared = model.program(), float(np.finfo(original.dtype).eps), 0
+    typical = 0.0
     for points in sets:
         with np.errstate(all="ignore"):
             points = points.astype(original.dtype).astype(float)
@@ -46,7 +47,10 @@ def check(
                 continue
             points, ours = points[usable], ours[usable]
             theirs = np.asarray(original.predict(points), float).reshape(len(points), -1)[:, index]
-            allowed = 3 * precision**0.5 * np.ptp(ours) + 64 * precision * np.abs(ours).max()
+            # Far off, a saturated output hardly varies, yet is a sum of terms of the usual size.
+            typical = typical or float(np.abs(ours).max())
+            allowed = 3 * precision**0.5 * np.ptp(ours)
+            allowed += 64 * precision * (np.abs(ours).max() + typical)
             allowed += _rounding(model, inputs, points, ours, precision)
         if (wrong := ~(np.abs(ours - theirs) <= allowed)).any():
             row = int(wrong.argmax())

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from symphys.errors import LimitError, ModelError, StorageError, SymphysError
-from symphys.interop.exports.onnx import fingerprint, onnx
+from symphys.interop.exports.onnx import fingerprint, onnx, swapped_weights
 from symphys.interop.imports import layers
 from symphys.interop.imports.layers import FUNCTIONS, Original, rescaled, unknown
 from symphys.interop.imports.signals import Signal, joined, rearranged, same_layers
@@ -164,7 +164,9 @@ class _Graph:
             return None
         if json.loads(saved["symphys.graph"]) != fingerprint(self._model.graph):
             raise ModelError("The graph was changed after symphys wrote it. Use the original file.")
-        return Model.from_dict(json.loads(saved["symphys.model"]))
+        return Model.from_dict(
+            swapped_weights(json.loads(saved["symphys.model"]), self._constants.get)
+        )
 
     def _apart(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         parts = zip(self._shapes.items(), np.split(rows, self._ends[:-1], axis=1), strict=True)
