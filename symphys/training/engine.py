@@ -67,7 +67,6 @@ def solve(
         decay = 0.0
         if trains_networks:
             problem, base = hybrids.prepare(model, observations, seed)
-            solver = solver or ("lm" if hybrids.suits_marquardt(problem, by_rows=True) else "lbfgs")
         else:
             problem, base = Problem(coordinates, observations), coordinates.start
         if isinstance(solver, Adam):
@@ -78,7 +77,7 @@ def solve(
             )
             solution = min(runs, key=lambda run: run.cost)
         elif trains_networks:
-            solution, decay, _ = hybrids.fit_hybrid(problem, base, starts, solver == "lm", seed)
+            solution, decay, _ = hybrids.fit_hybrid(problem, base, starts, solver, seed)
         elif solver == "lbfgs":
             if (inside := enter(problem, base)) is None:
                 no_start(problem)

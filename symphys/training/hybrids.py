@@ -1,6 +1,7 @@
 """Fits models that hold networks: finds their scales, then lowers the weight decay in steps."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ _INFLATION = 1.4
 """Generalised cross-validation undersmooths small data unless each degree of freedom costs more."""
 _SCALING_ROWS = 2000
 _EXACT = 1e-24
+_CHEAP_STEP = 2e8
+_LEAST_FOR_LBFGS = 5e-8
 
 
 class Regularised(NamedTuple):
@@ -126,17 +129,26 @@ def refine(problem: Problem, vector: Array, decay: float, effort: int, newton: b
 
 
 def follow_path(
-    problem: Problem, vector: Array, newton: bool, random: np.random.Generator
+    problem: Problem,
+    vector: Array,
+    newton: bool | None,
+    random: np.random.Generator,
+    decays: Sequence[float] = _DECAYS,
 ) -> Regularised:
-    """Lower the weight decay for as long as the estimated error on new rows falls."""
+    """Lower the weight decay for as long as the estimated error on new rows falls.
+
+    With ``newton`` None, L-BFGS goes first, and Levenberg-Marquardt takes over only if it must.
+    """
     coordinates, rows = problem.coordinates, problem.observations.count
     training = judge = problem
+    on_trial, newton = newton is None, bool(newton)
     if not newton:
         held, kept = np.split(random.permutation(len(problem.observed)), [math.ceil(rows / 6)])
         training, judge = problem.take(kept), problem.take(held)
+        decays = [decay for decay in decays if decay > _LEAST_FOR_LBFGS]
     effort = 40 if coordinates.size < 300 else 15
     best, since_best = None, 0
-    for decay in progress(_DECAYS, "weight decay"):
+    for decay in progress(decays, "weight decay"):
         # Strong decay sends idle units to exactly zero, where no gradient could revive them.
         idle = coordinates.is_weight & (np.abs(vector) < 1e-3)
         nudged = vector + idle * random.standard_normal(len(vector)) * min(0.1, math.sqrt(decay))
@@ -160,6 +172,9 @@ def follow_path(
     vector = best.solution.vector
     if problem.at(vector).cost == math.inf:
         vector = start(problem, coordinates.start, 0, random)
+    elif on_trial and since_best < _PATIENCE:
+        # Noise would have ended the path by now, and clean data repay the dearer solver.
+        return follow_path(problem, vector, True, random, [d for d in _DECAYS if d < 5e-4])
     found = refine(problem, vector, best.decay, 3 * effort, newton)
     settled = found.cost > 0.9 * best.solution.cost or found.cost < 1e-6 * rows
     return best._replace(solution=found._replace(converged=found.converged or settled))
@@ -173,11 +188,14 @@ def degrees_of_freedom(point: Linearised, ridge: Array) -> float:
 
 
 def fit_hybrid(
-    problem: Problem, base: Array, starts: int | None, newton: bool, seed: int
+    problem: Problem, base: Array, starts: int | None, solver: str | None, seed: int
 ) -> Regularised:
     """Return the start whose path promises the least error on new rows."""
     random = np.random.default_rng(seed)
     work = _work(problem)
+    newton: bool | None = solver == "lm"
+    if solver is None and suits_marquardt(problem, by_rows=True):
+        newton = True if work < _CHEAP_STEP else None
     found: list[Regularised] = []
     for number in range(starts or (4 if work < 2e7 else 2 if work < 2e8 else 1)):
         found.append(follow_path(problem, start(problem, base, number, random), newton, random))
