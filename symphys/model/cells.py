@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -85,24 +86,25 @@ def parse_column(name: str, cells: Sequence[Cell], usual_mark: str) -> NDArray[A
     A column that holds other text becomes an object array, so that the caller can name the cell.
     ``usual_mark`` is the decimal mark that the rest of the table shows, if it shows one.
     """
-    kinds = set(map(type, cells))
+    kinds = set(map(type, cells)) if cells and not str(cells[0])[:1].isalpha() else set()
     if kinds == {float}:
         return np.array(cells)
     if kinds == {str} and (clean := _clean_numbers(cast(Sequence[str], cells), usual_mark)):
         with suppress(ValueError):
             return np.fromiter(map(float, clean), float, len(cells))
 
-    texts = [cell for cell in dict.fromkeys(cells) if isinstance(cell, str)]
+    counts = Counter(cells)
+    texts = [cell for cell in counts if isinstance(cell, str)]
     mark = decimal_mark(texts) or usual_mark
     values: dict[Cell, Cell] = {text: _value(text, mark or ".") for text in texts}
-    parsed = list(map(values.get, cells, cells))
-    words = sum(isinstance(value, str) for value in parsed)
-    numbers = sum(isinstance(value, float) and value == value for value in parsed)
-    if words > numbers:
-        return np.array([np.nan if cell == "" else cell for cell in cells], object)
+    words = sum(counts[text] for text, value in values.items() if isinstance(value, str))
+    missing = sum(counts[text] for text, value in values.items() if value != value)
+    if words > len(cells) - words - missing:
+        labels = np.array(cells, object)
+        return np.where(labels == "", np.nan, labels) if "" in counts else labels
     doubtful = "." if mark == "," else ","
     _refuse_ambiguity(name, [text for text in texts if doubtful in text], mark or ".", doubtful)
-    return np.array(parsed, object if words else float)
+    return np.array(list(map(values.get, cells, cells)), object if words else float)
 
 
 def _clean_numbers(cells: Sequence[str], mark: str) -> Sequence[str]:
@@ -117,7 +119,7 @@ def _clean_numbers(cells: Sequence[str], mark: str) -> Sequence[str]:
 
 
 def _value(text: str, mark: str) -> Cell:
-    if not _fits(text, mark):
+    if text[:1].isalpha() or not _fits(text, mark):
         return _WORDS.get(text.casefold(), text)
     digits = re.sub(rf"[^-+\deE{mark}]", "", text.replace("−", "-"))
     return float(digits.replace(",", "."))

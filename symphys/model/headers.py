@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import compress, count, islice
 from typing import NamedTuple
 
 from symphys.errors import DataError
 from symphys.model.cells import Cell, Row, filled, is_number, is_placeholder, is_unit
 
 HEAD_ROWS = 1000
-_SAMPLES = 6
+_SAMPLES = 5
 _DECIMAL_IN_TEXT = re.compile(r"\b\d+[.,．]\d")
 
 
@@ -63,7 +63,7 @@ def find_header(rows: Sequence[Row]) -> Header:
 
 
 def _numbers(row: Row) -> set[int]:
-    return {position for position, cell in enumerate(row) if is_number(cell)}
+    return set(compress(count(), map(is_number, row)))
 
 
 def _numeric_columns(rows: Sequence[Row]) -> set[int]:
@@ -74,7 +74,7 @@ def _numeric_columns(rows: Sequence[Row]) -> set[int]:
     # An export detail is a key and one value.
     tally = Counter(j for numbers in [n for n in found if n != {1}] or found for j in numbers)
     most = max(tally.values(), default=0)
-    return {j for j, count in tally.items() if 2 * count > most}
+    return {j for j, times in tally.items() if 2 * times > most}
 
 
 def _reads_as_name(cell: Cell) -> bool:

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from io import BytesIO
-from itertools import chain, zip_longest
+from itertools import chain
 from os import PathLike
 from typing import Any
 
@@ -17,12 +16,10 @@ from numpy.typing import NDArray
 from symphys.errors import DataError, suggestion
 from symphys.model.cells import Row, decimal_mark, filled, is_number, parse_column
 from symphys.model.headers import Header, find_header
-from symphys.model.sheets import find_separator, load, naming, split
-from symphys.model.table_limits import check_extent
+from symphys.model.lines import Lines, columns_of, find_separator, rows_of
+from symphys.model.sheets import load, naming
 from symphys.model.workbooks import Sheet
 
-_BULK_CHARACTERS = 20_000
-_BULK_HEAD = 60
 _SUMMARY = re.compile(
     r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|somme|mean|average|mittelwert|moyenne):?", re.I
 )
@@ -68,7 +65,7 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> pd.DataFr
     with naming(path):
         content = load(path)
         if isinstance(content, str):
-            return _frame(text_grid(content, find_separator(content)))
+            return _frame(grid(rows_of(content, find_separator(content))))
         return _frame(grid(_choose(content, sheet).rows))
 
 
@@ -112,90 +109,36 @@ class Grid:
 
 def grid(rows: Sequence[Row], header: Header | None = None, stop: int | None = None) -> Grid:
     """Return the table that rows of cells hold, down to row ``stop``."""
-    header = header or find_header(rows)
+    header, stop = header or find_header(rows), len(rows) if stop is None else stop
+    while stop > header.body and not filled(rows[stop - 1]):
+        stop -= 1
     body = rows[header.body : stop]
-    check_extent(len(body), max(len(header.names), max(map(len, body), default=0)))
     _refuse_summary(body[-3:])
-    cells: list[Any] = list(zip_longest(*body, fillvalue=""))
-    return Grid(header, cells + [("",) * len(body)] * (len(header.names) - len(cells)))
-
-
-def text_grid(text: str, separator: str) -> Grid:
-    """Return the table that a text holds."""
-    if len(text) > _BULK_CHARACTERS and (found := _in_bulk(text, separator)):
-        return found
-    rows = split(text, separator)
-    header = _text_header(rows, separator)
-    if separator == " ":
-        _refuse_ragged(rows, header)
-    return grid(rows, header)
-
-
-def _text_header(rows: list[Row], separator: str) -> Header:
-    header = find_header(rows)
-    first, *others = header.names
+    spaced = isinstance(rows, Lines) and rows.separator == " "
+    first, *others = header.names or [""]
     # NumPy writes its header as a comment.
-    if separator == " " and first == "#" and len(filled(others)) == len(filled(rows[header.body])):
-        return header._replace(names=others, units=header.units[1:])
-    return header._replace(names=[re.sub(r"^# (?!of )", "", first), *others])
+    if spaced and first == "#" and body and len(filled(others)) == len(filled(body[0])):
+        header = header._replace(names=others, units=header.units[1:])
+    elif first.startswith("# ") and not first.startswith("# of "):
+        header = header._replace(names=[first[2:], *others])
+    found = Grid(header, *columns_of(body, len(header.names)))
+    if spaced:
+        _refuse_gaps(found)
+    return found
 
 
-def _in_bulk(text: str, separator: str) -> Grid | None:
-    """Convert a long and regular table with pandas. Any other is left to the careful way."""
-    *lines, _ = text.split("\n", _BULK_HEAD)
-    try:
-        head = split("\n".join(lines), separator)
-        header = _text_header(head, separator)
-        body = head[header.body :]
-        mark = decimal_mark(chain.from_iterable(body))
-        width = max([len(header.names), *map(len, body)])
-        height = text.count("\n") + (not text.endswith("\n")) - header.body
-        check_extent(height, width)
-        # With no mark yet seen, a comma further down may show that 1.234 was a thousand.
-        undecided = not mark and separator != "," and text.find(",", sum(map(len, lines))) >= 0
-        if len(head) != len(lines) or len(body) < 10 or undecided or mark == separator:
-            return None
-        table = pd.read_csv(
-            BytesIO(text[sum(len(line) + 1 for line in lines[: header.body]) :].encode()),
-            sep=separator,
-            decimal=mark or ".",
-            names=range(width),
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-    except (DataError, pd.errors.ParserError, OverflowError):
-        return None
-    if len(table) != height:
-        return None
-    columns = [_cells(table[j]) for j in table]
-    if separator == " " and any(map(_has_gap, columns[: len(filled(header.names))])):
-        return None
-    _refuse_summary(split("\n".join(text[-4000:].rstrip().split("\n")[1:][-3:]), separator))
-    return Grid(header, columns, mark)
-
-
-def _cells(column: pd.Series) -> Any:
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(float)
-    return list(map(str.strip, map(str, column.fillna("").tolist())))
-
-
-def _has_gap(cells: Any) -> bool:
-    return bool(np.isnan(cells).any()) if isinstance(cells, np.ndarray) else "" in cells
-
-
-def _refuse_ragged(rows: Sequence[Row], header: Header) -> None:
+def _refuse_gaps(found: Grid) -> None:
     """Where spaces separate, a gap or a name of two words would shift the columns."""
-    width = len(filled(header.names))
-    for index, row in enumerate(rows[header.body :], header.body + 1):
-        if len(filled(row)) not in (0, width):
-            raise DataError(
-                f"Row {index} has {len(filled(row))} cells between spaces, and the header has "
-                f"{width}. Separate the columns with commas, semicolons or tabs."
-            )
+    width = len(filled(found.header.names))
+    counts = sum(
+        cells == cells if isinstance(cells, np.ndarray) else np.array(cells, object) != ""
+        for cells in found.cells
+    )
+    for index in np.flatnonzero((counts > 0) & (counts != width))[:1]:
+        raise DataError(
+            f"Row {found.header.body + index + 1} has {np.take(counts, index)} cells between "
+            f"spaces, and the header has {width}. Separate them with commas, semicolons or tabs."
+        )
 
 
 def _refuse_summary(last_rows: Sequence[Row]) -> None:

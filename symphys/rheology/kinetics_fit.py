@@ -97,9 +97,7 @@ def fit_kinetics(
         endless = {"duration": np.full_like(steps.columns["duration"], FOREVER)}
         instant = _problem(model, replace(steps, columns=steps.columns | endless), rows, viscosity)
         steady = _solve(instant, starts)
-        is_speed = np.array(free) == "kappa_D"
-        from_steady = np.unique(np.where(is_speed, starts, steady.vector), axis=0)
-        solution = _solve(problem, [*starts, *from_steady])
+        solution = _solve(problem, starts)
 
     inputs = last_steps(problem.coordinates.model_at(solution.vector), steps)
     seen = observe(
@@ -121,7 +119,7 @@ def fit_kinetics(
 def _speed_unknown(result: Fit) -> Fit:
     """Any faster kinetics would fit as well, whatever the slope at the solution suggests."""
     tangles = [] if "kappa_D" in result.undetermined else [("kappa_D",)]
-    note = "The data show no lag of the structure behind the rate."
+    note = "The kinetics fit no better than that."
     return replace(
         result,
         stderr={**result.stderr, "kappa_D": math.inf},

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from symphys.errors import DataError
@@ -82,11 +83,13 @@ def is_blank(text: str) -> bool:
     return text.strip("[]() -–") == ""
 
 
-def readings(quantity: str, text: str) -> set[Unit]:
+@lru_cache(maxsize=1024)
+def readings(quantity: str, text: str) -> tuple[Unit, ...]:
     """Return the units that a text may mean. Letter case counts only where it tells two apart."""
     known, plain = _UNITS[quantity], _plain(text)
     alike = [name for name in known if name.casefold() == plain.casefold()]
-    return {known[name] for name in [name for name in alike if name[:3] == plain[:3]] or alike}
+    exact = [name for name in alike if name[:3] == plain[:3]]
+    return tuple({known[name] for name in exact or alike})
 
 
 def unit_of(quantity: str, text: str, column: str) -> Unit:
@@ -99,7 +102,7 @@ def unit_of(quantity: str, text: str, column: str) -> Unit:
     """
     found = readings(quantity, text)
     if len(found) == 1:
-        return found.pop()
+        return found[0]
     fault = "is ambiguous, since m is milli and M is mega" if found else "is unknown"
     raise DataError(
         f"The unit {text!r} of column {column!r} {fault}. A {quantity.replace('_', ' ')} may be in "

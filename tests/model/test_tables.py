@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symphys.errors import DataError, LimitError
-from symphys.model import tables
+from symphys.model import lines
 from symphys.model.tables import read_table
 
 CLEAN = "sample,T (°C),η\nA,20.5,0.001\nB,1040,1.234\nC,-3,2.5e-07\n"
@@ -135,8 +135,8 @@ def test_saved_index_does_not_shift_the_columns(read):
         ("x,y\n" + "1,2\n" * 1500 + "1,2,3\n", "row 1502"),
         ("1,2\n3,4\n", "Add a row of column names"),
         ("x,y\n", "no rows of data"),
-        ('x,note\n1,"open\n2,b\n', "Row 2 opens a quote"),
-        ('x,note\n1,"\n2,b\n3,"\n4,c\n', "Row 2 opens a quote"),
+        ('x,note\n1,"open\n2,b\n', "The row '1,.*' opens a quote"),
+        ('x,note\n1,"\n2,b\n3,"\n4,c\n', "The row '1,.*' opens a quote"),
         ("id,x\na,1\nb,2\nTotal,3\n", "row labelled 'Total'"),
         ("id,x\n" + "a,1\n" * 9000 + "Mean,1\n", "row labelled 'Mean'"),
         ("shear rate stress\n1 2.5\n", "Row 2 has 2 cells between spaces, and the header has 3"),
@@ -185,10 +185,10 @@ def test_long_tables_are_read_as_short_ones_are(tmp_path_factory, separator, usu
     rows = [["x", "y"], *[[usual, "3"]] * 70, *odd_rows, *[[usual, "3"]] * 9]
     path = tmp_path_factory.getbasetemp() / "long.csv"
     path.write_text("\n".join(map(separator.join, rows)))
-    careful = outcome(path)
+    usual_way = outcome(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "_BULK_CHARACTERS", 0)
-        assert outcome(path) == careful
+        patch.setattr(lines, "_BULK_ROWS", 0)
+        assert outcome(path) == usual_way
 
 
 @settings(max_examples=300)
