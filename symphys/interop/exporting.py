@@ -26,8 +26,8 @@ LANGUAGES = {
     "matlab": ".m",
     "octave": ".m",
     "onnx": ".onnx",
-    "latex": ".tex",
     "latex-document": ".tex",
+    "latex": ".tex",
     "markdown": ".md",
 }
 """The name of each language, and the suffix of its files."""

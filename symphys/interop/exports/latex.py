@@ -5,7 +5,7 @@ import unicodedata
 
 import sympy
 
-from symphys.interop.exports.names import greek
+from symphys.interop.exports.names import greek, name_parts
 from symphys.symbolic.atoms import Slope
 from symphys.symbolic.operators import Operator
 from symphys.symbolic.printing import Printer, is_negated
@@ -62,11 +62,9 @@ def _word(word: str) -> str:
 
 
 def _symbol(name: str) -> str:
-    """Read ``eta_f`` and ``x1`` as letters with subscripts."""
-    parts = re.fullmatch(r"([A-Za-z]+)([0-9]+)", name)
-    head, *tail = parts.groups() if parts else name.split("_")
-    if not name.isidentifier() or not all([head, *tail]):
+    if not (parts := name_parts(name)):
         return upright(name)
+    head, *tail = parts
     below = ",".join(r"\infty" if word == "inf" else _word(word) for word in tail)
     return _word(head) + f"_{{{below}}}" * bool(tail)
 

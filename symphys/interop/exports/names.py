@@ -16,6 +16,13 @@ def greek(letter: str) -> str | None:
     return name if found[1] == "SMALL" else name.capitalize()
 
 
+def name_parts(name: str) -> list[str]:
+    """Return the base and the subscripts of ``eta_f`` or ``x1``; nothing if the name is prose."""
+    numbered = re.fullmatch(r"([A-Za-z]+)([0-9]+)", name)
+    parts = list(numbered.groups()) if numbered else name.split("_")
+    return parts if name.isidentifier() and all(parts) else []
+
+
 def stem(name: str) -> str:
     """Return ASCII letters, digits and underscores that recall a name, starting with a letter."""
     letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
