@@ -30,7 +30,7 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
         An integer or a ``RandomState``. None is the same as 0.
     hidden, activation, members, log
         As in `Net`.
-    steps, domain, timeout
+    steps, domain, where, timeout, n_jobs
         As in `fit`.
 
     Attributes
@@ -61,7 +61,9 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
         log: Any = None,
         steps: int | None = None,
         domain: Domain | None = None,
+        where: Rules = (),
         timeout: float = 60,
+        n_jobs: int | None = None,
     ) -> None:
         self.rules = rules
         self.random_state = random_state
@@ -71,7 +73,9 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
         self.log = log
         self.steps = steps
         self.domain = domain
+        self.where = where
         self.timeout = timeout
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any) -> PhysicsRegressor:
         """Train on a table of inputs and a column of outputs, and audit the rules."""
@@ -89,7 +93,9 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
             rules=self.rules,
             seed=int(random.randint(2**31 - 1)),
             steps=self.steps,
+            where=self.where,
             timeout=self.timeout,
+            n_jobs=self.n_jobs,
         )
         self.model_, self.audit_ = self.result_.model, self.result_.audit
         return self

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,6 +31,9 @@ def test_rules_use_the_column_names_in_a_pipeline_and_a_search():
     below = pd.DataFrame({"Age (day)": [-1.0], "water": [0.5]})
     low, high = best.predict_interval(below)
     assert low < best.predict(below) < high
+    copy = pickle.loads(pickle.dumps(search))
+    assert np.array_equal(copy.predict(X), search.predict(X))
+    assert copy.best_estimator_[-1].audit_.verdict == "proved"
 
 
 def test_a_column_named_y_is_refused():

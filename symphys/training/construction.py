@@ -25,8 +25,8 @@ class Construction(NamedTuple):
     remaining: tuple[Rule, ...]
 
 
-def construct(model: Model, rules: Sequence[Rule]) -> Construction:
-    """Build into each trainable network the rules about its own slopes, curvature and range."""
+def construct(model: Model, rules: Sequence[Rule], bounds: bool = True) -> Construction:
+    """Build into each trainable network the rules about its own slopes, curvature and bounds."""
     original = {name: net for name, net in model.nets.items() if not net.frozen}
     nets = {name: curvable(net) for name, net in original.items()}
     parts = [(rule, part) for rule in rules for part in rule.parts]
@@ -37,7 +37,7 @@ def construct(model: Model, rules: Sequence[Rule]) -> Construction:
             (name, shaped)
             for name, net in nets.items()
             for shaped in _shapes(model, name, net, part)
-            if not obstacle(shaped)
+            if not obstacle(shaped) and (bounds or shaped.bounds == net.bounds)
         )
         if found := next(options, None):
             nets[found[0]] = found[1]

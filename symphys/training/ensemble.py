@@ -42,6 +42,9 @@ _WORK = 3.5e10
 _CLEAN_DECAY, _CLEAN_ERROR = 0.02, 0.01
 """Under either, the data may be clean enough for the polish."""
 
+_FEW_ROWS = 100
+"""So few rows can hide that they are clean, and the polish costs little to try."""
+
 
 class Effort(NamedTuple):
     members: int
@@ -99,7 +102,8 @@ def train_ensemble(
     started = runs(held) + runs([np.arange(0)] * (members or 0))
     trained = descend(regression, started, effort.steps, effort.batch, n_jobs)
     judges, chosen = trained[:count], trained[count:] or trained
-    if decays[share > 0.5] < _CLEAN_DECAY or regression.error(judges, 2) < _CLEAN_ERROR:
+    clean = decays[share > 0.5] < _CLEAN_DECAY or regression.error(judges, 2) < _CLEAN_ERROR
+    if clean or rows <= _FEW_ROWS:
         finer = polished(regression, judges, chosen, members, effort.work, random)
         judges, chosen = finer or (judges, chosen)
     return Ensemble(np.array(list(map(regression.weights, chosen))), *regression.held_out(judges))

@@ -35,6 +35,7 @@ def fit(
     domain: Domain | None = None,
     where: Rules = (),
     timeout: float = 60,
+    n_jobs: int | None = None,
 ) -> Fit:
     """Fit a model's free parameters and networks to data.
 
@@ -70,6 +71,8 @@ def fit(
         Where the rules are to hold, as in `audit`.
     timeout
         Roughly the seconds to spend on the hinge and the audits, after the fit itself.
+    n_jobs
+        Workers for the members of a lone network, as in joblib. The result does not depend on it.
 
     Examples
     --------
@@ -82,12 +85,10 @@ def fit(
     model, seed = as_model(model), as_count(seed, "seed", least=0)
     starts = None if starts is None else as_count(starts, "starts")
     loss = loss if loss == "squared" else one_of(loss, ("squared", "huber", "cauchy"), "a loss")
-    steps = None if steps is None else as_count(steps, "steps")
-    trainer = Trainer(
-        observe(model, data, target, weights), seed, starts, as_solver(solver), loss, steps
-    )
+    rows = observe(model, data, target, weights)
+    trainer = Trainer(rows, seed, starts, as_solver(solver), loss).with_effort(steps, n_jobs)
     if not (rules := as_rules(rules)):
         return trainer.fit(model)
-    from symphys.training.ruled import fit_under_rules
+    from symphys.training.ruled import fit_under_rules, with_alarms
 
-    return fit_under_rules(model, trainer, rules, enforce, domain, where, timeout)
+    return with_alarms(fit_under_rules(model, trainer, rules, enforce, domain, where, timeout))

@@ -127,11 +127,14 @@ def _measure(
 def joined(
     model: Model, rows: Observations, columns: Mapping[str, Array], outputs: Array
 ) -> Observations:
-    """Return the rows followed by new ones."""
+    """Return the rows followed by new ones, which get the mean weight."""
     if list(rows.target.measured) != [model.output]:
         raise ModelError(
             f"New points give only {model.output}, but the target is {rows.target.text}."
         )
     new = {**columns, model.output: outputs}
     table = {name: np.concatenate([values, new[name]]) for name, values in rows.columns.items()}
-    return observe(model, table, rows.target.text)
+    weights = rows.weights
+    if weights is not None:
+        weights = np.concatenate([weights, np.full(len(outputs), weights[weights > 0].mean())])
+    return observe(model, table, rows.target.text, weights)

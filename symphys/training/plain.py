@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,9 @@ from symphys.training.observations import Observations
 from symphys.training.regression import Regression
 from symphys.training.result import Fit
 from symphys.training.signs import stack_of, weight_bounds
+
+_CLEAR_TREND = 4.0
+"""In standard errors of a correlation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +48,23 @@ class Trained:
         return float(np.sqrt(np.average(self.errors**2, weights=self.held.weights)))
 
     def summary(self) -> Fit:
-        note = f"RMSE of single networks on {len(self.held)} held-out rows: {self.error:.4g}"
-        rows = replace(self.observations, source=None)
-        return Fit(self.model, rows, self._calibration(), notes=(note,))
+        rows, notes = replace(self.observations, source=None), tuple(self._conflicts())
+        return Fit(self.model, rows, self._calibration(), notes=notes, held_out_rmse=self.error)
+
+    def _conflicts(self) -> Iterator[str]:
+        """Name the monotone inputs along which the errors show the data going the other way."""
+        errors = _standard(self.errors * np.sqrt(1 if (w := self.held.weights) is None else w))
+        for name, sign in self.model.nets[self.model.output].monotone.items():
+            trend = _standard(self.held.columns[name]) @ errors / len(errors) ** 0.5
+            if sign * trend * self._direction() > _CLEAR_TREND:
+                yield (
+                    f"THE DATA DISAGREE: {self.model.output} is made to "
+                    f"{'rise' if sign > 0 else 'fall'} with {name}, but the rows show the opposite."
+                )
+
+    def _direction(self) -> float:
+        """Whether the target rises or falls with the output."""
+        return np.sign(_standard(self.held.observed) @ self.held.columns[self.model.output])
 
     def _calibration(self) -> Calibrated:
         """Let the errors' size change linearly with the prediction, if it clearly does."""
@@ -58,6 +76,11 @@ class Trained:
         return Calibrated.of(
             self.errors / growth(predicted), Model({name: self.model, f"{name} error": scale})
         )
+
+
+def _standard(values: Array) -> Array:
+    centre, scale = scaling.spread(values)
+    return (values - centre) / scale
 
 
 def is_lone_network(model: Model) -> bool:

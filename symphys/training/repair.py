@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import sympy
@@ -14,20 +15,21 @@ from symphys.model.net import Net
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain, as_count
 from symphys.symbolic.parser import rename
-from symphys.training.construction import construct
-from symphys.training.intervals import Calibrated
 from symphys.training.observations import Observations, observe
 from symphys.training.oracle import Oracle, consult, joined, points_to_measure
 from symphys.training.plain import is_lone_network
 from symphys.training.probes import Probes, around
 from symphys.training.result import Before, Fit
-from symphys.training.ruled import fit_under_rules, probes_for, with_audit
+from symphys.training.ruled import fit_under_rules, probes_for, with_alarms
 from symphys.training.trainer import Trainer
 
 _ROWS_WITH_TEACHER = 1000
 _TEACHER_LEAD = 2.0
 """A network whose error on the data is this many times less than its successor's on held-out rows
 may know more than the data."""
+
+_ROWS_PER_INPUT, _NOISE_SHARE = 10, 0.35
+"""With this many rows, a successor that misses them by this share of that error has met noise."""
 
 
 def repair(
@@ -37,12 +39,14 @@ def repair(
     oracle: Oracle | None = None,
     *,
     target: str | sympy.Expr | None = None,
+    weights: Any = None,
     domain: Domain | None = None,
     where: Rules = (),
     points: int = 60,
     seed: int = 0,
     steps: int | None = None,
     timeout: float = 60,
+    n_jobs: int | None = None,
 ) -> Fit:
     """Make a trained model obey rules, and report the verdicts and the error before and after.
 
@@ -57,7 +61,7 @@ def repair(
         otherwise one DataFrame. Without it, ``result.suggested`` lists points worth measuring.
     points
         The most points to ask of the oracle.
-    target, domain, where, seed, steps, timeout
+    target, weights, domain, where, seed, steps, timeout, n_jobs
         As in `fit`.
 
     Examples
@@ -75,9 +79,14 @@ def repair(
         raise ModelError("repair needs at least one rule, such as 'd(y, x) > 0'.")
     if not (oracle is None or callable(oracle)):
         raise ModelError(f"The oracle must be a function, not {type(oracle).__name__}.")
-    points, steps = as_count(points, "points"), steps if steps is None else as_count(steps, "steps")
-    rows = replace(observe(original, data, target), source=None)
-    trainer, random = Trainer(rows, seed, steps=steps), np.random.default_rng(seed)
+    if oracle and original.groups:
+        raise ModelError(
+            f"An oracle cannot tell which {next(iter(original.groups))} a new point belongs to. "
+            "Repair one group at a time, with model.select."
+        )
+    points, random = as_count(points, "points"), np.random.default_rng(seed)
+    rows = replace(observe(original, data, target, weights), source=None)
+    trainer = Trainer(rows, seed).with_effort(steps, n_jobs)
     # The rules must hold wherever the original claimed to apply, even if these data cover less.
     spans = {k: (*ends, *original.domain.get(k, ())) for k, ends in rows.ranges(original).items()}
     original = original.updated(seen={k: (min(ends), max(ends)) for k, ends in spans.items()})
@@ -91,25 +100,17 @@ def repair(
     old = Fit(original, trainer.observations, getattr(model, "spread", None))
     if audit.verdict == "proved" and not added:
         notes.append("Every rule was already proved, so the model is unchanged.")
-        result = with_audit(old, audit)
-    elif taught := _taught(old, student, trainer, probes, random):
-        notes.append(
-            f"{len(taught) - len(old.observations)} of the original's predictions were fitted too."
-        )
-        trainer = trainer._replace(observations=taught)
-        result = fit_under_rules(student, trainer, rules, "auto", probes.box, where, timeout)
-        # The added rows say nothing of the noise, so only the real ones are reported.
-        result = replace(result, observations=old.observations, notes=result.notes[1:])
-        result = replace(result, spread=Calibrated.of(result.residuals))
+        result = replace(old, audit=audit)
     else:
-        result = fit_under_rules(student, trainer, rules, "auto", probes.box, where, timeout)
-    return replace(
+        result = _retrained(old, student, trainer, probes, timeout, random)
+    result = replace(
         result,
         model=result.model.updated(seen=original.domain),
         notes=(*notes, *result.notes),
         before=Before(audit, old.rmse),
         suggested={} if oracle else points_to_measure(original, result, probes, audit, random),
     )
+    return with_alarms(result)
 
 
 def _successor(model: Model) -> Model:
@@ -121,18 +122,50 @@ def _successor(model: Model) -> Model:
     return model.updated(nets={model.output: net})
 
 
-def _taught(
-    old: Fit, student: Model, trainer: Trainer, probes: Probes, random: np.random.Generator
-) -> Observations | None:
-    """Add the original's own predictions, if few rows could not teach what it knows."""
+def _retrained(
+    old: Fit,
+    student: Model,
+    trainer: Trainer,
+    probes: Probes,
+    timeout: float,
+    random: np.random.Generator,
+) -> Fit:
+    """Fit under the rules, also to the original's predictions if it knows more than the rows."""
+
+    def fit(rows: Observations) -> Fit:
+        own, where = trainer._replace(observations=rows), probes.scope.where
+        return fit_under_rules(student, own, probes.rules, "auto", probes.box, where, timeout)
+
+    rows = old.observations
+    alone = fit(rows) if rows.count > 1 or not is_lone_network(student) else None
+    if alone and not _knows_more(old, alone):
+        return alone
+    taught = _with_predictions(old, probes, random)
+    note = f"The rows are few, so {len(taught) - len(rows)} of the original's predictions were "
+    note += "fitted too. Intervals rest on the rows alone, and may be too wide."
+    result = fit(taught)
+    return replace(
+        result,
+        observations=rows,
+        spread=alone.spread if alone else None,
+        held_out_rmse=None,
+        notes=(note, *result.notes),
+    )
+
+
+def _knows_more(old: Fit, new: Fit) -> bool:
+    """Whether the original's lead comes from data that we lack, and not from fitting noise."""
+    rows = len(old.observations)
+    if new.held_out_rmse is None or 2 * rows > _ROWS_WITH_TEACHER:
+        return False
+    plenty = rows >= _ROWS_PER_INPUT * len(old.model.inputs)
+    noisy = plenty and new.rmse > _NOISE_SHARE * new.held_out_rmse
+    return new.held_out_rmse > _TEACHER_LEAD * old.rmse and not noisy
+
+
+def _with_predictions(old: Fit, probes: Probes, random: np.random.Generator) -> Observations:
+    """Add the original's own predictions, near the rows and far, where it obeys the rules."""
     rows, teacher = old.observations, old.model
-    if not is_lone_network(teacher) or 2 * len(rows) > _ROWS_WITH_TEACHER:
-        return None
-    if (
-        len(rows) > 1
-        and trainer.train(construct(student, probes.rules).model).error < _TEACHER_LEAD * old.rmse
-    ):
-        return None
     count = (_ROWS_WITH_TEACHER - len(rows)) // 2
     near = around(probes.points(rows.columns), count, random)[len(rows) :]
     points = probes.inside(teacher, np.vstack([near, probes.scatter(count, random)]))

@@ -58,6 +58,9 @@ class Fit(Displayed):
         From `repair`: the ``audit`` and the ``rmse`` of the original model.
     suggested
         From `repair` with no oracle: columns of the points most worth measuring next.
+    held_out_rmse
+        For a lone network, the error of single members on rows that they never saw. Their mean
+        usually does a little better.
     """
 
     model: Model
@@ -73,6 +76,7 @@ class Fit(Displayed):
     notes: tuple[str, ...] = ()
     before: Before | None = None
     suggested: Mapping[str, Array] = field(default_factory=dict)
+    held_out_rmse: float | None = None
 
     @property
     def params(self) -> dict[str, Any]:
@@ -147,6 +151,8 @@ class Fit(Displayed):
         if rows := self._parameter_rows():
             blocks.append(Table(("parameter", "value", "std. error", ""), rows))
         blocks += [f"{name}: {net}" for name, net in self.model.nets.items()]
+        if self.held_out_rmse is not None:
+            blocks.append(f"RMSE of single networks on held-out rows: {self.held_out_rmse:.4g}")
         if not self.converged:
             blocks.append("NOT CONVERGED: the solver stopped before it reached a minimum.")
         for tangle in self.tangles:
@@ -212,6 +218,7 @@ class Fit(Displayed):
             "notes": list(self.notes),
             "before": self.before and [self.before.audit.to_dict(), self.before.rmse],
             "suggested": {name: values.tolist() for name, values in self.suggested.items()},
+            "held_out_rmse": self.held_out_rmse,
         }
 
     @classmethod
@@ -236,4 +243,5 @@ class Fit(Displayed):
             tuple(map(str, saved["notes"])),
             before and Before(Audit.from_dict(before[0]), float(before[1])),
             columns(saved["suggested"], model.inputs) if saved["suggested"] else {},
+            None if (held_out := saved.get("held_out_rmse")) is None else float(held_out),
         )

@@ -27,7 +27,9 @@ from symphys.training.result import Fit
 from symphys.training.trainer import Solved, Trainer, with_activation_notes
 
 _METHODS = ("auto", "hinge", "mean-derivative", "none")
-_WORTH_A_PROOF = 1.1
+_WORTH_A_TRY, _WORTH_A_PROOF = 1.1, 2.5
+"""A shape that settles the rules is kept at once if it multiplies the error by less than the first,
+and held in reserve if by less than the second."""
 
 
 def probes_for(
@@ -60,16 +62,33 @@ def fit_under_rules(
     if not isinstance(method, MeanDerivative):
         method = one_of(method, _METHODS, "a way to enforce rules")
     probes = probes_for(model, trainer, rules, domain, where, timeout)
-    shaped, found = _first_fit(model.updated(seen=probes.box), trainer, probes, method == "auto")
+    fits, results = _first_fits(model.updated(seen=probes.box), trainer, probes, method), []
+    for shaped, found in fits:
+        results.append(_obeyed(shaped, found, trainer, probes, method, timeout / len(fits)))
+        if results[-1].audit.verdict == "proved":
+            break
+    best = max(results, key=lambda result: sum(f.verdict == "proved" for f in result.audit))
+    return with_activation_notes(best, model)
+
+
+def _obeyed(
+    model: Model,
+    found: Trained | Solved,
+    trainer: Trainer,
+    probes: Probes,
+    method: str | MeanDerivative,
+    timeout: float,
+) -> Fit:
+    """Audit a model's first fit, and go on under a penalty if the method calls for one."""
     if method == "mean-derivative" or isinstance(method, MeanDerivative):
         problem, vector, _ = _resumed(found, trainer.seed, distil=False)
         with np.errstate(all="ignore"):
             loss = method if isinstance(method, MeanDerivative) else MeanDerivative()
-            found = _moved(found, problem, loss.minimise(problem, rules, vector))
+            found = _moved(found, problem, loss.minimise(problem, probes.rules, vector))
     deadline, enforcing = time.monotonic() + timeout, method in ("auto", "hinge")
     audit = probes.audit(found.model, timeout / 4 if enforcing else timeout)
     if method == "auto" and audit.verdict != "proved" and isinstance(found, Solved):
-        found, audit = _try_monotone(found, audit, shaped, trainer, probes, timeout / 4)
+        found, audit = _try_monotone(found, audit, model, trainer, probes, timeout / 4)
     result = found.summary()
     if enforcing and audit.verdict != "proved":
         single = all(net.members is None for net in model.nets.values())
@@ -82,39 +101,46 @@ def fit_under_rules(
             note = f"Enforcing the rules took the RMSE from {free:.4g} to {result.rmse:.4g}."
             note += " The standard errors take no account of them." * bool(result.stderr)
             result = replace(result, notes=(*result.notes, note))
-    return with_activation_notes(with_audit(result, audit), model)
+    return replace(result, audit=audit)
 
 
-def _first_fit(
-    model: Model, trainer: Trainer, probes: Probes, building: bool
-) -> tuple[Model, Trained | Solved]:
-    """Return the model with the rules built in where they can be, and its fit."""
-    free, shaped = construct(model, ()).model, construct(model, probes.rules * building)
-    found = trainer.train(shaped.model)
+def _first_fits(
+    model: Model, trainer: Trainer, probes: Probes, method: str | MeanDerivative
+) -> list[tuple[Model, Trained | Solved]]:
+    """Fit with the rules built in. A looser shape goes first, if it is clearly more accurate."""
+    rules = probes.rules if method == "auto" else ()
+    built = construct(model, rules)
+    fits = [(built.model, trainer.train(built.model))]
     narrowed = bool(probes.scope.where) or any(
         probes.box[name][0] > low or probes.box[name][1] < high
         for name, (low, high) in trainer.observations.ranges(model).items()
     )
-    if narrowed and building and shaped.remaining != probes.rules:
+    if narrowed and built.remaining != rules:
         # A built-in rule holds everywhere, also where the data may be right to break it.
-        rival = trainer.train(free)
-        if found.error > _WORTH_A_PROOF * rival.error:
-            return free, rival
-    return shaped.model, found
+        loose = construct(model, ()).model
+    elif any(n.curvature and n.bounds != model.nets[k].bounds for k, n in built.model.nets.items()):
+        # Under a built-in bound, the logarithm of the output must have the curvature too.
+        loose = construct(model, rules, bounds=False).model
+    else:
+        return fits
+    rival = trainer.train(loose)
+    if fits[0][1].error <= _WORTH_A_TRY * rival.error:
+        return fits
+    return [(loose, rival), *(fits if fits[0][1].error < _WORTH_A_PROOF * rival.error else ())]
 
 
-def with_audit(result: Fit, audit: Audit) -> Fit:
-    """Attach the audit, and say loudly which rules are not proved."""
+def with_alarms(result: Fit) -> Fit:
+    """Say loudly which rules are not proved, to the caller of the function that calls this."""
     alarms = []
-    for finding in audit:
+    for finding in result.audit:
         rule = finding.rule
         if finding.witness is not None:
             alarms.append(f"RULE BROKEN: {rule} fails at {describe_point(finding.witness)}.")
         elif finding.verdict != "proved":
             alarms.append(f"RULE NOT PROVED: {rule}. Allow more time, or narrow the domain.")
     if alarms:
-        warnings.warn("\n".join(alarms), RuleWarning, stacklevel=4)
-    return replace(result, audit=audit, notes=(*result.notes, *alarms))
+        warnings.warn("\n".join(alarms), RuleWarning, stacklevel=3)
+    return replace(result, notes=(*result.notes, *alarms))
 
 
 def _try_monotone(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from symphys.model.model import Model
+from symphys.model.values import as_count
 from symphys.training.construction import construct
 from symphys.training.engine import Solver, solve, summarise
 from symphys.training.marquardt import Solution
@@ -48,6 +49,16 @@ class Trainer(NamedTuple):
     loss: str = "squared"
     steps: int | None = None
     n_jobs: int | None = None
+
+    def with_effort(self, steps: int | None, n_jobs: int | None) -> Trainer:
+        """Check and set the options that only a lone network uses."""
+        if n_jobs is not None:
+            from symphys.proof.auditing import as_jobs
+
+            n_jobs = as_jobs(n_jobs)
+        return self._replace(
+            steps=steps if steps is None else as_count(steps, "steps"), n_jobs=n_jobs
+        )
 
     def train(self, model: Model) -> Trained | Solved:
         rows = self.observations

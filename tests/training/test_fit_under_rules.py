@@ -42,15 +42,21 @@ def test_a_monotone_input_leaves_the_others_free():
     assert error(result, plateau) < 0.05
 
 
-def test_curvature_and_a_bound_are_built_in():
+def test_a_bound_does_not_force_a_convex_function_to_be_log_convex():
     def bowl(a, b):
         return (a - 0.5) ** 2 * (4 + b) + 0.2
 
     rules = ["d(y, a, a) >= 0", "y > 0"]
     result = symphys.fit(LONE, table(bowl), rules=rules, steps=600)
     assert verdicts(result.audit) == ["proved", "proved"]
-    assert error(result, bowl) < 0.06
+    assert error(result, bowl) < 0.04
     assert "softplus" in str(result)
+
+
+def test_data_that_contradict_a_built_in_rule_are_named():
+    rules = ["d(y, a) < 0", "d(y, b) > 0"]
+    (note,) = symphys.fit(LONE, table(plane), rules=rules, steps=200).notes
+    assert note.startswith("THE DATA DISAGREE: y is made to fall with a")
 
 
 def test_the_hinge_proves_a_rule_that_cannot_be_built_in():
@@ -101,6 +107,30 @@ def test_a_network_inside_an_equation_is_made_monotone():
     assert result.model.nets["g"].monotone == {"a": -1}
 
 
+def test_the_hinge_works_through_equations_and_requirements():
+    model = Model(
+        {"g": Net(["a"], hidden=(5,)), "y": "k*g / (2 - b)"},
+        params={"k": symphys.Param(1, fixed=True)},
+        requires="b < 2",
+    )
+    data = table(lambda a, b: np.tanh(4 * a) / (2 - b), noise=0.01)
+    result = symphys.fit(model, data, rules="d(y, a) < 3", starts=1)
+    assert verdicts(result.audit) == ["proved"]
+    assert "Enforcing the rules" in str(result)
+    assert 2.5 < result.model.evaluate("d(y, a)", {"a": 0.05, "b": 0.99}) < 3
+    assert result.rmse < 0.03
+
+
+def test_a_saved_fit_loads_whole(tmp_path):
+    data = table(plateau)
+    result = symphys.fit(LONE, data, rules="d(y, a) > 0", steps=100)
+    symphys.save(result, tmp_path / "fit.json")
+    loaded = symphys.load(tmp_path / "fit.json")
+    assert str(loaded) == str(result)
+    assert (verdicts(loaded.audit), loaded.held_out_rmse) == (["proved"], result.held_out_rmse)
+    assert np.array_equal(loaded.interval(data), result.interval(data))
+
+
 def test_the_mean_derivative_loss_trades_accuracy_for_slope():
     data, options = table(plateau), {"rules": "d(y, a) > -100", "steps": 300}
     loss = symphys.MeanDerivative(weight=0.5, steps=300)
@@ -135,6 +165,7 @@ def test_margins_match_the_true_derivatives(text):
         ({"rules": "y > 0", "enforce": "hing"}, "Did you mean 'hinge'"),
         ({"rules": "y > 0", "timeout": 0}, "timeout"),
         ({"steps": 0}, "steps"),
+        ({"n_jobs": 0}, "n_jobs"),
     ],
 )
 def test_bad_options_are_refused_before_training(options, message):
@@ -183,6 +214,25 @@ def test_repair_keeps_what_the_network_knew_beyond_a_few_rows():
     result = symphys.repair(teacher, few | {"y": teacher.predict(few)}, "d(y, a) > 0", steps=300)
     assert verdicts(result.audit) == ["proved"]
     assert result.predict({"a": 0.9, "b": [0, 1]}) == pytest.approx([0.9, 1.4], abs=0.05)
+
+
+def test_repair_does_not_learn_from_a_network_that_fitted_noise():
+    a, random = np.linspace(0, 1, 40), np.random.default_rng(0)
+    y = a + 0.2 * random.standard_normal(40)
+    # One steep step between each two rows takes the network through all of them.
+    weights = [np.full((1, 39), 400.0), np.diff(y)[:, None] / 2]
+    net = Net.from_weights(["a"], weights, [-200 * (a[1:] + a[:-1]), [(y[0] + y[-1]) / 2]])
+    result = symphys.repair(Model({"y": net}), {"a": a, "y": y}, "d(y, a) > 0", steps=300)
+    assert result.before.rmse < 1e-3
+    assert verdicts(result.audit) == ["proved"]
+    assert result.held_out_rmse == pytest.approx(0.17, abs=0.05)
+    assert np.abs(result.predict({"a": a}) - a).mean() < 0.07
+
+
+def test_repair_honours_weights():
+    line = Model({"y": "k*x + c"}, params={"k": -1.0, "c": symphys.Param(0, fixed=True)})
+    result = symphys.repair(line, {"x": [1, 1], "y": [1, 5]}, "y > 0", weights=[3, 1])
+    assert result.params["k"] == pytest.approx(2)
 
 
 def test_repair_leaves_a_sound_model_alone():

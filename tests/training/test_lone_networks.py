@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pytest
 
@@ -80,6 +81,41 @@ def test_the_seed_alone_fixes_the_result():
     assert np.array_equal(first.predict(data), again.predict(data))
     assert not np.array_equal(first.predict(data), other.predict(data))
     assert len(first.model.nets["y"].stacks) == 2
+
+
+@pytest.mark.parametrize("backend", ["threading", pytest.param("loky", marks=pytest.mark.external)])
+def test_workers_do_not_change_the_result(backend):
+    data, model = table(150, wave, noise=0.3), small(monotone={"b": 1}, bounds=(-5, None))
+    alone = symphys.fit(model, data, steps=60)
+    with joblib.parallel_config(backend):
+        shared = symphys.fit(model, data, steps=60, n_jobs=3)
+    assert shared.to_dict() == alone.to_dict()
+
+
+@pytest.mark.external
+def test_dask_takes_the_members():
+    distributed = pytest.importorskip("dask.distributed")
+    data = table(150, wave, noise=0.3)
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.Client(**options) as client, joblib.parallel_config("dask"):
+        shared = symphys.fit(small(), data, steps=60)
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(executed.values()) > 0
+    assert shared.to_dict() == symphys.fit(small(), data, steps=60).to_dict()
+
+
+def test_rows_with_large_noise_count_for_less():
+    def decades(a, b):
+        return np.exp(5 * a + b)
+
+    data, new = table(200, decades), table(500, decades, seed=1)
+    data["y"] *= np.random.default_rng(2).lognormal(0, 0.2, 200)
+    found, even = (
+        symphys.fit(small(), data, weights=weights, steps=500)
+        for weights in (None, 1 + 1e-9 * data["a"])
+    )
+    misses = [np.abs(np.log(result.predict(new) / new["y"])).mean() for result in (found, even)]
+    assert misses[0] < 0.7 * misses[1]
 
 
 def test_units_do_not_matter():

@@ -9,6 +9,7 @@ from symphys import Model, Net
 from symphys.errors import ModelError
 from symphys.model.rules import as_rules
 from symphys.training.construction import construct
+from symphys.training.priors import Prior
 from symphys.training.signs import draw, stack_of, weight_bounds
 from symphys.training.stack import Stack
 
@@ -41,6 +42,18 @@ def test_gradient_and_jacobian_match_autograd(name):
     assert stack.gradient(trace, seeds) == pytest.approx(expected.sum(axis=0))
     single = stack.forward(weights.astype(np.float32), x.astype(np.float32))
     assert single.slopes[0].dtype == np.float32
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_a_prior_keeps_signs_and_pulls_derivatives_back(name):
+    stack, random = Stack(2, (3, 2), name), np.random.default_rng(0)
+    prior, (at, move, slopes) = Prior(stack, [False, True]), random.normal(size=(3, 2, stack.size))
+    weights = prior.weights(at)
+    assert np.array_equal(weights[0], at[0])
+    for before, after in zip(stack.matrices(at), stack.matrices(weights), strict=True):
+        assert np.array_equal(np.sign(before[:, :-1]), np.sign(after[:, :-1]))
+    change = np.sum(slopes * (prior.weights(at + move) - weights), axis=1)
+    assert np.sum(prior.pull(slopes) * move, axis=1) == pytest.approx(change)
 
 
 signs = st.dictionaries(st.sampled_from("abcd"), st.sampled_from([1, -1]))
