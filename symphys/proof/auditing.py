@@ -100,9 +100,10 @@ def _decide(cases: Sequence[Sequence[_Case]], seconds: float) -> None:
 
     start = time.monotonic()
     deadline = start + max(seconds, LEAST_SECONDS)
-    for case in still_open():
-        if time.monotonic() < deadline and case in still_open():
-            case.begin(deadline)
+    # No rule may take all the time, for the next might be proved at once.
+    for position, case in enumerate(waiting := still_open()):
+        if (now := time.monotonic()) < deadline and case in still_open():
+            case.begin(now + (deadline - now) / min(len(waiting) - position, 3))
     deadline = start + seconds
     # Each case gets a fair share of the time, and goes on if the others leave some.
     while (waiting := still_open()) and time.monotonic() < deadline:

@@ -148,9 +148,19 @@ class Claim:
         nodes = len(self.reasoner.values) + 20 * sum(isinstance(s, Solve) for s in self.steps)
         nodes += sum(2 * len(step.inputs) for step in self.networks)
         widest = max((layer.bias.size for s in self.networks for layer in s.layers), default=1)
-        work = 1 + sum(cost(step, sides) for step in self.networks)
+        work = 1 + self._network_cost
         size = _BATCH_VALUES // ((2 * sides + 8) * nodes + 64 * widest)
         return max(16, min(size, _BATCH_WORK // work, _MAX_BATCH) // 16 * 16)
+
+    @cached_property
+    def small_batch(self) -> int:
+        """About how many boxes cost no more than the calls into NumPy that any batch needs."""
+        calls = 2**19 * (len(self.reasoner.values) + 4)
+        return int(np.clip(calls // (self._network_cost + calls // 512), 16, self.batch))
+
+    @property
+    def _network_cost(self) -> int:
+        return sum(cost(step, len(self.scope.free)) for step in self.networks)
 
     def enclose(self, boxes: Array, forms: bool = True, leaning: bool = False) -> Evaluator:
         """Enclose the margins and doubts at the points of each box that meet the conditions.

@@ -29,7 +29,7 @@ from symphys.symbolic.printing import quote
 
 _CURVED_BOXES, _FLAT_BOXES = 256, 2**16
 """A cell that needs more boxes is left to be cut in two, which lowers its error too."""
-_FEW_TERMS = 130
+_FEW_TERMS, _FEW_BOXES = 130, 32
 _BATCH_VALUES = 2**21
 _REASONING_SECONDS = 2.0
 
@@ -113,7 +113,10 @@ class Certifier:
         while len(owners) and time.monotonic() < deadline:
             taken, cells = boxes[:, :, -batch:], owners[-batch:]
             holds, excess, scores = self._judge(table, taken, patches[cells])
-            pieces, parents, stuck = halved(self.scope, taken[:, :, ~holds], scores[:, ~holds])
+            times = 1 + (np.sum(~holds) < _FEW_BOXES and not claim.networks)
+            pieces, parents, stuck = halved(
+                self.scope, taken[:, :, ~holds], scores[:, ~holds], times
+            )
             np.add.at(spent, cells, 1)
             cells = cells[~holds]
             # The excess shrinks at best with the next power of the box, which foretells the cost.

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _AT_ZERO = {"cos": 1.0, "cosh": 1.0, "sin": 0.0, "tan": 0.0}
 _LOGARITHMS = {"log", "log10"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Interval:
     """Ends that enclose a real quantity; both are NaN where it may be undefined.
 
@@ -56,15 +57,15 @@ class Interval:
     def defined(self) -> Any:
         return ~np.isnan(self.low)
 
-    @property
+    @cached_property
     def positive(self) -> Any:
         return (self.low > 0) | ((self.low == 0) & self.nonzero)
 
-    @property
+    @cached_property
     def negative(self) -> Any:
         return (self.high < 0) | ((self.high == 0) & self.nonzero)
 
-    @property
+    @cached_property
     def signed(self) -> Any:
         return self.positive | self.negative
 
@@ -115,16 +116,19 @@ class Interval:
         return self + -other
 
     def __mul__(self, other: Interval) -> Interval:
-        ends = np.array(np.broadcast_arrays(self.low, self.high, other.low, other.high))
+        ends = np.empty((4, *np.broadcast(self.low, self.high, other.low, other.high).shape))
+        ends[0], ends[1], ends[2], ends[3] = self.low, self.high, other.low, other.high
         left, right = ends[:2, None], ends[None, 2:]
-        sign = np.sign(left) * np.sign(right)
+        signs, sizes = np.sign(ends), np.abs(ends)
+        sign = signs[:2, None] * signs[None, 2:]
         size = np.where(sign == 0, 0, np.abs(left * right))
-        short, unit = _is_short(ends), (np.abs(ends) == 1) | (ends == 0)
+        short, unit = _is_short(ends), (sizes == 1) | (sizes == 0)
         exact = (short[:2, None] & short[None, 2:]) | unit[:2, None] | unit[None, 2:]
         lesser, greater = _neighbours(size, exact)
+        rises, shape = sign > 0, (4, *ends.shape[1:])
         return Interval(
-            np.where(sign > 0, lesser, -greater).min(axis=(0, 1)),
-            np.where(sign > 0, greater, -lesser).max(axis=(0, 1)),
+            np.where(rises, lesser, -greater).reshape(shape).min(axis=0),
+            np.where(rises, greater, -lesser).reshape(shape).max(axis=0),
             self.signed & other.signed,
         )
 
@@ -176,9 +180,10 @@ def _is_short(values: Any) -> Any:
 
 
 def _neighbours(size: Any, exact: Any) -> tuple[Any, Any]:
-    return np.nextafter(size, np.where(exact, size, 0)), np.nextafter(
-        size, np.where(exact, size, math.inf)
-    )
+    """Return the doubles on either side of sizes, which follow each other as their bits do."""
+    bits, moves = size.view(np.int64), ~exact
+    lesser, greater = bits - (moves & (size > 0)), bits + (moves & (size < math.inf))
+    return lesser.view(float), greater.view(float)
 
 
 def applied(operator: Operator, *arguments: Interval) -> Interval:

@@ -9,7 +9,7 @@ errors, so that errors which cancel in the network cancel in the bound too.
 import numpy as np
 from numba import njit
 
-from symphys.expansion.lanes import Lanes, load, muladd, repeated, size, store
+from symphys.expansion.lanes import Lanes, helper, load, muladd, repeated, size, store
 from symphys.proof.relaxations import (
     FACTOR,
     NEAR,
@@ -18,7 +18,6 @@ from symphys.proof.relaxations import (
     STRAY,
     TINY,
     chord,
-    compiled,
     sample,
     times,
 )
@@ -32,7 +31,7 @@ NOTES = 4
 SLACK, ERROR, RADIUS, INVERSE = range(NOTES)
 
 
-@compiled
+@helper
 def _weigh(
     forms: Array,
     weights: Array,
@@ -58,7 +57,7 @@ def _weigh(
                 store(forms, (row + offset, term), sums[offset])
 
 
-@compiled
+@helper
 def _pass_errors(
     forms: Array,
     notes: Array,
@@ -89,7 +88,7 @@ def _pass_errors(
             store(notes, (row + offset, SLACK), total)
 
 
-@compiled
+@helper
 def _measure(
     forms: Array, notes: Array, row: int, terms: np.ndarray, first: int, count: int, rounding: float
 ) -> None:
@@ -103,7 +102,7 @@ def _measure(
     store(notes, (row, INVERSE), 1.0 / total)
 
 
-@compiled
+@helper
 def _activate(forms: Array, notes: Array, table: Array, z: int, out: int, count: int) -> None:
     rise, middle, error = chord(table)
     slope = rise * load(notes, (z, INVERSE))
@@ -115,7 +114,7 @@ def _activate(forms: Array, notes: Array, table: Array, z: int, out: int, count:
     store(notes, (out, RADIUS), size(middle) + size(rise) + error)
 
 
-@compiled
+@helper
 def _multiply(
     forms: Array,
     notes: Array,
@@ -157,7 +156,7 @@ def _multiply(
     store(notes, (out, RADIUS), size(middle) + size(rise) + size(level) * radius + error)
 
 
-@compiled
+@helper
 def _second_derivative(
     forms: Array,
     notes: Array,
@@ -187,7 +186,7 @@ def _second_derivative(
         store(notes, (out, note), load(notes, (out, note)) + load(notes, (spare, note)))
 
 
-@compiled
+@helper
 def _pass_blame(
     forms: Array,
     notes: Array,

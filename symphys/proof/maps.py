@@ -115,8 +115,7 @@ def map_rule(finding: Finding, domain: Domain | None, boxes: int, timeout: float
             states = np.select(verdicts, ["outside", "invalid", "holds", "fails"], "open")
             # A box across the edge of the conditions is cut too, so that the shares are right.
             rows = np.flatnonzero((states == "open") | ~(found.inside | found.outside))
-            if waiting.shape[2] + 2 * len(rows) > budget:
-                rows = rows[:0]
+            rows = rows[: max(budget - waiting.shape[2], 0) // 2]
             pieces, _, stuck = halved(scope, batch[:, :, rows], found.scores[:, rows])
             kept = np.setdiff1d(np.arange(len(states)), rows[~stuck])
             done.append((batch[:, :, kept], states[kept]))

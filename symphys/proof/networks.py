@@ -19,6 +19,7 @@ from symphys.proof import affine
 from symphys.proof.affine import Enclosure, Form
 from symphys.proof.expressions import derivatives
 from symphys.proof.intervals import Interval
+from symphys.proof.patterns import slope_over_patterns
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import OPERATORS
 from symphys.symbolic.range_rules import ABSOLUTE_ERROR
@@ -104,13 +105,17 @@ def _ranges(step: Dense, inputs: Sequence[Enclosure]) -> list[Interval]:
         for order in range(len(wrt))
         for index in combinations(wrt, order + 1)
     }
+    gates = []
     for weights, bias, activation in step.layers:
         value = _weighted(weights, value) + Interval.point(bias[:, None])
         slopes = {index: _weighted(weights, slope) for index, slope in slopes.items()}
         if activation != "identity":
             value, *outer = derivatives(OPERATORS[activation], value, len(wrt))
             slopes = {index: _chain(outer, slopes, index) for index in slopes}
+            gates += outer[:1]
     result = (slopes[wrt] if wrt else value).only(defined)
+    if len(wrt) == 1 and {layer.activation for layer in step.layers} - {"identity"} == {"relu"}:
+        result = result.within(slope_over_patterns(step, gates))
     every = np.arange(defined.size).reshape(shape)
     return [result[unit, every] for unit in range(len(step.outputs))]
 

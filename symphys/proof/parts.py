@@ -18,7 +18,6 @@ from symphys.proof.judging import cuts_needed, halved, holds_on_faces, judge
 from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
 
-_SMALL_BATCH = 128
 _PROBES = 8
 
 
@@ -84,7 +83,7 @@ class Cutter:
             abandoned = found.invalid & found.inside
             rows = np.flatnonzero(~(holds | found.outside | abandoned))
             # A small batch costs as much as a larger one, so it is cut several times over.
-            least = min(int(math.log2(min(_SMALL_BATCH, claim.batch) / max(len(rows), 1))), 5)
+            least = min(int(math.log2(claim.small_batch / max(len(rows), 1))), 5)
             scores = found.scores[:, rows]
             times = np.maximum(cuts_needed(scores, found.shortfall[rows]), least)
             pieces, parents, stuck = halved(scope, boxes[:, :, rows], scores, times, self.on_faces)

@@ -5,25 +5,20 @@ docs/soundness.md derives each bound.
 
 import math
 
-from numba import njit
-
+from symphys.expansion.activations import RELU, SILU, SOFTPLUS, TANH, log_one_plus, split_decay
 from symphys.expansion.lanes import (
     Lanes,
-    floor,
+    helper,
     if_less,
     least,
     load,
     most,
     muladd,
-    power_of_two,
     repeated,
     size,
     store,
 )
 from symphys.symbolic.atoms import Array
-
-KINDS = ("identity", "relu", "tanh", "sigmoid", "softplus", "silu")
-IDENTITY, RELU, TANH, SIGMOID, SOFTPLUS, SILU = range(len(KINDS))
 
 NODES = 9
 """An activation is sampled at this many evenly spaced points of a neuron's range."""
@@ -45,43 +40,16 @@ _SHRINK, _LEANING_SHRINK = 0.07, 0.27
 _TILT = 0.33
 _TWIST = 0.0642
 """A little over 1 / sqrt(243), the constant in the error of a parabola through three samples."""
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / power for power in range(35, 0, -2))
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-
-# Nothing here allocates, so reference counting is left out of the inner loops.
-compiled = njit(
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-    forceinline=True,
-)
 
 
-@compiled
+@helper
 def decay(x: Lanes) -> Lanes:
     """Return ``exp(-x)`` for x >= 0; past 400, its value there."""
-    x = least(400.0, x)
-    halvings = floor(muladd(x, 1 / math.log(2), 0.5))
-    rest = (halvings * _LN2_HIGH - x) + halvings * _LN2_LOW
-    total = repeated(0.0)
-    for coefficient in _EXP_SERIES:
-        total = muladd(total, rest, coefficient)
-    return total * power_of_two(0.0 - halvings)
+    scale, ratio, rest = split_decay(least(400.0, x))
+    return muladd(ratio, rest, 1.0) * scale
 
 
-@compiled
-def log_one_plus(x: Lanes) -> Lanes:
-    """Return ``log(1 + x)`` for x from 0 to 1."""
-    ratio = x / (2.0 + x)
-    total = repeated(0.0)
-    for coefficient in _ATANH_SERIES:
-        total = muladd(total, ratio * ratio, coefficient)
-    return total * ratio
-
-
-@compiled
+@helper
 def _sample_linear(table: Array, kind: int, centre: Lanes, radius: Lanes) -> None:
     """Fill the table for the identity or a ReLU, whose chord is exact at both ends."""
     low, high = centre - radius, centre + radius
@@ -102,7 +70,7 @@ def _sample_linear(table: Array, kind: int, centre: Lanes, radius: Lanes) -> Non
     store(table, (2, STRAY), if_less(0.0, kink, math.inf, 0.0))
 
 
-@compiled
+@helper
 def sample(table: Array, kind: int, centre: Lanes, radius: Lanes) -> None:
     """Fill the table with an activation and two derivatives across ``centre`` ± ``radius``."""
     if kind <= RELU:
@@ -158,7 +126,7 @@ def sample(table: Array, kind: int, centre: Lanes, radius: Lanes) -> None:
         store(table, (order, STRAY), stray + NEAR * muladd(slope, far, level) + TINY * (1.0 + far))
 
 
-@compiled
+@helper
 def _bulge(table: Array, row: int, node: int) -> Lanes:
     """Return how far the function is above its chord, halfway from this node to the one before."""
     first = (node - 1) // 2 * 2
@@ -166,7 +134,7 @@ def _bulge(table: Array, row: int, node: int) -> Lanes:
     return muladd(load(table, (row, first + 1)), 0.25, -0.125 * outer) * load(table, (row, BOWED))
 
 
-@compiled
+@helper
 def _widened(
     low: Lanes, high: Lanes, start: Lanes, end: Lanes, bulge: Lanes
 ) -> tuple[Lanes, Lanes]:
@@ -175,7 +143,7 @@ def _widened(
     return least(low, least(end, middle - quarter)), most(high, most(end, middle + quarter))
 
 
-@compiled
+@helper
 def chord(table: Array) -> tuple[Lanes, Lanes, Lanes]:
     """Return a, c and e such that the activation is within e of ``a*t + c``, for t in [-1, 1]."""
     first, last = load(table, (0, 0)), load(table, (0, NODES - 1))
@@ -189,7 +157,7 @@ def chord(table: Array) -> tuple[Lanes, Lanes, Lanes]:
     return rise, 0.5 * (low + high), error + NEAR * (size(low) + size(high) + size(rise) + error)
 
 
-@compiled
+@helper
 def _reach(t: float, together: Lanes, apart: Lanes) -> Lanes:
     """Bound v above at a node, so that the line between nodes clears the polygon's corners."""
     edge = least(1.0, least(together - t, apart + t))
@@ -199,7 +167,7 @@ def _reach(t: float, together: Lanes, apart: Lanes) -> Lanes:
     return edge
 
 
-@compiled
+@helper
 def _line(table: Array, row: int, centre: Lanes, radius: Lanes, lean: float) -> tuple[Lanes, Lanes]:
     """Choose the slopes a and b of `times`.
 
@@ -217,7 +185,7 @@ def _line(table: Array, row: int, centre: Lanes, radius: Lanes, lean: float) -> 
     return rise, mean - most(0.0 - cut, least(cut, mean))
 
 
-@compiled
+@helper
 def times(
     table: Array,
     row: int,

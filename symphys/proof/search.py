@@ -13,7 +13,8 @@ from symphys.symbolic.atoms import Array
 
 _SAMPLES = 4096
 _STARTS = 48
-_STEPS = 24
+_STEPS = 96
+_PATIENCE = 8
 _NUDGE = 1e-6
 _CHECKED = 24
 
@@ -76,7 +77,8 @@ class Search:
         around = np.tile(cells, sides + 1)
         best, least = shares, np.full(count, np.inf)
         strides, downhill = np.full(shares.shape, 0.08), np.zeros(shares.shape)
-        for _ in range(_STEPS):
+        earlier = least
+        for step in range(1, _STEPS + 1):
             nudges = np.where(shares > 0.5, -_NUDGE, _NUDGE)
             tried = shares[:, None] + np.eye(sides, sides + 1, 1)[:, :, None] * nudges[:, None]
             points = scope.inside(around, tried.reshape(sides, -1))
@@ -90,6 +92,13 @@ class Search:
             strides *= np.where(lost | (ahead * downhill < 0), 0.4, 1.25)
             strides, downhill = np.minimum(strides, 0.3), ahead
             shares = np.clip(np.where(lost, best, shares) + strides * downhill, 0, 1)
+            if step % _PATIENCE == 0:
+                # Go on only while some start, at its present pace, could soon pass the goal.
+                goal = 0 if self._refuting and least.min() > 0 else least.min()
+                hopeful = least - 8 * (earlier - least) < goal - 1e-3 * abs(goal)
+                if step >= 3 * _PATIENCE and not hopeful.any():
+                    break
+                earlier = least
             if time.monotonic() > deadline:
                 break
         return scope.inside(cells, best)

@@ -10,6 +10,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -36,6 +37,7 @@ from symphys.symbolic.operators import Applied
 
 _DEPTHS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 40)
 _MAX_KEPT_TERMS = 16
+_SHORT = 40
 _BELOW_ONE = ("sigmoid", "tanh", "erf")
 _SIGNS = {1: (0.0, math.inf), -1: (-math.inf, 0.0), 0: (0.0, 0.0)}
 
@@ -92,14 +94,22 @@ class Reasoner(Evaluator):
         worthwhile = expression.is_Add or (self._facts and expression.is_Symbol)
         if worthwhile and not self._busy and not np.all(self.values[expression].range.signed):
             self._busy = True
-            with suppress(TooLarge):
-                self._factor(expression)
+            self._factor(expression)
             self._busy = False
 
     def _factor(self, expression: sympy.Expr) -> None:
-        """Write out more and more of the equations behind a sum, latest first."""
+        """Write out the equations behind a sum and, if that does not settle it, the short ones."""
         used = names_in(expression, *(fact for fact, _ in self._facts))
         behind = [step for step in needed(self._equations, used) if isinstance(step, Assign)]
+        short = [step for step in behind if _size(step.expression) <= _SHORT]
+        for equations in [behind] + [short] * (0 < len(short) < len(behind)):
+            with suppress(TooLarge):
+                self._write_out(expression, equations)
+            if np.all(self(expression).range.signed):
+                return
+
+    def _write_out(self, expression: sympy.Expr, behind: Sequence[Assign]) -> None:
+        """Write out more and more of some equations, latest first."""
         fewest = _MAX_KEPT_TERMS + 1
         for depth in sorted({min(depth, len(behind)) for depth in _DEPTHS}):
             if time.monotonic() > self._deadline:
@@ -170,6 +180,11 @@ class Reasoner(Evaluator):
 def scalar(interval: Interval) -> Interval:
     parts = (interval.low, interval.high, interval.nonzero)
     return Interval(*(np.ravel(part)[0] for part in parts))
+
+
+@lru_cache(maxsize=4096)
+def _size(expression: sympy.Expr) -> int:
+    return 1 + sum(map(_size, expression.args))
 
 
 def _is_simpler(product: Product, expression: sympy.Expr) -> bool:

@@ -25,8 +25,8 @@ _STEPS_A_PART = 8
 _PARTS = (4, 64)
 _BATCHES_ALONE = 6
 _BEAM = 24
-_BOXES_PAST_OBSTACLE = 4000
-_TOUCHING = 1e-6
+_BOXES_PAST_OBSTACLE = 1500
+_TOUCHING = 1e-10
 
 
 class Splitter:
@@ -94,9 +94,11 @@ class Splitter:
                 self._budget = min(
                     self._budget, self.judged + min(_BOXES_PAST_OBSTACLE, 20 * batch)
                 )
-            elif waiting >= self._next_dive:
+            elif max(waiting, self.judged // 8) >= self._next_dive:
                 self._next_dive *= 16
                 self._dive(deadline)
+                if self.search.witness is None:
+                    self.search.explore(deadline)
                 continue
             if not self._newest_first and waiting * self._box_values > _WIDE_VALUES:
                 # Easy boxes go on top, so that a timeout leaves as much proved as it can.
@@ -165,16 +167,15 @@ class Splitter:
 
     def _inspect(self, outcome: Outcome) -> None:
         """Try the most suspicious points, and learn from any box that is stuck."""
-        with np.errstate(all="ignore"):
-            self.search.probe(outcome.probes)
-            if outcome.doubtful.size:
-                self.search.suspect(np.array([outcome.doubtful[:, :1]] * 2))
-            if outcome.stuck.size:
-                box, bound = outcome.stuck.take(slice(1))
-                cause = "the margin cannot be told from zero, or changes at a kink,"
-                if bound[0] == -math.inf:
-                    cause = "the margin has no lower bound, as at a kink that bends the wrong way,"
-                self.search.suspect(box, cause)
+        self.search.probe(outcome.probes)
+        if outcome.doubtful.size:
+            self.search.suspect(np.array([outcome.doubtful[:, :1]] * 2))
+        if outcome.stuck.size:
+            box, bound = outcome.stuck.take(slice(1))
+            cause = "the margin cannot be told from zero, or changes at a kink,"
+            if bound[0] == -math.inf:
+                cause = "the margin has no lower bound, as at a kink that bends the wrong way,"
+            self.search.suspect(box, cause)
 
     def _dive(self, deadline: float) -> None:
         """Follow only the worst boxes down, to meet a violation or an obstacle early."""

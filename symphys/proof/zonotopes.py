@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symphys.expansion.activations import KINDS
 from symphys.expansion.lanes import WIDTH
 from symphys.model.steps import Dense, Layer
 from symphys.proof.affine import Form, rounding, shares
 from symphys.proof.kernel import BLOCK, NOTES, bound_network
 from symphys.proof.networks import tracked
-from symphys.proof.relaxations import EDGE, KINDS, STRAY
+from symphys.proof.relaxations import EDGE, STRAY
 from symphys.symbolic.atoms import Array
 
 _NEGLIGIBLE = 1e-6
