@@ -1,7 +1,8 @@
 """Training the first paper's 128-32-8 ReLU network, beside Keras, scikit-learn and PyTorch.
 
-Everyone gets the same standardised rows. Times are CPU seconds on one thread, after a warm-up.
+Everyone gets the same standardised rows. Times are CPU time, after a warm-up.
 Keras and PyTorch work in single precision, as they do by default; the others in double.
+Pass --full for five seeds in place of two.
 """
 
 import math
@@ -74,10 +75,12 @@ def keras_epoch(x, y, epochs, **options):
 
 def epoch_row(case, rows):
     (x, y), _ = tables(case, rows, 0)
-    ours(x, y, symphys.Adam(epochs=2))
-    own = cpu(lambda: ours(x, y, symphys.Adam(epochs=300)))[1] / 300
+    _, fixed, longer = (
+        cpu(lambda count=count: ours(x, y, symphys.Adam(epochs=count)))[1] for count in (1, 1, 501)
+    )
+    own = (longer - fixed) / 500
     plain, fused = keras_epoch(x, y, 30), keras_epoch(x, y, 30, steps_per_execution=32)
-    return rows, 1e3 * own, 1e3 * plain, plain / own, 1e3 * fused, fused / own
+    return rows, 1e3 * own, 1e3 * plain, plain / own, 1e3 * fused, fused / own, 1e3 * fixed
 
 
 class Watch:
@@ -185,7 +188,7 @@ def main():
     show(
         f"Milliseconds an epoch: Adam, batches of 32, 20% validation (Keras on "
         f"{keras.backend.backend()}; tuned is steps_per_execution=32)",
-        ("rows", "symphys", "Keras", "ratio", "Keras tuned", "ratio"),
+        ("rows", "symphys", "Keras", "ratio", "Keras tuned", "ratio", "symphys, once a fit"),
         [epoch_row(*table) for table in TABLES],
     )
     seeds = range(5 if "--full" in sys.argv else 2)

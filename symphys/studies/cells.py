@@ -16,6 +16,7 @@ import joblib
 from symphys.display import Table, png, progress
 from symphys.files import csv_text, make_folder, write_atomically
 from symphys.proof.auditing import as_jobs
+from symphys.training.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,11 +79,7 @@ def write_outputs(outputs: Mapping[str, Table | Figure], out: Folder) -> list[Pa
 
 
 def _run(name: str, cell: partial[Any]) -> tuple[str, str]:
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
-    from threadpoolctl import threadpool_limits
-
-    # The order of BLAS's sums, and so the last digits, depends on its number of threads.
-    with threadpool_limits(1):
+    with one_blas_thread():
         return name, json.dumps(cell(), default=lambda value: value.tolist())
 
 

@@ -1,6 +1,6 @@
 """Compiled kernels of training: a lone network's error and gradient, and the optimisers' steps.
 
-Rows pass through in blocks that stay in cache, and are too small for BLAS to start its threads.
+Rows pass through in blocks that stay in cache.
 """
 
 import math

@@ -14,6 +14,7 @@ from symphys.model.values import as_count, as_number
 from symphys.symbolic.atoms import Array
 from symphys.training.marquardt import Solution
 from symphys.training.problem import Problem
+from symphys.training.threads import one_blas_thread
 
 
 class History(NamedTuple):
@@ -140,6 +141,7 @@ class _Part:
             self.kernels.move(vector, gradient, rate, self.limits)
 
 
+@one_blas_thread()
 def descend(
     problem: Problem, settings: Adam, vector: Array, random: np.random.Generator
 ) -> Solution:

@@ -17,6 +17,7 @@ from symphys.symbolic.atoms import Array
 from symphys.training.coordinates import Coordinates
 from symphys.training.marquardt import Solution
 from symphys.training.problem import Problem
+from symphys.training.threads import one_blas_thread
 
 Objective = Callable[[Array], tuple[float, Array]]
 Penalty = Callable[[Any], Any]
@@ -49,6 +50,7 @@ def objective(problem: Problem, decay: float = 0.0, penalty: Penalty | None = No
     return loss
 
 
+@one_blas_thread()
 def lbfgs(
     loss: Objective,
     coordinates: Coordinates,

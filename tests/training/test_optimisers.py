@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime, minimize, rosen, rosen_der
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import symphys
 from symphys import Adam, AdamW, Lion, Model, Nadam, Net, Param
@@ -14,6 +15,7 @@ from symphys.training.descent import descend
 from symphys.training.lbfgs import lbfgs, objective
 from symphys.training.lone import Lone
 from symphys.training.observations import observe
+from symphys.training.threads import one_blas_thread
 
 
 def table(rows=110, noise=0.0):
@@ -192,3 +194,17 @@ def test_lbfgs_finds_scipys_minimum_of_rosenbrocks_valley(high):
     peer = minimize(rosen, coordinates.start, jac=rosen_der, bounds=bounds, tol=1e-15)
     assert found.converged
     np.testing.assert_allclose(found.vector, peer.x, atol=1e-4)
+
+
+def test_overlapping_fits_put_the_number_of_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        before, first, second = threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() <= {1}
+        second.__exit__(None, None, None)
+        assert threads() == before
