@@ -12,20 +12,22 @@ import numpy as np
 from symphys.errors import LimitError, ModelError
 from symphys.expansion.monomials import Monomials, monomials
 from symphys.expansion.polynomial import evaluate
-from symphys.expansion.series import expand, network_products
+from symphys.expansion.series import expand, has_kinks, network_products
+from symphys.expansion.taylor import output_program
 from symphys.model.model import Model
 from symphys.model.values import as_number
 from symphys.symbolic.atoms import Array, symbol
 
-HEADROOM = 0.98
+_HEADROOM = 0.98
 """The share of the tolerance that a hunted error may use, as a climb stops short of the top."""
+_KINKED_HEADROOM = 0.85
+"""Where kinks meet, the error has a pointed peak, which can stand well above the samples."""
 
 BATCH_POINTS = 2**17
 _MOST_CORNERS = 1024
 _MOST_GRID_POINTS = 2_000_000
 _FUSED_PRODUCTS = 1000
 _SAME = 1e-3
-_CLOSE_CALL = 0.8
 _CLIMBERS = 6
 _STRIDES = 0.5 * 0.45 ** np.arange(6)
 
@@ -107,6 +109,7 @@ class Gauge:
             raise ModelError(f"tol must be above zero, not {tol!r}.")
         self.relative = bool(relative)
         self.sampler = Sampler(model)
+        self.headroom = _KINKED_HEADROOM if has_kinks(output_program(model)) else _HEADROOM
 
     def values(self, points: Array) -> Array:
         """Return the output, or its limit at a lone 0/0 such as that of sin(x)/x."""
@@ -148,29 +151,16 @@ class Gauge:
 
     def climb(self, patches: Patches, points: Array, errors: Array) -> tuple[Array, Array]:
         """Go uphill from each patch's worst samples. Return the worst errors and their places."""
-        moving = patches.table.moving
-        edges = place(patches.low, patches.high, _edges(moving))
+        edges = place(patches.low, patches.high, _edges(patches.table.moving))
         points, errors = (
             np.dstack([points, edges]),
             np.hstack([errors, self.errors(patches, edges)]),
         )
-        worst, places = self._ascend(patches, *worst_of(points, errors, _CLIMBERS))
-        # A kink can hide a sharper peak between the samples, so a close call gets a longer search.
-        close, shares = np.flatnonzero((worst > _CLOSE_CALL) & (worst <= 1)), _thorough(moving)
-        for rows in map(close.__getitem__, batches(len(close), shares.shape[2])):
-            part = patches[rows]
-            points = np.dstack([places[:, rows, None], place(part.low, part.high, shares)])
-            starts = worst_of(points, self.errors(part, points), 2 * _CLIMBERS)
-            worst[rows], places[:, rows] = self._ascend(part, *starts, rounds=2)
-        return worst, places
-
-    def _ascend(
-        self, patches: Patches, points: Array, errors: Array, rounds: int = 1
-    ) -> tuple[Array, Array]:
+        points, errors = worst_of(points, errors, _CLIMBERS)
         inputs, boxes, climbers = points.shape
         low, high = patches.low.T[:, :, None, None], patches.high.T[:, :, None, None]
-        for moves in _moves(patches.table.moving, rounds):
-            tried = (points[..., None] + (high - low) * moves).clip(low, high)
+        for stride, moves in zip(_STRIDES, _moves(patches.table.moving), strict=True):
+            tried = (points[..., None] + stride * (high - low) * moves).clip(low, high)
             found = self.errors(patches, tried.reshape(inputs, boxes, -1))
             tried, found = worst_of(
                 tried.reshape(inputs, boxes * climbers, -1), found.reshape(boxes * climbers, -1), 1
@@ -259,18 +249,11 @@ def grid(moving: tuple[bool, ...]) -> Array:
 
 
 @cache
-def _thorough(moving: tuple[bool, ...]) -> Array:
-    """Return many more points of a box, most of them on its faces and edges."""
-    inside = scattered(sum(moving), 300 * sum(moving) + 1)
-    return embedded(moving, (0.5 - 0.75 * np.cos(np.pi * inside)).clip(0, 1))
-
-
-@cache
-def _moves(moving: tuple[bool, ...], rounds: int) -> list[Array]:
+def _moves(moving: tuple[bool, ...]) -> list[Array]:
     """For each stride of a climb: a move each way along each axis, and a few slanting ones."""
-    count, strides = sum(moving), np.concatenate([_STRIDES * 0.3**k for k in range(rounds)])
-    slants = 2 * scattered(count, (count + 2) * len(strides) + 1)[:, 1:] - 1
+    count = sum(moving)
+    slants = 2 * scattered(count, (count + 2) * len(_STRIDES) + 1)[:, 1:] - 1
     return [
-        stride * embedded(moving, np.hstack([np.eye(count), -np.eye(count), slant]))[:, None]
-        for stride, slant in zip(strides, np.split(slants, len(strides), axis=1), strict=True)
+        embedded(moving, np.hstack([np.eye(count), -np.eye(count), slant]))[:, None]
+        for slant in np.split(slants, len(_STRIDES), axis=1)
     ]

@@ -10,7 +10,6 @@ from symphys.display import progress
 from symphys.expansion import economy
 from symphys.expansion.bisection import bisect
 from symphys.expansion.gauge import (
-    HEADROOM,
     Patches,
     batches,
     embedded,
@@ -44,7 +43,7 @@ class Hunt:
 
     def __init__(self, tiling: Tiling, economise: bool) -> None:
         self.tiling, self.gauge = tiling, tiling.gauge
-        self.allowed = _PROVABLE if tiling.certifier else HEADROOM
+        self.allowed = _PROVABLE if tiling.certifier else self.gauge.headroom
         moving = tiling.table.moving
         shares = embedded(moving, scattered(sum(moving), _POOL))
         self.pool = place(tiling.partition.low[:1], tiling.partition.high[:1], shares)[:, 0]

@@ -11,7 +11,7 @@ import numpy as np
 from symphys.display import Displayed, Table, describe_point
 from symphys.errors import DataError, ModelError, RequirementError
 from symphys.expansion.bisection import axis_limits, bisect, reach, within
-from symphys.expansion.gauge import HEADROOM, Gauge, Patches, embedded, pattern, place, scattered
+from symphys.expansion.gauge import Gauge, Patches, embedded, pattern, place, scattered
 from symphys.expansion.polynomial import Polynomial
 from symphys.expansion.taylor import taylor
 from symphys.model.columns import Data, as_table, columns, find_column
@@ -167,7 +167,7 @@ def region(
     polynomial = taylor(model, point, degree, wrt=[k for k, (a, b) in caps.items() if a < b])
     narrowest = least_widths(min_width, {k: known.get(k, (0, sizes[k])) for k in point})
     whole = as_patch(polynomial, caps)
-    allowed = HEADROOM if hunting else 1.0
+    allowed = gauge.headroom if hunting else 1.0
     # A shade inside the limit, so that the test of the box does not turn on rounding.
     limits = axis_limits(gauge, whole, 4096 if hunting else 100, allowed * (1 - 1e-6))
 

@@ -70,6 +70,15 @@ def network_products(program: Program) -> int:
     return sum(layer.weights.size + _PRODUCTS_AN_ACTIVATION * layer.bias.size for layer in layers)
 
 
+def has_kinks(program: Program) -> bool:
+    """Whether any equation or layer has a function such as abs, max or relu."""
+    equations = [step.expression for step in program.steps if isinstance(step, Assign)]
+    equations += [step.residual for step in program.steps if isinstance(step, Solve)]
+    calls = [call for equation in equations for call in equation.atoms(sympy.Function)]
+    layers = [layer.activation for step in program.dense_steps for layer in step.layers]
+    return "relu" in layers or any(call.operator.kink for call in calls)
+
+
 def obstacle(program: Program, point: Array, table: Monomials) -> str:
     """Say what keeps a program from having a series at one point."""
     with np.errstate(all="ignore"):
