@@ -31,6 +31,7 @@ _INFLATION = 1.4
 """Generalised cross-validation undersmooths small data unless each degree of freedom costs more."""
 _SCALING_ROWS = 2000
 _EXACT = 1e-24
+_SUNK = 1e-4
 _CHEAP_STEP = 2e8
 _LEAST_FOR_LBFGS = 5e-8
 
@@ -81,6 +82,10 @@ def prepare(model: Model, observations: Observations, seed: int) -> tuple[Proble
         scale = np.where(np.isfinite(1 / effects) & (effects < math.inf), 1 / effects, 1.0)
         if net.bounds:
             scale = np.minimum(scale, 2.0)
+        if net.bounds and not np.isfinite(net.bounds).all():
+            # A constant that sank to its one bound has no slope left for the weights to follow.
+            lifted = centre + np.sign(sum(net.bounds)) * np.log(0.1 / effects)
+            centre = np.where(effects > _SUNK, centre, np.where(effects > 0, lifted, 0.0))
         networks[key] = Network(net, scaling.spread(inputs), (centre, scale))
     if unused := [key[0] for key in constants if key not in networks]:
         raise ModelError(f"The target does not depend on the network for {unused[0]!r}.")
