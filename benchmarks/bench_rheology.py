@@ -53,8 +53,8 @@ def accuracy(title, trainings):
             rows.append((group, name, *score(data, by, chosen)))
     for group in ("reference", "kept aside", "all"):
         ratios, covered = zip(*(row[4:] for row in rows if group in (row[0], "all")), strict=True)
-        summary = (geometric_mean(ratios), float(np.mean(covered)))
-        title += f"\n  {group}: ratio {summary[0]:.3f}, worst {max(ratios):.2f}, coverage {summary[1]:.1%}"
+        title += f"\n  {group}: ratio {geometric_mean(ratios):.3f}, worst {max(ratios):.2f}, "
+        title += f"coverage {np.mean(covered):.1%}"
     show(title, ("group", "family", "RMSE", "neighbours", "ratio", "in 90% band"), rows)
 
 
@@ -120,13 +120,10 @@ def one_curve():
     for curve, law, theirs in [*cases, (micelles, "carreau_yasuda", "carreau")]:
         table = curve.rename(columns={"shear_rate": "Shear rate / 1/s", "stress": "Stress / Pa"})
         ours = best_time(lambda curve=curve, law=law: fit_law(curve, law))
-        peer = rheofit.fit(table, theirs)
+        fast = best_time(lambda t=table, m=theirs: rheofit.fit(t, m, effort="fast"), repeats=1)
+        peer, default = timed(lambda t=table, m=theirs: rheofit.fit(t, m))
         error = float(np.sqrt(np.mean(np.log10(peer["y_fit"] / peer["y_data"]) ** 2)))
-        times = [
-            best_time(lambda t=table, m=theirs, e=effort: rheofit.fit(t, m, effort=e), repeats=2)
-            for effort in ("thorough", "fast")
-        ]
-        rows.append((law, 1e3 * ours, *(t / ours for t in times), fit_law(curve, law).rmse, error))
+        rows.append((law, 1e3 * ours, default / ours, fast / ours, fit_law(curve, law).rmse, error))
     header = ("law", "ms", "times rheofit", "times its fast mode", "RMSE", "rheofit's RMSE")
     show(
         "One curve (rheofit minimises relative errors, and its Carreau law has a = 2)", header, rows

@@ -17,6 +17,8 @@ from symphys.symbolic.atoms import Array
 
 LEAST_INDEX = 1e-4
 """The flow index that a rising model has at the least."""
+_BEYOND = 1.5
+"""Decades of rate past the data in which a curve is followed. A power law then takes over."""
 _OUTWARDS = np.array([0.02, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0])
 _MOST_KNOTS = 60
 
@@ -26,19 +28,26 @@ class Steps(NamedTuple):
 
     centres: Array
     width: float
+    measured: tuple[float, float]
 
     @classmethod
     def over(cls, low: float, high: float, width: float, most: int) -> "Steps":
+        measured, low, high = (low, high), low - _BEYOND, high + _BEYOND
         count = min(int(np.ceil((high - low) / width)) + 1, most)
         width = round(max(width, (high - low) / (count - 1)), 2)
         first = round((low + high - width * (count - 1)) / 2, 2)
-        return cls((first + width * np.arange(count)).round(2), width)
+        return cls((first + width * np.arange(count)).round(2), width, measured)
 
     @property
     def rates(self) -> Array:
         """The log10 rates at which a curve is copied."""
         reach = 2 * self.width
         return np.linspace(self.centres[0] - reach, self.centres[-1] + reach, 3 * len(self.centres))
+
+    @property
+    def beyond(self) -> Array:
+        """How far each of the ``rates`` lies outside those measured."""
+        return np.abs(self.rates - np.clip(self.rates, *self.measured))
 
     def formulas(self) -> list[str]:
         """Each has a slope of one near its own rate, and together they have a slope of one."""
@@ -58,13 +67,18 @@ class Steps(NamedTuple):
         shapes = Model({f"step_{k}": formula for k, formula in enumerate(self.formulas())})
         basis = np.column_stack(list(shapes.trace({"log_rate": x}).values())[1:])
         curves = curves - LEAST_INDEX * x
-        smooth = 0.01 * np.diff(np.eye(basis.shape[1]), axis=0)
-        rotation, system = np.linalg.qr(np.vstack([basis - basis.mean(axis=0), smooth]))
-        targets = curves @ rotation[: len(x)]
+        # Where a curve cannot be copied as it falls, the measured rates are what count.
+        weight = 1 / (1 + 10 * self.beyond)
+        share = weight**2 / (weight**2).sum()
+        smooth = 0.005 * np.diff(np.eye(basis.shape[1]), axis=0)
+        rotation, system = np.linalg.qr(
+            np.vstack([weight[:, None] * (basis - share @ basis), smooth])
+        )
+        targets = (curves - (curves @ share)[:, None]) * weight @ rotation[: len(x)]
         indices = np.linalg.solve(system, targets.T).T
         for row in np.flatnonzero((indices < 0).any(axis=1) & rising):
             indices[row] = nnls(system, targets[row], maxiter=50 * len(system))[0]
-        return np.column_stack([(curves - indices @ basis.T).mean(axis=1), indices])
+        return np.column_stack([(curves - indices @ basis.T) @ share, indices])
 
     def nodes(self, net: Net, rising: bool) -> dict[Any, Any]:
         """Return the equations of ``log_stress``."""

@@ -227,7 +227,7 @@ def fit_family(data: Data, by: By, *, rising: bool = True, seed: int = 0) -> Fam
         replace(observe(found.model, dict(rows.table), TARGET), source=None),
         found.spread,
         audit=audit(found.model, RISING) if rising else (),
-        notes=rows.notes,
+        notes=rows.notes + found.notes,
         laws=found.surface.master.weights,
         scalings={
             name: dict(zip(SCALINGS, odds.tolist(), strict=True))

@@ -15,10 +15,15 @@ from symphys.symbolic.atoms import Array
 from symphys.training.intervals import Calibrated
 
 MOST_FORMULATIONS, MOST_COLUMNS = 1000, 8
-_BEYOND = 1.5
-"""Decades of rate past the data in which the laws are followed. A power law then takes over."""
-_FREEDOM = 4
+_DOUBT_A_DECADE = 0.08
+"""The error in log10 stress that each decade of rate past the data adds."""
+_FREEDOM, _STUDENT_SCALE = 4, 0.8
 """Errors on new curves have heavy tails: Student's t, with these degrees of freedom."""
+_LEAST_FALL = 0.08
+_FALLING = (
+    "On some curve the stress falls as the rate rises, which may be shear banding, slip or a "
+    "transient. The model does not follow it there unless rising=False."
+)
 _OWN_NAMES = ("level", "log_rate", "log_stress", "spread")
 
 
@@ -29,6 +34,7 @@ class Forecast(NamedTuple):
     spread: Calibrated
     surface: Surface
     trend: Trend
+    notes: tuple[str, ...]
 
 
 def forecast(rows: Measurements, rising: bool = True, seed: int = 0) -> Forecast:
@@ -40,7 +46,7 @@ def forecast(rows: Measurements, rising: bool = True, seed: int = 0) -> Forecast
 
     lessons = Lessons.around(t, seed)
     levels, doubt = trend(lessons.t)
-    steps = Steps.over(x.min() - _BEYOND, x.max() + _BEYOND, 0.35, 36)
+    steps = Steps.over(x.min(), x.max(), 0.35, 36)
     heights = steps.heights(surface(steps.rates, levels, lessons.t), rising)
     nodes = steps.nodes(lessons.network(axes, heights), rising)
     nodes |= {"stress": "10**log_stress", "viscosity": "stress/shear_rate"}
@@ -48,12 +54,14 @@ def forecast(rows: Measurements, rising: bool = True, seed: int = 0) -> Forecast
     model = Model(nodes, requires="shear_rate > 0")
     model = model.updated(seen={name: ranges[name] for name in model.inputs})
 
-    steps = Steps.over(x.min() - _BEYOND, x.max() + _BEYOND, 1.0, 12)
+    steps = Steps.over(x.min(), x.max(), 1.0, 12)
     errors = _errors(surface, steps.rates, lessons.t, levels, doubt)
-    beyond = np.abs(steps.rates - np.clip(steps.rates, x.min(), x.max()))
-    heights = steps.heights(np.log10(np.hypot(errors, 0.08 * beyond)), rising=False)
+    heights = steps.heights(
+        np.log10(np.hypot(errors, _DOUBT_A_DECADE * steps.beyond)), rising=False
+    )
     scale = Model(steps.nodes(lessons.network(axes, heights), False) | {"spread": "10**log_stress"})
-    return Forecast(model, _student(scale.rename({"log_stress": "log_spread"})), surface, trend)
+    notes = (_FALLING,) * (rising and _falls(surface, x, t))
+    return Forecast(model, _student(scale), surface, trend, notes)
 
 
 def _errors(surface: Surface, x: Array, t: Array, levels: Array, doubt: Array) -> Array:
@@ -62,15 +70,16 @@ def _errors(surface: Surface, x: Array, t: Array, levels: Array, doubt: Array) -
     higher, lower = (surface(x, levels + side * reach, t) for side in (1, -1))
     gain = (higher - lower) / (2 * reach[:, None])
     shape = surface.doubt(levels, t)[:, None]
-    return (
-        np.sqrt(
-            (gain * doubt[:, None]) ** 2 * CAL[0] ** 2 + CAL[1] ** 2 * shape**2 + surface.noise**2
-        )
-        * CAL[2]
-    )
+    # The shape's doubt is halved as it includes the level, which the trend has counted.
+    variance = (gain * doubt[:, None]) ** 2 + (shape / 2) ** 2 + surface.noise**2
+    return _STUDENT_SCALE * np.sqrt(variance)
 
 
-CAL = [1, 0.5, 0.8]
+def _falls(surface: Surface, x: Array, t: Array) -> bool:
+    """Whether stress falls with rate on some measured curve, by more than noise explains."""
+    curves = surface(np.linspace(x.min(), x.max(), 40), surface.levels, t)
+    drop = (np.maximum.accumulate(curves, axis=1) - curves).max()
+    return bool(drop > max(_LEAST_FALL, 3 * surface.noise))
 
 
 def _student(scale: Model) -> Calibrated:
