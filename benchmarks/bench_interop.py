@@ -131,7 +131,7 @@ def network_rows(inputs, hidden, activation):
     original = pipeline(inputs, hidden, activation)
     name = f"{inputs}-{'-'.join(map(str, hidden))}-1 {activation}"
     model = convert(original, domain={f"x{k}": (1, 2) for k in range(inputs)})
-    rows, expected = sample(model, 2000)
+    rows, expected = sample(model, 500 if max(hidden) > 100 else 2000)
     theirs = to_onnx(original, rows[:1]).SerializeToString()
     moving = [
         1e3 * best_time(call)

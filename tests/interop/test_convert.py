@@ -211,7 +211,12 @@ def test_a_damaged_onnx_file_gives_our_own_error(tmp_path):
 
 
 def test_our_own_onnx_reads_back_whole_unless_it_was_edited():
-    model = Model({"n": convert(graph(SCALED), ["T", "c"]), "eta": "k*erf(n)/c"}, {"k": 2}, "c > 0", {"T": (0, 1)})
+    model = Model(
+        {"n": convert(graph(SCALED), ["T", "c"]), "eta": "k*erf(n)/c"},
+        {"k": 2},
+        "c > 0",
+        {"T": (0, 1)},
+    )
     saved = onnx.load_from_string(export(model, "onnx"))
     same = convert(saved)
     assert same.trace({"T": A, "c": 2})["eta"] == pytest.approx(model.predict({"T": A, "c": 2}))

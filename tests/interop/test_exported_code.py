@@ -384,9 +384,16 @@ def test_latex_documents_compile(case, tmp_path):
     run(tmp_path, "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "model.tex")
 
 
+def many_outputs():
+    names = [f"shear_index_{k}" for k in range(30)]
+    total = " + ".join(f"{k}.1234567*exp({name})" for k, name in enumerate(names))
+    return Model({", ".join(names): network(["a", "b"], (3, 30)), "y": f"1/sqrt({total})"})
+
+
 @pytest.mark.external
-def test_the_derivation_compiles_and_fits_its_page(tmp_path):
-    (tmp_path / "steps.tex").write_text(export(derive_quemada(), "latex-document"))
+@pytest.mark.parametrize("make", [derive_quemada, quemada, many_outputs])
+def test_documents_fit_their_pages(make, tmp_path):
+    (tmp_path / "steps.tex").write_text(export(make(), "latex-document"))
     log = run(tmp_path, "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "steps.tex")
     assert "Overfull" not in log
 

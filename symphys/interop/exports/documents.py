@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from symphys.errors import ModelError
-from symphys.interop.exports.latex import LatexPrinter, upright, wrapped
+from symphys.interop.exports.latex import LatexPrinter, length, upright, wrapped
 from symphys.interop.exports.pages import Block, Equation, Grid, render
 from symphys.model.calculus import local_slope
 from symphys.model.graph import Root
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 MOST_NUMBERS = 5000
 """The weights of a network, or the coefficients of a cover, are listed up to this many."""
 
+_WIDEST_LEFT = 16
 _RELATIONS = {"<=": r"\le", ">=": r"\ge"}
 _LEFT_OUT = "Its {count:,} {what} are too many to print. The exports to code hold them all."
 
@@ -43,6 +44,11 @@ def typeset(thing: Any, kind: str, language: str, gradient: bool, digits: int | 
         return str(thing.to_latex(document=language == "latex-document"))
     page = _Page(None if digits is None else as_count(digits, "digits"), gradient)
     return render(list(getattr(page, kind)(thing)), language)
+
+
+def _listed(opening: str, items: list[str]) -> list[str]:
+    first, *rest = [f"{item}," for item in items[:-1]] + [f"{items[-1]})"]
+    return wrapped([opening + first, *rest])
 
 
 class _Page:
@@ -96,14 +102,13 @@ class _Page:
         elif isinstance(node, Net):
             offsets = node.log or {}
             features = [
-                tex(apply("log", symbol(name) + number(offsets[name]))) + ","
-                if name in offsets
-                else tex.name(name) + ","
-                for name in node.inputs
+                apply("log", symbol(n) + number(offsets[n])) if n in offsets else symbol(n)
+                for n in node.inputs
             ]
-            features[0] = f"= {label}({features[0]}"
-            features[-1] = features[-1][:-1] + ")"
-            yield Equation(left, wrapped(features))
+            if len(names) > 1 and length(left) > _WIDEST_LEFT:
+                left = label.replace(r"\mathcal{N}", r"\mathbf{n}")
+                yield Equation(left, _listed("= (", list(map(tex.name, names))))
+            yield Equation(left, _listed(f"= {label}(", list(map(tex, features))))
         else:
             yield self._equation(left, parse(node))
 

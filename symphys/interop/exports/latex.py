@@ -29,7 +29,7 @@ _MARKS = (
     | {'"': r"\text{''}", "°": r"{}^{\circ}", "²": "{}^{2}", "³": "{}^{3}", "·": r"{\cdot}"}
     | {"×": r"{\times}", "±": r"{\pm}", "∞": r"{\infty}", "π": r"{\pi}", "µ": r"{\mu}", "ß": "ss"}
 )
-_LINE = 70
+_LINE = 62
 """About how many characters of mathematics fit on a line."""
 
 
@@ -65,18 +65,22 @@ def _symbol(name: str) -> str:
     if not (parts := name_parts(name)):
         return upright(name)
     head, *tail = parts
+    if len(head) > 2 and head not in _GREEK and not "".join(tail).isdigit():
+        return upright(name)
     below = ",".join(r"\infty" if word == "inf" else _word(word) for word in tail)
     return _word(head) + f"_{{{below}}}" * bool(tail)
 
 
 def length(formula: str) -> int:
     """Roughly how many characters wide a formula is set."""
-    while (flat := re.sub(r"\\frac\{([^{}]*)\}\{([^{}]*)\}", _wider, formula)) != formula or (
-        flat := re.sub(r"(?<!\\frac)(?<!\})\{([^{}]*)\}", r" \1", formula)
-    ) != formula:
-        formula = flat
-    formula = re.sub(r"\\(left|right|mathrm|operatorname|text|,)|[ {}^_]", "", formula)
-    return len(re.sub(r"\\[A-Za-z]+", "x", formula)) + 2 * len(re.findall("[-+]", formula))
+    silent = r"\\(left|right|mathrm|mathsf|operatorname|text|,)"
+    formula = re.sub(r"\\(?!frac)([A-Za-z]+|.)", "x", re.sub(silent, "", formula))
+    changes = 1
+    while changes:
+        formula, changes = re.subn(r"\\frac\{([^{}]*)\}\{([^{}]*)\}", _wider, formula)
+        formula, groups = re.subn(r"(?<!\\frac)(?<!\})\{([^{}]*)\}", r" \1", formula)
+        changes += groups
+    return len(re.sub("[ {}^_]", "", formula)) + 2 * len(re.findall("[-+]", formula))
 
 
 def _wider(fraction: re.Match[str]) -> str:

@@ -77,6 +77,11 @@ class _Stack:
         value = apply(self._layers[depth].activation, total)
         for _ in range(order):
             value = differentiate(value, total)
+        for u in (total, 2 * total):
+            # The slope of sigmoid or tanh needs only one exponential, and is as exact in the tails.
+            if value.as_coeff_Mul()[1] == (bell := apply("sigmoid", u) * apply("sigmoid", -u)):
+                decay = self.builder.let(apply("exp", -apply("abs", u)), size=self._widths[depth])
+                value = value / bell * decay / (1 + decay) ** 2
         return self.builder.let(value, size=self._widths[depth])
 
     def _unit_vector(self, size: int, position: int | None) -> str:
