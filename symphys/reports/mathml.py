@@ -5,6 +5,7 @@ from html import escape
 import sympy
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
+from symphys.interop.exports.names import name_parts
 from symphys.model.graph import Node, Root
 from symphys.model.net import Net
 from symphys.symbolic.operators import Operator
@@ -17,12 +18,12 @@ _MINUS, _COMMA, _EQUALS = "<mo>−</mo>", "<mo>,</mo>", "<mo>=</mo>"
 
 class _MathML(Printer):
     def name(self, name: str) -> str:
-        if not name.isidentifier():
+        if not (parts := name_parts(name)):
             return f"<mtext>“{escape(name)}”</mtext>"
-        base, _, subscript = name.partition("_")
-        if not (base and subscript and (len(base) == 1 or base in greek_unicode)):
+        base, *below = parts
+        if not below or (len(base) > 2 and base not in greek_unicode):
             return f"<mi>{greek_unicode.get(name, name)}</mi>"
-        return f"<msub>{self.name(base)}<mtext>{subscript}</mtext></msub>"
+        return f"<msub>{self.name(base)}<mtext>{','.join(below)}</mtext></msub>"
 
     def number(self, value: float) -> str:
         return f"<mn>{value!r}</mn>"
