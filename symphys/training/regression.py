@@ -13,6 +13,7 @@ from symphys.symbolic.atoms import Array
 from symphys.training.noise import error_growth
 from symphys.training.priors import Prior
 from symphys.training.stack import Stack
+from symphys.training.threads import one_blas_thread
 
 _BLOCK_VALUES = 2**16
 """Networks run together in groups whose layers hold about this many values, to stay in cache."""
@@ -105,6 +106,7 @@ def descend(
     return [run._replace(coordinates=own) for run, own in zip(runs, found, strict=True)]
 
 
+@one_blas_thread()
 @np.errstate(all="ignore")
 def _adam(regression: Regression, runs: list[Run], steps: int, batch: int, shown: bool) -> Array:
     stack, rows = regression.stack, len(regression.features)

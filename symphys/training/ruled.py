@@ -24,6 +24,7 @@ from symphys.training.plain import Trained
 from symphys.training.probes import Probes
 from symphys.training.problem import Problem
 from symphys.training.result import Fit
+from symphys.training.threads import one_blas_thread
 from symphys.training.trainer import Solved, Trainer, with_activation_notes
 
 _METHODS = ("auto", "hinge", "mean-derivative", "none")
@@ -71,6 +72,7 @@ def fit_under_rules(
     return with_activation_notes(best, model)
 
 
+@one_blas_thread()
 def _obeyed(
     model: Model,
     found: Trained | Solved,

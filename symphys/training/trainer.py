@@ -14,6 +14,7 @@ from symphys.training.observations import Observations
 from symphys.training.plain import Trained, is_plain, train_plain
 from symphys.training.problem import Problem
 from symphys.training.result import Fit
+from symphys.training.threads import one_blas_thread
 
 
 class Solved(NamedTuple):
@@ -35,6 +36,7 @@ class Solved(NamedTuple):
     def error(self) -> float:
         return self.problem.scale * (self.solution.cost / self.observations.count) ** 0.5
 
+    @one_blas_thread()
     def summary(self) -> Fit:
         return summarise(*self)
 
@@ -60,6 +62,7 @@ class Trainer(NamedTuple):
             steps=steps if steps is None else as_count(steps, "steps"), n_jobs=n_jobs
         )
 
+    @one_blas_thread()
     def train(self, model: Model) -> Trained | Solved:
         rows = self.observations
         if self.solver is None and self.loss == "squared" and is_plain(model, rows):
