@@ -64,7 +64,8 @@ class Trained:
 
     def _direction(self) -> float:
         """Whether the target rises or falls with the output."""
-        return np.sign(_standard(self.held.observed) @ self.held.columns[self.model.output])
+        outputs = _standard(self.held.columns[self.model.output])
+        return float(np.sign(_standard(self.held.observed) @ outputs))
 
     def _calibration(self) -> Calibrated:
         """Let the errors' size change linearly with the prediction, if it clearly does."""
