@@ -43,7 +43,7 @@ def find_column(table: Any, name: str, others: Sequence[str] = ()) -> Any:
     """
     if name in table:
         return name
-    in_file = "file" in getattr(table, "attrs", ())
+    in_file = "any_case" in getattr(table, "attrs", ())
 
     def normal(text: object) -> str:
         folded = " ".join(unicodedata.normalize("NFKC", str(text)).split())

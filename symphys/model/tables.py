@@ -184,5 +184,6 @@ def _frame(found: Grid) -> pd.DataFrame:
         columns = {name: column[used] for name, column in columns.items()}
     table = pd.DataFrame(columns)
     units = found.header.units
+    table.attrs["any_case"] = True
     table.attrs["units"] = {found.names[j]: units[j] for j in filled(units) if j in found.names}
     return table

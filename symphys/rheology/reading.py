@@ -114,7 +114,7 @@ def read(
             f"{unusable} of {len(table)} readings are missing, zero or negative. They are kept, "
             "with usable=False."
         )
-    table.attrs = {"notes": notes, "skipped": list(skipped)}
+    table.attrs = {"notes": notes, "skipped": list(skipped), "any_case": True}
     return table
 
 
