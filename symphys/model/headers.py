@@ -54,7 +54,7 @@ def find_header(rows: Sequence[Row]) -> Header:
         )
 
     def merit(index: int) -> tuple[int, int]:
-        cells = [rows[index][j] for j in numeric.intersection(filled(rows[index]))]
+        cells = [cell for j, cell in enumerate(rows[index]) if j in numeric and cell != ""]
         return len(cells), sum(map(_reads_as_name, cells))
 
     has_units = len(above) > 1 and _are_units(rows, above[-1], above[-2])

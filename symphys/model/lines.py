@@ -14,7 +14,7 @@ import pandas as pd
 
 from symphys.errors import DataError
 from symphys.model.cells import Row, decimal_mark, is_number
-from symphys.model.table_limits import check_extent
+from symphys.model.table_limits import MOST_CELLS, check_extent
 
 _BULK_ROWS = 500
 _HEAD_ROWS = 10
@@ -48,7 +48,11 @@ class Lines(Sequence[Row]):
 
 def rows_of(text: str, separator: str) -> Sequence[Row]:
     """Return a text's rows of stripped cells."""
+    if len(text) > MOST_CELLS:
+        height = text.count("\n") + 1
+        check_extent(height, 1 if separator == " " else 1 + round(text.count(separator) / height))
     lines = text.split("\n")
+    check_extent(1, 1 if separator == " " else 1 + max(lines, key=len).count(separator))
     if '"' in text and any(count % 2 for count in map(str.count, lines, repeat('"'))):
         return _parsed(text, separator)
     return Lines(lines, separator)
@@ -97,8 +101,7 @@ def find_separator(text: str) -> str:
 
 def _sample(text: str) -> str:
     """Return lines from all over a text. Most of them are data."""
-    tail = text[-_HEAD_CHARACTERS:]
-    stop, lines = len(text) - len(tail) + len(tail.rstrip()), {}
+    stop, lines = len(text), {}
     for part in range(_SAMPLES, 0, -1):
         start = text.rfind("\n", 0, stop * part // _SAMPLES) + 1
         lines[start] = text[start : start + _SAMPLE_CHARACTERS].partition("\n")[0]

@@ -40,7 +40,7 @@ def load(path: str | PathLike[str]) -> str | list[Sheet]:
         content = workbook(raw)
     else:
         text = tidy(_text(raw))
-        content = _FENCE.sub("", text) if "`" in text else text
+        content = (_FENCE.sub("", text) if "`" in text else text).rstrip("\n ")
     if not content or (isinstance(content, str) and content.isspace()):
         raise DataError("The file is empty. Save or export the table again.")
     return content

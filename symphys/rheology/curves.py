@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from symphys.errors import DataError
 from symphys.model.cells import is_placeholder
 from symphys.model.tables import Grid, refuse_repeats
-from symphys.rheology.grouping import Columns, Groups, by_labels, settings, steps
+from symphys.rheology.grouping import Columns, Groups, by_labels, filled_down, settings, steps
 from symphys.rheology.layouts import Block
 from symphys.rheology.quantities import FLOW, QUANTITIES, Column, fold, locate, meanings
 from symphys.rheology.units import unit_of
@@ -49,7 +49,8 @@ def curves_of(block: Block, choices: Choices) -> list[Curve]:
     if len(present) < 2:
         if present and not block.whole:
             raise DataError(_missing_columns(found, present))
-        return [Curve(block.titles, {}, "no columns of flow")]
+        names = ", ".join(list(found.names.values())[:8])
+        return [Curve(block.titles, {}, f"no flow curve in the columns {names:.200}")]
 
     units = {q: choices.units.get(q, located[q].unit) for q in QUANTITIES if q in located}
     values = {q: _in_si(found, q, located[q], unit) for q, unit in units.items()}
@@ -156,7 +157,7 @@ def _plain_groups(
             columns[name] = column
     rows = np.flatnonzero(kept)
     if "curve" in located:
-        return by_labels({"": found.column(located["curve"].position)}, rows)
+        return by_labels({"": filled_down(found.column(located["curve"].position))}, rows)
     meant = {found.names[j]: m.quantity for j, m in meanings(found).items()}
     free = {k: v for k, v in others.items() if meant.get(k) in (None, "temperature", "time")}
     temperatures = [name for name in free if meant.get(name) == "temperature"]

@@ -32,6 +32,13 @@ def _title(labels: Mapping[str, Any]) -> str:
     return ", ".join(dict.fromkeys(shown))
 
 
+def filled_down(label: NDArray[Any]) -> NDArray[Any]:
+    """Repeat a label that is written only in the first of its rows, as merged cells leave it."""
+    given = np.flatnonzero(label == label)
+    above = np.searchsorted(given, np.arange(len(label)), "right") - 1
+    return label[given[np.maximum(above, 0)]] if len(given) else label
+
+
 def steps(found: Grid) -> Groups:
     """Return the steps of a Kinexus or Haake table, or nothing for any other."""
     by_name = {fold(name): j for j, name in found.names.items()}
@@ -45,11 +52,8 @@ def steps(found: Grid) -> Groups:
     rows = np.arange(len(found.cells[0]))
     changed, shown = np.zeros(len(rows), bool), {}
     for name, label in labels.items():
-        given = label == label
-        label = label[
-            np.maximum.accumulate(np.where(given, rows, given.argmax() if rows.size else 0))
-        ]
-        differs = given[1:] & (label[1:] != label[:-1])
+        label = filled_down(label)
+        differs = (label[1:] != label[:-1]) & (label[:-1] == label[:-1])
         changed[1:] |= differs
         if differs.any() or name not in _KINEXUS[:-1]:
             shown[name] = label
@@ -78,6 +82,7 @@ def settings(
     size = np.log(np.abs(rate[rows]), out=np.zeros(len(rows)), where=np.abs(rate[rows]) > 0)
     size -= size.mean()
     columns = {k: _set_points(v) if k in temperatures else v for k, v in columns.items()}
+    columns |= {k: filled_down(v) for k, v in columns.items() if fold(k) in _LABELS}
     labels, in_blocks, scattered = [], [], []
     for name, column in columns.items():
         codes, levels = pd.factorize(column[rows], use_na_sentinel=False)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symphys.errors import ModelError
-from symphys.model.columns import Data
+from symphys.model.columns import Data, find_column, raw_column
 from symphys.model.model import Model, as_model
 from symphys.model.param import Param
 from symphys.rheology.kinetics_derivation import derive_kinetics
@@ -87,7 +87,8 @@ def simulate(
     Returns
     -------
     pandas.DataFrame
-        ``time``, ``shear_rate``, ``S``, ``viscosity`` and ``stress`` at each row.
+        ``time``, ``shear_rate``, ``S``, ``viscosity`` and ``stress`` at each row, after any
+        other columns that were used.
 
     Examples
     --------
@@ -104,7 +105,13 @@ def simulate(
     steps = steps_of(table, Protocol(by, preshear, between), model.inputs)
     trace = model.trace(last_steps(model, steps))
     shown = {name: trace[name] for name in ("shear_rate", "S", "viscosity", "stress")}
-    return pd.DataFrame({"time": steps.clock, **shown}, getattr(table, "index", None))
+    named = [by or "curve", preshear, *(name for name in model.inputs if name not in STEP_INPUTS)]
+    kept = {
+        name: np.full(len(steps.clock), np.asarray(raw_column(table, name)))
+        for name in named
+        if isinstance(name, str) and find_column(table, name) is not None
+    }
+    return pd.DataFrame(kept | {"time": steps.clock, **shown}, getattr(table, "index", None))
 
 
 def as_step_model(model: Any) -> Model:

@@ -1,3 +1,5 @@
+from zipfile import ZipFile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -61,7 +63,7 @@ def workbook(path, **sheets):
         'sample,T (°C),η\nA,"20,5","0,001"\nB,1040,"1,234"\nC,-3,"2,5e-07"',
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_every_way_of_saving_gives_the_same_table(read, text, encoding):
     table = read(text, encoding)
     assert table.to_dict("list") == EXPECTED
@@ -158,6 +160,27 @@ def test_numpy_header_does_not_shift_the_columns(tmp_path):
 
 def test_a_bad_first_row_is_not_taken_for_the_names(read):
     assert read("id,x\na,n/a\nb,2\n").to_dict("list") == {"id": ["a", "b"], "x": ["n/a", 2]}
+
+
+def test_open_document_sheet(tmp_path):
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    cells = (
+        'office:value-type="string"><text:p>x</text:p>',
+        'office:value-type="float" office:value="2.5">',
+    )
+    row = "<table:table-row><table:table-cell {}</table:table-cell></table:table-row>"
+    rows = "".join(map(row.format, cells))
+    names = " ".join(f'xmlns:{name}="{space}:{name}:1.0"' for name in ("office", "table", "text"))
+    with ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {names}><office:body><office:spreadsheet>"
+            f'<table:table table:name="a">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert read_table(tmp_path / "t.ods").to_dict("list") == {"x": [2.5]}
 
 
 def test_a_sheet_of_notes_is_passed_over(tmp_path):

@@ -141,7 +141,7 @@ def test_the_result_predicts_plots_and_saves(tmp_path):
 def test_a_constant_may_depend_on_the_sample():
     history = {k: np.tile(v, 2) for k, v in STEPS.items()} | {"c": np.repeat([1.0, 3], 160)}
     truth = kinetic_model({"a": 8, "b": 1.5}, **TRUTH | {"eta_0": "a * c**b"})
-    data = history | {"stress": simulate(truth, history, by="c")["stress"]}
+    data = simulate(truth, history, by="c")
     result = fit_kinetics(data, by="c", eta_0="a * c**b", params={"a": Param(1, log=True), "b": 1})
     assert [result.params[name] for name in ("a", "b", "kappa_D")] == pytest.approx([8, 1.5, 0.04])
 
@@ -184,7 +184,7 @@ def test_refusals():
         fit_kinetics(measured(STEPS), settle=79)
 
 
-def test_blood_recovers_its_structure_once_its_elastic_stress_has_gone(reference):
+def test_blood_lags_as_the_kinetics_say_after_the_first_second(reference):
     result = fit_kinetics(reference / "data/thixotropy/blood_steps.csv", settle=1)
     assert result.rmse < 0.7 * result.equilibrium_rmse
     assert "kappa_D" not in result.undetermined

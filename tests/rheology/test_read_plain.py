@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from symphys import Model
 from symphys.errors import DataError, ModelError
 from symphys.files import csv_text
 from symphys.rheology import SkippedWarning, read
@@ -103,6 +104,11 @@ def test_a_doubtful_column_is_refused_until_it_is_chosen(write, text, message, o
     assert read(write(text), columns=options)["stress"].tolist() == [2]
 
 
+def test_letter_case_of_a_files_columns_does_not_matter(write):
+    table = read(write("PHI,RATE,STRESS\n0.5,1,2\n"))
+    assert Model({"y": "phi * stress"}).predict(table).tolist() == [1]
+
+
 def test_misspelt_options(write):
     with pytest.raises(DataError, match="No table has the column 'tau'"):
         read(write(CURVE), columns={"stress": "tau"})
@@ -131,6 +137,12 @@ def test_a_wandering_temperature_does_not_split_a_curve(write, family):
     family = family.sort_values(["T (°C)", "phi"])
     family["T (°C)"] += np.tile([0, 0, 0.02, 0.02], 4)
     assert read(write(family.to_csv(index=False)))["curve"].nunique() == 4
+
+
+@pytest.mark.parametrize("name", ["curve", "Sample"])
+def test_a_label_in_only_the_first_row_of_its_curve(write, name):
+    table = read(write(f"{name},rate,stress\nA,1,2\n,3,4\nB,1,2\n,3,4\n"))
+    assert table["curve"].tolist() == ["A", "A", "B", "B"]
 
 
 def test_tables_under_one_another(write):
