@@ -15,8 +15,8 @@ import joblib
 
 from symphys.display import Table, png, progress
 from symphys.files import csv_text, make_folder, write_atomically
+from symphys.model.threads import one_blas_thread
 from symphys.proof.auditing import as_jobs
-from symphys.training.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

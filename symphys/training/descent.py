@@ -10,11 +10,11 @@ import numpy as np
 
 from symphys.display import progress
 from symphys.errors import DataError, ModelError
+from symphys.model.threads import one_blas_thread
 from symphys.model.values import as_count, as_number
 from symphys.symbolic.atoms import Array
 from symphys.training.marquardt import Solution
 from symphys.training.problem import Problem
-from symphys.training.threads import one_blas_thread
 
 
 class History(NamedTuple):

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from symphys.display import progress
+from symphys.model.threads import one_blas_thread
 from symphys.symbolic.atoms import Array
 from symphys.training.coordinates import Coordinates
 from symphys.training.marquardt import Solution
 from symphys.training.problem import Problem
-from symphys.training.threads import one_blas_thread
 
 Objective = Callable[[Array], tuple[float, Array]]
 Penalty = Callable[[Any], Any]

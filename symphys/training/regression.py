@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.display import progress
+from symphys.model.threads import one_blas_thread
 from symphys.symbolic.atoms import Array
 from symphys.training.noise import error_growth
 from symphys.training.priors import Prior
 from symphys.training.stack import Stack
-from symphys.training.threads import one_blas_thread
 
 _BLOCK_VALUES = 2**16
 """Networks run together in groups whose layers hold about this many values, to stay in cache."""

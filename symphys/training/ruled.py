@@ -12,6 +12,7 @@ from symphys.display import describe_point
 from symphys.errors import ModelError, RuleWarning
 from symphys.model.model import Model
 from symphys.model.rules import Rule, Rules, as_rules
+from symphys.model.threads import one_blas_thread
 from symphys.model.values import Domain, as_number, one_of
 from symphys.proof import Audit
 from symphys.proof.scope import Scope
@@ -24,7 +25,6 @@ from symphys.training.plain import Trained
 from symphys.training.probes import Probes
 from symphys.training.problem import Problem
 from symphys.training.result import Fit
-from symphys.training.threads import one_blas_thread
 from symphys.training.trainer import Solved, Trainer, with_activation_notes
 
 _METHODS = ("auto", "hinge", "mean-derivative", "none")

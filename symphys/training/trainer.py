@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from symphys.model.model import Model
+from symphys.model.threads import one_blas_thread
 from symphys.model.values import as_count
 from symphys.training.construction import construct
 from symphys.training.engine import Solver, solve, summarise
@@ -14,7 +15,6 @@ from symphys.training.observations import Observations
 from symphys.training.plain import Trained, is_plain, train_plain
 from symphys.training.problem import Problem
 from symphys.training.result import Fit
-from symphys.training.threads import one_blas_thread
 
 
 class Solved(NamedTuple):

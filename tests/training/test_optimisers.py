@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import symphys
 from symphys import Adam, AdamW, Lion, Model, Nadam, Net, Param
 from symphys.errors import DataError, ModelError
+from symphys.model.threads import one_blas_thread
 from symphys.symbolic.operators import ACTIVATIONS
 from symphys.training import hybrids
 from symphys.training.coordinates import Coordinates
@@ -15,7 +16,6 @@ from symphys.training.descent import descend
 from symphys.training.lbfgs import lbfgs, objective
 from symphys.training.lone import Lone
 from symphys.training.observations import observe
-from symphys.training.threads import one_blas_thread
 
 
 def table(rows=110, noise=0.0):
