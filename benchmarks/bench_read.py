@@ -81,7 +81,10 @@ def instruments(folder):
             lambda: pd.concat(map(rheocompass_by_pandas, many.iterdir())),
         ),
         "TRIOS text": (steps, partial(trios_by_pandas, steps)),
-        "TRIOS .xls": (book, partial(pd.read_excel, book, sheets, skiprows=[0, 2])),
+        "TRIOS .xls": (
+            book,
+            partial(pd.read_excel, book, sheets, skiprows=[0, 2], engine="calamine"),
+        ),
     }
     rows = []
     for label, (path, peer) in cases.items():

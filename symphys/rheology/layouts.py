@@ -44,13 +44,18 @@ def blocks(path: str | PathLike[str]) -> Iterator[Block]:
     if isinstance(content, str):
         yield from _of_sheet("", rows_of(content, find_separator(content)), ())
         return
-    sheets = [sheet for sheet in content if sheet.name != "Details"] or content
+    sheets = [sheet for sheet in content if not _is_trios_details(*sheet)] or content
     for name, rows in sheets:
         # An export may have been pasted away from the corner.
         margin = min(own[0] for own in map(filled, rows) if own) if not filled(rows[0][:1]) else 0
         with naming(f"sheet {name!r}"):
             moved = [row[margin:] for row in rows] if margin else rows
             yield from _of_sheet(name, moved, (name,) * (len(sheets) > 1))
+
+
+def _is_trios_details(name: str, rows: Rows) -> bool:
+    """That sheet lists settings, whose keys may well be those of columns."""
+    return name == "Details" and all(sum(map(is_number, row)) < 2 for row in rows)
 
 
 def _names_flow(rows: Rows) -> bool:
@@ -103,9 +108,8 @@ def _plain(name: str, rows: Rows, titles: tuple[str, ...]) -> Iterator[Block]:
     if not stacked:
         title = _label(rows[0])
         # TRIOS repeats a step's name, which the sheet's name may cut short, above its table.
-        step = bool(name and header.row and any(header.units)) and fold(title).startswith(
-            fold(name)
-        )
+        titled = bool(name and header.row) and fold(title).startswith(fold(name))
+        step = titled and any(header.units)
         yield Block((title,) if step else titles, found, step)
         return
     names = rows[header.row]

@@ -145,6 +145,13 @@ def test_a_label_in_only_the_first_row_of_its_curve(write, name):
     assert table["curve"].tolist() == ["A", "A", "B", "B"]
 
 
+def test_each_sheet_of_a_workbook_is_read(tmp_path):
+    with pd.ExcelWriter(tmp_path / "runs.xlsx") as book:
+        for name in ("Details", "gel"):
+            pd.DataFrame({"rate": [1], "stress": [2]}).to_excel(book, sheet_name=name, startcol=2)
+    assert read(tmp_path / "runs.xlsx")["curve"].tolist() == ["Details", "gel"]
+
+
 def test_tables_under_one_another(write):
     table = read(write("gel\nrate,stress\n1/s,Pa\n1,2\n3,4\n\nsol\nrate,stress\n1/s,mPa\n1,500\n"))
     assert table["curve"].tolist() == ["gel", "gel", "sol"]
