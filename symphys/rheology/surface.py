@@ -178,7 +178,11 @@ class Surface:
         own = self._weights @ [frame.variances[_OWN].sum() for frame in self._frames]
         self.noise = max(noise, float(np.sqrt(own)))
         order = np.argsort(self.levels)
-        self._shortfalls = self.levels[order], self._shortfall(self.levels, t)[order]
+        # A curve drawn at its own level must lie on its readings, which the process alone, having
+        # set aside each curve's own departure, does not ensure.
+        shortfalls = self._shortfall(self.levels, t)
+        offsets = self._review(points, t)[0] - self.levels + shortfalls
+        self._anchors = self.levels[order], (offsets - shortfalls / 2)[order]
 
     def _review(self, points: Points, t: Array) -> tuple[Array, Points, float]:
         """Return the levels of the completed curves, the points with new weights, and the noise."""
@@ -229,8 +233,8 @@ class Surface:
         """Return the stress at the rates ``x``, one row for each level and formulation."""
         # Far from the data, a curve's mean strays from the level that it was drawn for. Each is an
         # estimate of the same thing, so they meet halfway.
-        gap = self._shortfall(levels, t) - np.interp(levels, *self._shortfalls)
-        return self._drawn(x - self._x0, levels, t) + gap[:, None] / 2
+        gap = self._shortfall(levels, t) / 2 + np.interp(levels, *self._anchors)
+        return self._drawn(x - self._x0, levels, t) + gap[:, None]
 
     def doubt(self, levels: Array, t: Array) -> Array:
         """Return the standard error of the shape at each level and formulation."""

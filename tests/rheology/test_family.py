@@ -83,6 +83,10 @@ def test_it_beats_neighbours_on_new_formulations(law, known, new, rates):
     assert result.audit.verdict == "proved"
 
 
+def test_exact_curves_are_reproduced():
+    assert fit_family(curves(emulsion, noise=0, phi=np.linspace(0.65, 0.85, 5)), "phi").rmse < 0.005
+
+
 def test_many_curves_average_their_noise_away():
     data = curves(emulsion, noise=0.05, phi=np.linspace(0.66, 0.85, 200))
     result = fit_family(data, "phi")
