@@ -28,6 +28,7 @@ from symphys.proof.search import Search
 from symphys.proof.splitting import Splitter
 from symphys.symbolic.atoms import Array
 
+_MANY_CELLS = 2000
 LEAST_SECONDS = 0.5
 """Reasoning and search get this long even under a shorter timeout."""
 
@@ -82,7 +83,7 @@ def audit(
     cases = [[_Case(rule, *group, as_jobs(n_jobs)) for group in groups] for rule in as_rules(rules)]
     for rule, *_ in cases:
         groups[0][1].model.program(*(part.margin for part in rule.rule.parts))
-    with np.errstate(all="ignore"), suppress(KeyboardInterrupt):
+    with scope.working(), suppress(KeyboardInterrupt):
         _decide(cases, seconds)
     return Audit(tuple(_merged(row, scope) for row in cases), scope, seconds)
 
@@ -135,12 +136,30 @@ class _Case:
 
     def begin(self, deadline: float) -> None:
         start = time.monotonic()
-        claim = Claim(self.scope, [self.rule], start + (deadline - start) / 2)
+        claim = Claim(self.scope, [self.rule], (start + deadline) / 2)
         self.search = Search(claim)
-        self.search.explore(deadline, descend=not claim.is_evident)
+        self.search.explore((time.monotonic() + deadline) / 2, descend=not claim.is_evident)
         if claim.is_evident and (self.search.entered or not self.scope.where):
             self._proof = argument(claim)
+        elif self.search.entered and self.verdict == "undecided":
+            self._try_whole_box(deadline)
         self._seconds += time.monotonic() - start
+
+    def _try_whole_box(self, deadline: float) -> None:
+        """Boxes round many rows overlap, so the one box that holds them all may be less work."""
+        if (cells := self.scope.cells.shape[2]) < _MANY_CELLS:
+            return
+        halfway = (time.monotonic() + deadline) / 2
+        search = Search(Claim(replace(self.scope, near=None), [self.rule], halfway))
+        search.explore(halfway)
+        if search.witness is None and not search.obstacle:
+            halfway += load_kernel(search.claim.networks)
+            splitter = Splitter(search, self._n_jobs)
+            splitter.run(halfway, 4 * cells)
+            if splitter.is_complete:
+                self._proof = (
+                    f"proved by bounding {splitter.judged:,} boxes, away from the data too"
+                )
 
     def split(self, allowed: float) -> None:
         assert self.search
@@ -219,10 +238,10 @@ def worst_points(
     ({'x': array([0.])}, array([-1.]))
     """
     scope = Scope.of(model, domain, where)
-    with np.errstate(all="ignore"):
+    with scope.working():
         claim = Claim(scope, as_rules(rule), -math.inf)
         points, margins = Search(claim, as_count(seed, "seed", 0), refuting=False).explore(math.inf)
     distinct = np.unique(np.vstack([margins, points])[:, margins < np.inf], axis=1)
-    margins, *points = distinct[:, : as_count(count, "count")]
-    found = scope.columns(np.array(points))
-    return {name: found[name] + np.zeros(len(margins)) for name in scope.box}, margins
+    worst = distinct[:, : as_count(count, "count")]
+    found = scope.columns(worst[1:])
+    return {name: found[name] + np.zeros(worst.shape[1]) for name in scope.box}, worst[0]

@@ -81,7 +81,7 @@ class Claim:
         if slopes:
             moved = [Slope(part.margin, symbol(name)) for part in parts for name in scope.free]
             parts = [Inequality(slope, sympy.S.Zero, False) for slope in moved]
-        groups = [
+        groups: list[list[tuple[Inequality, Rule | None]]] = [
             [(part, rule) for rule in scope.where for part in rule.parts],
             [(part, rule) for rule in model.requires for part in rule.parts],
             [(part, None) for part in parts],
@@ -143,7 +143,7 @@ class Claim:
 
     @cached_property
     def batch(self) -> int:
-        """How many boxes to enclose at once, so that memory and the wait for a timeout stay small."""
+        """How many boxes to enclose at once, so that memory and any delay stay small."""
         sides = len(self.scope.free)
         nodes = len(self.reasoner.values) + 20 * sum(isinstance(s, Solve) for s in self.steps)
         nodes += sum(2 * len(step.inputs) for step in self.networks)

@@ -89,7 +89,7 @@ class Certifier:
 
     def __call__(self, patches: Patches, deadline: float) -> np.ndarray:
         sides, proved = len(self._axes), np.zeros(len(patches), bool)
-        with np.errstate(all="ignore"):
+        with self.scope.working():
             # A network's affine forms need more boxes than its Taylor models, and cost far less.
             if self.claim.networks and sides > 1:
                 proved = self._prove(patches, 1, deadline)
@@ -129,7 +129,7 @@ class Certifier:
         proved[owners] = False
         return proved
 
-    def _judge(self, table: Monomials, boxes: Array, patches: Patches) -> tuple[Array, ...]:
+    def _judge(self, table: Monomials, boxes: Array, patches: Patches) -> tuple[np.ndarray, ...]:
         """Return where the tolerance is kept, how far off it is, and the promise of each side."""
         claim, count, output = self.claim, len(patches), self.scope.model.output
         flat = table.degree == 1
@@ -143,7 +143,7 @@ class Certifier:
             exact, blame = linear(table, values.named(output)), form.blame
         else:
             expander.run(self._steps)
-            exact, blame = expander(symbol(output)), 0.0
+            exact, blame = expander(symbol(output)), np.zeros(1)
         gap = exact - self._polynomial(expander, patches)
         allowed = Interval.point(self.tol)
         if self.relative:

@@ -71,7 +71,8 @@ def _draw(axes: Any, finding: Finding, x: str | None, y: str | None) -> None:
         height = at[names[1]] if len(names) > 1 else finding.margin
         meaning = "witness" if finding.witness else "least margin seen"
         handles += axes.plot(at[names[0]], height, "kx", label=meaning, clip_on=False, zorder=5)
-    axes.legend(handles=handles, fontsize="small")
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "ncols": 3}
+    axes.legend(handles=handles, fontsize="small", frameon=False, **below)
     lines = textwrap.wrap(f"{finding.rule}: {finding.verdict}", 56)
     lines += textwrap.wrap(held and f"at {describe_point(held)}" or "", 56, max_lines=3)
     axes.set_title(label("\n".join(lines)), fontsize="medium")
@@ -105,7 +106,11 @@ def _draw_line(axes: Any, found: RuleMap, claim: Claim, order: list[int]) -> Non
         bars = list(zip(low, high - low, strict=True))
         axes.broken_barh(bars, (0, 1), color=colour, transform=axes.get_xaxis_transform())
     points = _along(found.scope, 600)
-    axes.plot(points[0], _margins(claim, points), color="#12395b")
+    margins = _margins(claim, points)
+    axes.plot(points[0], margins, color="#12395b")
+    if len(sizes := np.abs(margins[np.abs(margins) > 0])) and sizes.max() > 100 * np.median(sizes):
+        usual = max(np.median(sizes), 1e-12 * sizes.max())
+        axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(usual)))
     axes.axhline(0, color="0.3", linewidth=0.7)
     axes.set_ylabel("margin")
 

@@ -58,7 +58,7 @@ class Finding(Displayed):
 
     @property
     def witness(self) -> Point | None:
-        """For a refuted rule, inputs at which it fails, with the group's labels if there are any."""
+        """For a refuted rule, inputs at which it fails, with any labels of their group."""
         return dict(self.worst) if self.worst is not None and self.verdict == "refuted" else None
 
     @property
@@ -68,7 +68,7 @@ class Finding(Displayed):
 
     @property
     def distance(self) -> float | None:
-        """The greatest gap in one input between that row and the worst point, in shares of range."""
+        """The greatest gap in one input from that row to the worst point, as a share of range."""
         return self._nearest[1]
 
     @property

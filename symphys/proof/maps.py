@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 STATES = ("holds", "fails", "invalid", "open", "outside")
 _MOST_VALUES = 2**23
+_SAMPLES = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +49,25 @@ class RuleMap(Displayed):
         volumes = {s: self.scope.volume(self.corners[:, :, self.states == s]) for s in STATES[:-1]}
         return {state: volume / (sum(volumes.values()) or 1) for state, volume in volumes.items()}
 
+    @cached_property
+    def sampled(self) -> dict[str, float]:
+        """The share of random points in each state: an estimate, for when much is still open."""
+        scope, random = self.scope, np.random.default_rng(0)
+        cells = scope.cells[:, :, random.integers(scope.cells.shape[2], size=_SAMPLES)]
+        with np.errstate(all="ignore"):
+            points = scope.inside(cells, random.random(cells.shape[1:]))
+            margins, inside, valid = self._claim.sample(points)
+        strict = all(goal.strict for goal in self._claim.margins)
+        met = margins > 0 if strict else margins >= 0
+        masks = {"holds": valid & met, "fails": valid & ~met, "invalid": ~valid}
+        return {
+            state: float(mask[inside].sum() / max(inside.sum(), 1)) for state, mask in masks.items()
+        }
+
+    @cached_property
+    def _claim(self) -> Claim:
+        return Claim(self.scope, [self.finding.rule], -np.inf)
+
     def boxes(self, state: str = "fails") -> list[Box]:
         """Return the boxes in one state as domains, the largest first."""
         scope, chosen = (
@@ -68,7 +89,7 @@ class RuleMap(Displayed):
         points = rows[[list(given).index(name) for name in scope.free]]
         states = np.full(len(within), "outside", self.states.dtype)
         with np.errstate(all="ignore"):
-            within &= Claim(scope, [self.finding.rule], -np.inf).sample(points)[1]
+            within &= self._claim.sample(points)[1]
         for row in np.flatnonzero(within):
             point = points[:, [row]]
             found = self.states[((self.corners[0] <= point) & (point <= self.corners[1])).all(0)]
@@ -83,16 +104,21 @@ class RuleMap(Displayed):
 
     def blocks(self) -> list[str | Table]:
         rows = [
-            (state, percent(share), int(count))
+            (
+                state,
+                percent(share),
+                int(count),
+                percent(self.sampled[state]) if state != "open" else "",
+            )
             for state, share in self.shares.items()
-            if (count := np.sum(self.states == state))
+            if (count := np.sum(self.states == state)) or self.sampled.get(state)
         ]
         title = f"Map of {self.finding.rule} over {describe_scope(self.scope)}"
-        return [title, Table(("state", "share", "boxes"), rows)]
+        return [title, Table(("state", "share", "boxes", "sampled share"), rows)]
 
 
 def map_rule(finding: Finding, domain: Domain | None, boxes: int, timeout: float | None) -> RuleMap:
-    """Bound about ``boxes`` boxes, the largest first, for the group of the finding's worst point."""
+    """Bound about ``boxes`` boxes, the largest first, for the group of the worst point."""
     budget, scope, start = as_count(boxes, "boxes"), finding.scope, time.monotonic()
     labels = next(scope.groups())[0]
     labels = {column: (finding.worst or labels)[column] for column in labels}
@@ -103,7 +129,7 @@ def map_rule(finding: Finding, domain: Domain | None, boxes: int, timeout: float
             f"A map of {budget:,} boxes would not fit in memory. Use {most:,} or fewer."
         )
     seconds, waiting, done = as_timeout(timeout), scope.cells, []
-    with np.errstate(all="ignore"):
+    with scope.working():
         claim = Claim(scope, [finding.rule], start + max(seconds / 2, LEAST_SECONDS))
         if claim.is_evident and not scope.where:
             return RuleMap(finding, scope, waiting, np.full(waiting.shape[2], "holds", "U7"))

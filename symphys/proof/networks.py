@@ -74,7 +74,8 @@ def enclose_network(
     sides = len(forms[0].slopes)
     if not _has_forms(step, sides):
         reach = np.abs(step.layers[0].weights).sum(axis=1)
-        spread = sum(k * v.form.spread for k, v in zip(reach, inputs, strict=True) if v.form)
+        moves = [k * v.form.spread for k, v in zip(reach, inputs, strict=True) if v.form]
+        spread = reduce(add, moves)
         return [Enclosure(ends, affine.flat(ends, spread)) for ends in _ranges(step, inputs)]
 
     from symphys.proof.zonotopes import network_forms

@@ -118,9 +118,15 @@ class Cutter:
             if outcome.stuck.size:
                 break
         _, stuck, probes, doubtful, judged, proved, outside, bounds = zip(*outcomes, strict=True)
-        points = np.hstack(probes), np.hstack(doubtful)
         return Outcome(
-            pile, joined(stuck), *points, *map(sum, (judged, proved, outside)), min(bounds)
+            pile,
+            joined(stuck),
+            np.hstack(probes),
+            np.hstack(doubtful),
+            sum(judged),
+            sum(proved),
+            sum(outside),
+            min(bounds),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from symphys.display import Displayed, Table, describe_point
 from symphys.errors import ModelError, RequirementError
 from symphys.model.columns import Data
@@ -93,7 +91,7 @@ def guaranteed_range(
     if (tol := as_number(tol, "tol")) <= 0:
         raise ModelError(f"tol is a share of the range's width, above zero, so not {tol:g}.")
     start, jobs = time.monotonic(), as_jobs(n_jobs)
-    with np.errstate(all="ignore"):
+    with scope.working():
         ends = [
             [
                 _End(
@@ -133,7 +131,7 @@ class _End:
     ) -> None:
         claim = Claim(scope, [rule], deadline)
         self.search, self._labels = Search(claim, refuting=False), labels
-        self.search.explore(deadline)
+        self.search.explore(time.monotonic() + (deadline - time.monotonic()) / 4)
         self.splitter = Splitter(self.search, n_jobs, tol)
         low = float(scalar(claim.reasoner.named(claim.margins[0].name).range).low)
         self._reasoned = -math.inf if claim.doubts or math.isnan(low) else low

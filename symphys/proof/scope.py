@@ -1,8 +1,9 @@
-"""The points that a statement is about: a model, a box, conditions, and perhaps data to stay near."""
+"""The points that a statement is about: a model, a box, conditions, and data to stay near."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -17,6 +18,7 @@ from symphys.model.model import Model, as_model
 from symphys.model.param import Label
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.steps import Assign, Dense
+from symphys.model.threads import one_blas_thread
 from symphys.model.values import Box, Domain, as_box, as_number
 from symphys.symbolic.atoms import Array, Literal, number, symbol
 from symphys.symbolic.operators import OPERATORS
@@ -65,6 +67,12 @@ class Scope:
                     f"near is a share of each input's range, above zero, so not {near:g}."
                 )
         return cls(model, model.box(ranges), as_rules(where or ()), rows, near)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Silence overflow and NaN, which enclosures expect, and keep BLAS on one thread."""
+        with np.errstate(all="ignore"), one_blas_thread() if self.model.nets else nullcontext():
+            yield
 
     def groups(self) -> Iterator[tuple[dict[str, Label], Scope]]:
         """Yield the labels of each group and its own scope; just one if nothing is per group."""

@@ -46,7 +46,7 @@ class Search:
         self._random = np.random.default_rng(seed)
 
     def explore(self, deadline: float, descend: bool = True) -> tuple[Array, Array]:
-        """Search the whole domain. Return the points tried and their margins, infinite if invalid."""
+        """Search the whole domain. Return points and their margins, infinite if invalid."""
         scope = self.claim.scope
         count = min(_SAMPLES, 16 * self.claim.batch) if scope.free else 1
         cells = scope.cells[:, :, self._random.integers(scope.cells.shape[2], size=count)]

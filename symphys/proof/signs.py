@@ -94,7 +94,8 @@ class Reasoner(Evaluator):
         worthwhile = expression.is_Add or (self._facts and expression.is_Symbol)
         if worthwhile and not self._busy and not np.all(self.values[expression].range.signed):
             self._busy = True
-            self._factor(expression)
+            if time.monotonic() < self._deadline:
+                self._factor(expression)
             self._busy = False
 
     def _factor(self, expression: sympy.Expr) -> None:

@@ -86,9 +86,10 @@ class Splitter:
             return None
         return least - self._tolerance * (greatest - least) - 1e-12 * abs(least)
 
-    def run(self, deadline: float) -> None:
+    def run(self, deadline: float, most: float = math.inf) -> None:
+        """Work until the deadline, or until ``most`` boxes have been judged."""
         batch = self.claim.batch
-        while not self.is_over and time.monotonic() < deadline:
+        while not self.is_over and self.judged < most and time.monotonic() < deadline:
             waiting = sum(pile.size for pile in self._piles)
             if self.search.obstacle:
                 self._budget = min(
@@ -117,7 +118,6 @@ class Splitter:
 
     def _share_out(self, count: int, parts: int, deadline: float) -> None:
         from joblib import Parallel, delayed
-        from threadpoolctl import threadpool_limits
 
         self._lend(count)
         taken, floor, search = self._lent[0], self.floor, self.search
@@ -132,10 +132,9 @@ class Splitter:
                 yield delayed(self._cutter.work)(pile, floor, _STEPS_A_PART, seconds)
 
         options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "n_jobs"}
-        with threadpool_limits(1):
-            for outcome in Parallel(self._n_jobs, return_as="generator", **options)(tasks()):
-                if search.witness is None:
-                    self._absorb(outcome)
+        for outcome in Parallel(self._n_jobs, return_as="generator", **options)(tasks()):
+            if search.witness is None:
+                self._absorb(outcome)
         self._piles.extend(self._lent)
         self._lent.clear()
 
@@ -147,7 +146,7 @@ class Splitter:
             if pile.size > count:
                 rest, pile = pile.take(slice(-count)), pile.take(slice(-count, None))
                 # A view would keep the whole pile in memory.
-                rest = joined([rest]) if rest.bounds.base.size > 2 * rest.size else rest
+                rest = joined([rest]) if np.size(rest.bounds.base) > 2 * rest.size else rest
                 (piles.append if self._newest_first else piles.appendleft)(rest)
             taken.append(pile)
             count -= pile.size

@@ -87,7 +87,7 @@ class TaylorModel:
         return self._rounded(product, error, left.size * right.size)
 
     @cached_property
-    def _used(self) -> np.ndarray:
+    def _used(self) -> Any:
         return self.coefficients.reshape(len(self.table), -1).any(axis=1)
 
     def weighted(self, weights: Array, bias: Array) -> TaylorModel:

@@ -9,9 +9,10 @@ from symphys.expansion.activations import KINDS
 from symphys.expansion.lanes import WIDTH
 from symphys.model.steps import Dense, Layer
 from symphys.proof.affine import Form, rounding, shares
-from symphys.proof.kernel import BLOCK, NOTES, bound_network
+from symphys.proof.kernel import bound_network
 from symphys.proof.networks import tracked
 from symphys.proof.relaxations import EDGE, STRAY
+from symphys.proof.rows import BLOCK, NOTES
 from symphys.symbolic.atoms import Array
 
 _NEGLIGIBLE = 1e-6

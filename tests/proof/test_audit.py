@@ -154,6 +154,14 @@ def test_a_domain_that_hugs_the_data():
     assert close.verdict == "refuted" and close.distance <= 0.28 + 1e-12
 
 
+def test_many_rows_cost_no_more_than_the_whole_box():
+    model, rows = Model({"y": "sin(3*a) + b - a*b"}), np.random.default_rng(0).random((2, 3000))
+    data = {"a": rows[0], "b": rows[1] * rows[0]}
+    found = audit(model, ["y > -0.01", "y < 1.3"], SQUARE, data=data, near=0.02)
+    assert found.verdict == "proved" and found[0].boxes == 0 < found[1].boxes
+    assert audit(model, "y < 1.3", SQUARE).verdict == "refuted"
+
+
 def test_every_group_is_audited():
     slope = Param(1.0, per="sample", values={"A": 2.0, "B": -0.5})
     found = audit(Model({"y": "k*x"}, {"k": slope}, domain=UNIT), ["d(y, x) > 0", "y < 2.1"])
