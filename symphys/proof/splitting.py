@@ -146,7 +146,8 @@ class Splitter:
             if pile.size > count:
                 rest, pile = pile.take(slice(-count)), pile.take(slice(-count, None))
                 # A view would keep the whole pile in memory.
-                rest = joined([rest]) if np.size(rest.bounds.base) > 2 * rest.size else rest
+                whole = rest.bounds.base
+                rest = joined([rest]) if whole is not None and whole.size > 2 * rest.size else rest
                 (piles.append if self._newest_first else piles.appendleft)(rest)
             taken.append(pile)
             count -= pile.size

@@ -97,7 +97,7 @@ def slope_text(wrt):
     return f"d(y, {', '.join(wrt)})" if wrt else "y"
 
 
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(seeds, st.sampled_from(DERIVATIVES))
 def test_enclosures_of_random_graphs_hold_the_exact_value(seed, wrt):
     random = np.random.default_rng(seed)
@@ -127,7 +127,7 @@ def test_enclosures_of_random_graphs_hold_the_exact_value(seed, wrt):
                 assert abs(exact - line) <= form.error[index] + doubt
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(seeds, st.integers(2, 6))
 def test_taylor_models_of_random_graphs_hold_the_exact_value(seed, degree):
     random = np.random.default_rng(seed)

@@ -37,6 +37,11 @@ def test_threads_change_nothing(alone, monkeypatch):
     assert alone.verdict == "proved" and len(threads) > 1
 
 
+def test_an_audit_can_be_sent_between_processes():
+    found = audit(Model({"y": "exp(x)"}), "log(y) < 0.5", {"x": (0, 1)}, where="sin(x) > 0")
+    assert list(pickle.loads(pickle.dumps(found))) == list(found)
+
+
 @pytest.mark.external
 def test_a_dask_cluster_changes_nothing_even_if_it_loses_a_worker(alone, monkeypatch):
     distributed = pytest.importorskip("dask.distributed")
