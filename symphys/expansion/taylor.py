@@ -14,7 +14,7 @@ from symphys.model.columns import Data, as_table, numbers, row_count, row_name
 from symphys.model.model import Model, as_model
 from symphys.model.program import Program
 
-MOST_COEFFICIENTS = 2**28
+_MOST_COEFFICIENTS = 2**27
 
 _programs: WeakKeyDictionary[Model, Program] = WeakKeyDictionary()
 
@@ -62,10 +62,10 @@ def taylor(
     data = as_table(at)
     found = {name: numbers(data, name, model.inputs) for name in model.inputs}
     count = row_count(found)
-    if count * len(table) > MOST_COEFFICIENTS:
+    if count * len(table) > _MOST_COEFFICIENTS:
         raise LimitError(
             f"{len(table):,} coefficients at each of {count:,} points would not fit in memory. "
-            f"Pass at most {MOST_COEFFICIENTS // len(table):,} points at a time."
+            f"Pass at most {_MOST_COEFFICIENTS // len(table):,} points at a time."
         )
     points = np.empty((len(found), count))
     for axis, column in enumerate(found.values()):

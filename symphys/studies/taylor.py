@@ -21,7 +21,7 @@ _WHERE = (
     "Repository. Save them in one folder with these header rows, and pass it as data (--data):\n"
     + "\n".join(f"  {name}.csv: {','.join(names)}" for name, names in COLUMNS.items())
 )
-_NO_LIME = "Left out the comparison with LIME, which needs: pip install 'symphys[lime]'"
+_NO_LIME = "Left out the comparison with LIME, which needs: pip install lime"
 
 
 def run(

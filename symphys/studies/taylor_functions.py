@@ -114,6 +114,7 @@ def cover_cells(saved: Mapping[Any, Any], quick: bool) -> dict[int, partial[Any]
     cases = (
         ("five", (0.4, 0.6), 0.01, (2, 3)),
         ("sine", None, 0.005, (2, 4)),
+        ("sine, relu", None, 0.005, (2, 4)),
         ("square", None, 0.005, (2, 4)),
         ("sinc", None, 0.005, (2, 4)),
         ("peak", None, 0.05, (2, 4)),

@@ -43,7 +43,8 @@ def against_lime(model: Model) -> Outputs:
         found = np.array([run.coefficients for run in runs])
         flips = int(((found > 0).any(axis=0) & (found < 0).any(axis=0)).sum())
         worst = [float(np.median(abs(part).max(axis=1))) for part in (errors, errors[:, near])]
-        summary.append((name, *worst, float(found.std(axis=0).max()), flips))
+        above = float((errors[:, near] > 0).mean())
+        summary.append((name, *worst, above, float(found.std(axis=0).max()), flips))
         for powers, column in zip(exact.exponents, found.T, strict=True):
             terms.append((name, term_name("xy", powers), column.mean(), column.std()))
         limit = abs(errors[0]).max()
@@ -53,9 +54,10 @@ def against_lime(model: Model) -> Outputs:
         figure.colorbar(image, label="error")
         axes.set(title=name, xlabel="x", ylabel="y")
     panels[-1].set_axis_off()
-    header = ("method", "worst error", "worst within 0.1", "greatest deviation of a coefficient")
+    header = ("method", "worst error", "worst within 0.1", "share of those errors above 0")
+    spread = ("greatest deviation of a coefficient", "terms whose sign varies")
     return {
-        "lime": Table((*header, "terms whose sign varies"), summary),
+        "lime": Table((*header, *spread), summary),
         "lime_coefficients": Table(("method", "term", "mean", "deviation"), terms),
         "lime_errors": figure,
     }

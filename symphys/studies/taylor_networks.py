@@ -27,6 +27,7 @@ class Artificial(NamedTuple):
     rows: int
     width: int = 15
     noise: float = 0.0
+    activation: str = "tanh"
 
     @property
     def truth(self) -> Model:
@@ -50,6 +51,7 @@ class Artificial(NamedTuple):
 
 FUNCTIONS = {
     "sine": Artificial("sin(x)", {"x": (-4, 4)}, 100),
+    "sine, relu": Artificial("sin(x)", {"x": (-4, 4)}, 100, activation="relu"),
     "square": Artificial("x**2", {"x": (-4, 4)}, 100),
     "sinc": Artificial("sin(x)/x", {"x": (-7.5, 7.5)}, 200),
     "peak": Artificial("x**2 + 1/((x - 1)**2 + 0.05)", {"x": (-4, 4)}, 100),
@@ -60,21 +62,23 @@ FUNCTIONS = {
 }
 
 
-def papers_network(data: Columns, width: int) -> Model:
-    """Return one plain tanh network of three layers, from the other columns to the last."""
+def papers_network(data: Columns, width: int, activation: str = "tanh") -> Model:
+    """Return one plain network of three layers, from the other columns to the last."""
     *inputs, output = data
-    net = Net(inputs, (width,) * 3, bounds=(None, None), log=False, members=1)
+    net = Net(inputs, (width,) * 3, activation, bounds=(None, None), log=False, members=1)
     return Model({output: net})
 
 
-def trained(data: Columns, width: int, quick: bool, **options: Any) -> Model:
+def trained(
+    data: Columns, width: int, quick: bool, activation: str = "tanh", seed: int = 0
+) -> Model:
     """Fit the paper's network, briefly if ``quick``."""
     steps = QUICK_STEPS if quick else None
-    return fit(papers_network(data, width), data, steps=steps, **options).model
+    return fit(papers_network(data, width, activation), data, seed=seed, steps=steps).model
 
 
 def learn(name: str, quick: bool) -> dict[str, Any]:
     """Return the saved network of one of `FUNCTIONS`."""
     function = FUNCTIONS[name]
-    model = trained(function.sample(), function.width, quick)
+    model = trained(function.sample(), function.width, quick, function.activation)
     return model.updated(seen=function.truth.domain).to_dict()

@@ -13,6 +13,7 @@ from symphys.expansion.polynomial import term_name
 from symphys.expansion.region import STRATEGIES
 from symphys.expansion.taylor import taylor
 from symphys.model.model import Model
+from symphys.model.net import Net
 from symphys.studies.cells import Outputs
 from symphys.studies.taylor_networks import QUICK_STEPS, Columns, papers_network, trained
 from symphys.training.fit import fit
@@ -23,7 +24,7 @@ _HEADERS = {
     "yacht": "buoyancy prismatic length_displacement beam_draught length_beam froude resistance",
 }
 COLUMNS = {name: header.split() for name, header in _HEADERS.items()}
-METHODS = ("plain", "paper's loss", "repair")
+METHODS = ("plain", "paper's loss", "repair", "default network, no rule")
 _RULE = "d(strength, superplasticizer) > 0"
 _WIDTH = 20
 _TEST_SHARE = 0.15
@@ -83,7 +84,10 @@ def learn_concrete(data: Columns, seed: int, quick: bool) -> dict[str, Any]:
         options: dict[str, Any] = {"seed": seed, "steps": steps, "timeout": 10 if quick else 60}
         plain = fit(model, rows, rules=_RULE, enforce="none", **options)
         pushed = fit(model, rows, rules=_RULE, enforce="mean-derivative", **options)
-        results = (plain, pushed, repair(plain, rows, _RULE, **options))
+        # Repair trains the default network, so this shows what is owed to that and not the rule.
+        default = Model({model.output: Net(model.inputs)})
+        control = fit(default, rows, rules=_RULE, enforce="none", **options)
+        results = (plain, pushed, repair(plain, rows, _RULE, **options), control)
     return {
         name: {"model": result.model.to_dict(), "verdict": str(finding.verdict)}
         for name, result in zip(METHODS, results, strict=True)
@@ -93,7 +97,7 @@ def learn_concrete(data: Columns, seed: int, quick: bool) -> dict[str, Any]:
 
 def concrete(data: Columns, runs: Sequence[Mapping[str, Any]]) -> Outputs:
     """Figures 14 and 15, and the slopes at the mean, before and after each cure."""
-    figure, panels = new_figure(1, len(METHODS))
+    figure, panels = new_figure(2, 2)
     mean, rows, slopes = {name: column.mean() for name, column in data.items()}, [], []
     for name, axes in zip(METHODS, panels, strict=True):
         for seed, run in enumerate(runs):
