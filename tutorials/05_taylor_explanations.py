@@ -3,7 +3,7 @@
 #
 # A network that fits its data can still have learned the wrong physics between the points. Here
 # one learns the amplitude of a driven oscillator. We read it as polynomials, find its resonance,
-# and check a sign that we know.
+# and check two signs.
 
 # %%
 import numpy as np
@@ -72,18 +72,19 @@ tiles.plot()
 # %% [markdown]
 # ## Check the physics
 #
-# More damping never raises the amplitude. The network was not told so. Where damping hardly
-# matters, at the lowest frequencies, noise can turn the sign. The hatching marks where.
+# More damping never raises the amplitude, though the network was not told so. It is also tempting
+# to think that a faster drive always raises it, as it does at our point. `explain` tries both rules
+# region by region, and the hatching marks where one fails.
 
 # %%
-rule = "d(amplitude, damping) <= 0"
-print(tiles.explain(rule))
-tiles.plot(rules=rule)
+rules = ["d(amplitude, damping) <= 0", "d(amplitude, frequency) > 0"]
+print(tiles.explain(rules))
+tiles.plot(rules=rules)
 
 # %% [markdown]
 # A violation comes with a point that you can evaluate. But these checks only sample, so finding
-# none would prove nothing. `symphys.audit` proves or refutes a rule over the whole domain, and
-# `symphys.repair` retrains the network so that it holds.
+# none proves nothing. `symphys.audit` proves or refutes a rule over the whole domain. If a true
+# rule fails, `symphys.repair` retrains the network so that it holds.
 
 # %%
-print(symphys.audit(model, rule))
+print(symphys.audit(model, rules))

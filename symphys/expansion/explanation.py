@@ -107,7 +107,7 @@ def explain_polynomial(polynomial: Polynomial, domain: Domain | None, rules: Rul
         # An economised polynomial's signs need not be the model's.
         exact = _models_terms(polynomial.model, patch.centres.T, reach(patch), patch.table)
         signs = exact if len(exact) else terms
-    shares = np.vstack([signs > 0, signs < 0])
+    shares = np.vstack([signs > 0, signs < 0]).astype(float)
     sizes, means = np.abs(terms[0]), patch.coefficients[0]
     effects = _effects(polynomial.inputs, polynomial.output, patch.table, sizes, means, shares)
     checks = [

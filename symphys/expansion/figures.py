@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from symphys.expansion.gauge import Gauge, Patches, Sampler, embedded, scattered
 from symphys.expansion.polynomial import Polynomial, evaluate
 from symphys.expansion.region import Region, as_patch, points_inside
 from symphys.expansion.tiling import Status, middle
+from symphys.expansion.zones import Zone
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain, as_box, one_of
 from symphys.symbolic.atoms import Array
@@ -170,6 +171,8 @@ def cover_slice(cover: Cover, inputs: Sequence[str], at: Domain | None, rules: R
         figure.colorbar(image, label=label(cover.output))
         _draw_area_marks(axes, lines, broken)
         axes.set(ylabel=label(names[1]), ylim=cover.domain[names[1]])
+    if not cover.zones and cover.sharpest:
+        _draw_zone(axes, cover.sharpest, names, point)
     handles = axes.get_legend_handles_labels()[0] + _draw_cells(axes, cover, along, met)
     for k, text in enumerate(broken):
         style = {"edgecolor": _RULE_COLOURS[k % 3], "hatch": _HATCHES[k % 3], "fill": False}
@@ -205,6 +208,23 @@ def _draw_cells(axes: Any, cover: Cover, along: list[int], met: np.ndarray) -> l
         if colour and chosen.any():
             handles.append(Patch(color=colour, alpha=0.7, label=status.name.lower()))
     return handles
+
+
+def _draw_zone(axes: Any, zone: Zone, names: Sequence[str], point: Mapping[str, Any]) -> None:
+    """Outline a zone, if the slice meets it."""
+    if not all(low <= point[k] <= high for k, (low, high) in zone.box.items() if k not in names):
+        return
+    (left, right), (bottom, top) = [*(zone.box[name] for name in names), (0, 1)][:2]
+    axes.fill(
+        [left, right, right, left],
+        [bottom, bottom, top, top],
+        fill=False,
+        edgecolor=_GAP_COLOURS[Status.SINGULAR],
+        linestyle="--",
+        linewidth=1.5,
+        label=zone.kind,
+        transform=axes.get_xaxis_transform() if len(names) == 1 else axes.transData,
+    )
 
 
 def _draw_line_marks(axes: Any, line: Array, broken: dict[str, np.ndarray]) -> None:

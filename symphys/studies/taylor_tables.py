@@ -47,7 +47,8 @@ def learn_yacht(data: Columns, seed: int, quick: bool) -> dict[str, Any]:
 def yacht(data: Columns, networks: Sequence[Model]) -> Outputs:
     """The paper's explanation of one hull, from networks that differ in seed and split."""
     model = networks[0]
-    at, box = (dict(zip(model.inputs, values, strict=True)) for values in (_REGION_A, _HULL))
+    at = dict(zip(model.inputs, _REGION_A, strict=True))
+    box = dict(zip(model.inputs, _HULL, strict=True))
     series = [taylor(network, at, 2) for network in networks]
     scaled = np.array([polynomial.standardised(data).coefficients for polynomial in series])
     published = ["", *_PAPERS_SLOPES, *[""] * len(scaled.T)]

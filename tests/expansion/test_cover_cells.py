@@ -92,7 +92,10 @@ def test_the_papers_functions(model, tol):
     assert_half_the_papers_cells(model, tol)
 
 
-@pytest.mark.parametrize(("name", "tol"), [("power-deep", 1.0), ("power-wide", 4.0)])
+@pytest.mark.parametrize(
+    ("name", "tol"),
+    [("power-deep", 1.0), pytest.param("power-wide", 4.0, marks=pytest.mark.external)],
+)
 def test_the_four_input_networks(reference, name, tol):
     case = json.loads((reference / "proofs" / f"{name}.json").read_text())
     net = Net.from_weights(case["inputs"], case["weights"], case["biases"])

@@ -101,3 +101,10 @@ def test_a_slopes_size_in_a_cover_does_not_depend_on_how_finely_it_is_cut(tol):
 def test_a_partial_cover_says_how_much_it_explains():
     cover = build_cover(Model({"y": "sqrt(x)"}), 0.01, {"x": (-3, 1)})
     assert "25% of it that is covered" in str(cover.explain())
+
+
+def test_a_slice_outlines_a_smooth_peak():
+    cover = build_cover(Model({"t": "1/((x - 1)**2 + 0.05)"}), 0.01, {"x": (-4, 4)})
+    (outline,) = cover.plot().axes[0].patches
+    left, right = np.unique(outline.get_xy()[:, 0])
+    assert 0 < left < 1 < right < 2
