@@ -182,7 +182,8 @@ def cover_slice(cover: Cover, inputs: Sequence[str], at: Domain | None, rules: R
     axes.set(xlabel=label(names[0]), xlim=cover.domain[names[0]])
     axes.set_title(label(describe_point(others)), size="small", wrap=True)
     if handles:
-        figure.legend(handles=handles, loc="outside lower center", ncols=2, fontsize="small")
+        columns = 2 if max(len(str(handle.get_label())) for handle in handles) < 35 else 1
+        figure.legend(handles=handles, loc="outside lower center", ncols=columns, fontsize="small")
     return figure
 
 
@@ -202,6 +203,7 @@ def _draw_cells(axes: Any, cover: Cover, along: list[int], met: np.ndarray) -> l
             edgecolors=colour or "0.35",
             linewidths=1 if colour else 0.4,
             alpha=0.7,
+            zorder=3 if colour else 1,
             transform=axes.get_xaxis_transform() if flat else axes.transData,
         )
         axes.add_collection(outlines, autolim=False)
