@@ -84,7 +84,7 @@ def test_it_beats_neighbours_on_new_formulations(law, known, new, rates):
 
 
 def test_exact_curves_are_reproduced():
-    assert fit_family(curves(emulsion, noise=0, phi=np.linspace(0.65, 0.85, 5)), "phi").rmse < 0.005
+    assert fit_family(curves(emulsion, noise=0, phi=np.linspace(0.65, 0.85, 7)), "phi").rmse < 0.002
 
 
 def test_many_curves_average_their_noise_away():
