@@ -173,4 +173,4 @@ def descend(
     history = History(*np.reshape(errors, (-1, 2)).T * problem.scale**2)
     # Steps that were halved to nothing stop improving too, at the edge and not at a minimum.
     blocked = caution < 2.0**-10
-    return Solution(best, problem.at(best).cost, stopped and not blocked, blocked, history)
+    return Solution(best, problem.at(best).cost, stopped and not blocked, blocked, history, held)

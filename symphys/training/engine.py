@@ -118,7 +118,7 @@ def summarise(
     """Return the fit that a solution stands for."""
     coordinates = problem.coordinates
     with np.errstate(all="ignore"):
-        found = assess(problem.at(solution.vector), decay)
+        found = assess(problem.at(solution.vector), decay, solution.held_out)
     names = list(map(str, coordinates.slots))
     stderr: dict[str, Any] = {}
     for slot, error in zip(coordinates.slots, found.stderr.tolist(), strict=True):

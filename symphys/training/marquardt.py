@@ -30,6 +30,7 @@ class Solution(NamedTuple):
     converged: bool
     blocked: bool = False
     history: Any = None
+    held_out: np.ndarray | None = None
 
 
 def marquardt(

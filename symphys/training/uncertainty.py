@@ -27,8 +27,13 @@ class Assessment(NamedTuple):
     spread: Covariance | Calibrated
 
 
-def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
-    """Linearise the fit. Weights are nuisance parameters, with the decay as their prior."""
+def assess(
+    point: Point | Blocked, decay: float = 0.0, held_out: np.ndarray | None = None
+) -> Assessment:
+    """Linearise the fit. Weights are nuisance parameters, with the decay as their prior.
+
+    A network that was stopped early has no such prior, and is judged on the rows ``held_out``.
+    """
     problem, vector = point.problem, point.vector
     coordinates, rows = problem.coordinates, problem.observations.count
     count = coordinates.physical
@@ -36,8 +41,10 @@ def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
     inner = np.flatnonzero(moving[:count])
     stderr, correlation = np.full(count, np.nan), np.full((count, count), np.nan)
     errors = point.residuals / problem.factors if coordinates.networks else None
-    if coordinates.size > _MOST_NUISANCE and errors is not None and not is_wide(problem):
-        return Assessment(stderr, ~moving[:count], [], correlation, Calibrated.of(errors))
+    too_many = coordinates.size > _MOST_NUISANCE and (held_out is not None or not is_wide(problem))
+    if errors is not None and (too_many or (held_out is not None and not count)):
+        judged = Calibrated.of(errors if held_out is None else errors[held_out])
+        return Assessment(stderr, ~moving[:count], [], correlation, judged)
 
     root = jacobian_root(point)
     physical = root[:, inner]
@@ -82,6 +89,8 @@ def assess(point: Point | Blocked, decay: float = 0.0) -> Assessment:
         whole[inner] = factor * (sigma / norms)[:, None]
         names = [(slot.name, slot.label) for slot in coordinates.slots]
         spread = Covariance(names, whole, sigma * problem.scale, left)
+    elif held_out is not None:
+        spread = Calibrated.of(errors[held_out])
     else:
         # A residual over one less its row's leverage is the error had the row been left out.
         leverage = 1 - left / rows
