@@ -6,7 +6,7 @@ Nothing here reads a clock. The effort is planned from the sizes, so a seed fixe
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _FOLDS = 5
 _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 600, 3000
 _FIRST_DECAYS = (0.003, 0.03, 0.3, 3.0, 30.0)
 _SECOND_DECAYS = 10 ** np.array([-0.5, 0, 0.5])
-"""Both priors then try these multiples of the best."""
+"""Both priors then try these multiples of what the first round favours."""
 
 _TRIALS = len(_FIRST_DECAYS) + 1 + 2 * len(_SECOND_DECAYS)
 _TRIAL_SHARE, _LEAST_TRIAL = 0.2, 800
@@ -31,7 +31,7 @@ _TRIAL_SHARE, _LEAST_TRIAL = 0.2, 800
 _HEAD_START = 1.5
 """Short trials underrate the gentle prior, by about this share over the root of the rows."""
 
-_CAUTION = 0.012
+_CAUTION = 0.005
 """They also overfit less than full runs, so their errors are divided by this power of the decay."""
 
 _WORTH_WEIGHTS = 0.95
@@ -118,6 +118,7 @@ def _choose(
     steps = math.ceil(max(effort.steps * _TRIAL_SHARE, min(effort.steps / 2, _LEAST_TRIAL)))
     # Shared starts, shared batches and absolute errors make the comparison less a matter of luck.
     seeds, folds = _seeds(len(held), random), len(held)
+    rows = min(sum(map(len, held)), _ROWS_TO_CHOOSE)
 
     def trials(table: Regression, settings: list[tuple[bool, float]]) -> list[list[Run]]:
         runs = [run for own in settings for run in _runs(table, [own] * folds, held, seeds)]
@@ -127,22 +128,26 @@ def _choose(
     def score(runs: list[Run]) -> float:
         return regression.error(runs) / runs[0].decay ** _CAUTION
 
-    best = min(trials(regression, [(True, decay) for decay in _FIRST_DECAYS]), key=score)
+    def consensus(decays: Any, errors: Any) -> float:
+        return math.exp(_support(errors, rows) @ np.log(decays))
+
+    first = trials(regression, [(True, decay) for decay in _FIRST_DECAYS])
+    decays = consensus(_FIRST_DECAYS, list(map(score, first))) * _SECOND_DECAYS
+    best = min(first, key=score)
     if evened := regression.evened(best):
         # Large errors may be the network's own and not noise, so weights must prove their worth.
         (rival,) = trials(evened, [(True, best[0].decay)])
         if regression.error(rival) < _WORTH_WEIGHTS * regression.error(best):
             regression = regression.evened(rival) or evened
-    decays = best[0].decay * _SECOND_DECAYS
     second = trials(regression, [(gentle, decay) for gentle in (False, True) for decay in decays])
     errors = np.reshape(list(map(score, second)), (2, -1))
-    rows = min(sum(map(len, held)), _ROWS_TO_CHOOSE)
     lead = 1 + _HEAD_START / math.sqrt(max(len(order), 100))
-    share = float(_support(errors.min(axis=1) / [1, lead], rows)[1])
-    return regression, share, [math.exp(_support(own, rows) @ np.log(decays)) for own in errors]
+    # A mixture of priors is often better than either, so this vote is softer.
+    share = float(_support(errors.min(axis=1) / [1, lead], rows / 4)[1])
+    return regression, share, [consensus(decays, own) for own in errors]
 
 
-def _support(errors: Array, rows: int) -> Array:
+def _support(errors: Any, rows: float) -> Array:
     """Share a vote among the choices that so many rows cannot tell from the best."""
     losses = np.clip(errors, 1e-100, 1e100)
     support = (losses.min() / losses) ** (3 * math.sqrt(rows))
