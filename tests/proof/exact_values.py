@@ -65,7 +65,7 @@ def evaluate(expression, values):
     return real(mp.power if expression.is_Pow else FUNCTIONS[type(expression).__name__], *arguments)
 
 
-def output(model, point):
+def output(model, point, quantity=None):
     values = {name: mp.mpf(value) for name, value in point.items()}
     values |= {name: mp.mpf(param.value) for name, param in model.params.items()}
     for step in model.steps:
@@ -79,7 +79,9 @@ def output(model, point):
                 sums = [mp.fdot(column, results) for column in weights.T.tolist()]
                 results = list(map(FUNCTIONS[activation], map(mp.fadd, sums, bias.tolist())))
         values.update(zip(step.outputs, results, strict=True))
-    return values[model.output]
+        if quantity in values:
+            break
+    return values[quantity or model.output]
 
 
 def root(step, values):
@@ -96,14 +98,14 @@ def root(step, values):
     return mp.findroot(residual, (low, high))
 
 
-def derivative(model, point, wrt):
+def derivative(model, point, wrt, quantity=None):
     """Return central differences, which at a kink give the mean of its slopes, and their error."""
     step, total, size = mp.mpf(2) ** -130, 0, 0
     for signs in product((1, -1), repeat=len(wrt)):
         moved = {name: mp.mpf(value) for name, value in point.items()}
         for name, sign in zip(wrt, signs, strict=True):
             moved[name] += sign * step
-        value = output(model, moved)
+        value = output(model, moved, quantity)
         total, size = total + math.prod(signs) * value, max(size, abs(value))
     result = total / (2 * step) ** len(wrt)
     return result, 1e-25 * (1 + abs(result)) + 1e-28 * size

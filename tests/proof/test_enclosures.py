@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from exact_values import FUNCTIONS, Undefined, derivative, mp, output, random_ne
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from symphys import Model, Root, Rule, SymphysError
+from symphys import Model, Root, Rule, SymphysError, audit
 from symphys.expansion.monomials import monomials
 from symphys.proof import relaxations
 from symphys.proof.affine import centred, side
@@ -125,6 +126,48 @@ def test_enclosures_of_random_graphs_hold_the_exact_value(seed, wrt):
             if (form := found.form) and np.isfinite(form.size[index]):
                 line = mp.fdot(form.slopes[:, index], place(scope, box, point)) + form.centre[index]
                 assert abs(exact - line) <= form.error[index] + doubt
+
+
+def random_sum(random, terms):
+    """Small whole coefficients make terms cancel and margins touch zero."""
+    factors = ["a", "b", "a", "b", "1", "(a - b)", "(1 - a)", "exp(a)", "abs(b)", "tanh(a)", "b**2"]
+    products = ("*".join(random.choice(factors, random.integers(1, 3))) for _ in range(terms))
+    return " + ".join(f"{random.choice([1, 1, 2, -1])}*{product}" for product in products)
+
+
+@settings(max_examples=30)
+@given(seeds, st.sampled_from(DERIVATIVES))
+def test_verdicts_under_conditions_agree_with_an_exact_grid(seed, wrt):
+    random = np.random.default_rng(seed)
+    divisor = random.choice(["1", "1", "(3 + a)", f"({random_sum(random, 2)})"])
+    marks = random.choice([">", ">="], 2)
+    try:
+        model = Model(
+            {
+                "c": random_sum(random, 2),
+                "y": f"({random_sum(random, 3)})/{divisor}",
+                "z": "y + a*b",
+            }
+        )
+        domain = {name: (random.choice([-1, 0, 0.5]), random.choice([1, 2])) for name in "ab"}
+        found = audit(model, f"{slope_text(wrt)} {marks[0]} 0", domain, f"c {marks[1]} 0", 0.2)[0]
+    except SymphysError:
+        assume(False)
+    # Right beside a pole, the reference's differences are not accurate.
+    assume(abs(found.margin or 0) < 1e12)
+    grid = product(*(np.linspace(*ends, 7 if ends[0] else 5) for ends in domain.values()))
+    points = [dict(zip("ab", point, strict=True)) for point in grid] * (found.verdict == "proved")
+    for point in filter(None, [*points, found.witness]):
+        condition = output(model, point, "c")
+        if condition < 0 or (condition == 0 and marks[1] == ">"):
+            assert not found.witness
+            continue
+        exact = output(model, point, "y")
+        exact, doubt = derivative(model, point, wrt, "y") if wrt else (exact, 0)
+        if found.witness:
+            assert exact <= doubt
+        else:
+            assert exact > -doubt or (exact == 0 and marks[0] == ">=")
 
 
 @settings(max_examples=40)
