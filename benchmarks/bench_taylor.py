@@ -36,7 +36,7 @@ GRID = [
         (2, 4, 8), (2, 3, 5, 7), (((20, 20, 20), 200), ((64, 64), 500), ((10, 10), 2000))
     )
 ]
-PEER_VALUES = 1e8  # JAX is not run where one layer would hold more values than this
+PEER_VALUES = 3e7  # JAX is not run where one layer would hold more values than this
 
 
 def network(inputs, hidden, seed=0):
