@@ -32,8 +32,8 @@ REGION = [(3, SMALL, 3), (20, WIDE, 3), (20, None, 4)]
 COVER = [  # inputs, hidden layers, tolerance, most cells
     (2, SMALL, 1e-3, None),
     (3, WIDE, 1e-3, None),
-    (20, WIDE, 1.0, 300),
-    (3, (10, 10), 1e-8, None),
+    (20, WIDE, 0.5, 300),
+    (3, (10, 10), 4e-9, 150_000),
     (20, None, 0.01, 100_000),
 ]
 
