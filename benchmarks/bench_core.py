@@ -43,8 +43,8 @@ def importing():
     def seconds(code):
         return best_time(lambda: subprocess.run([sys.executable, "-c", code], check=True), 0, 5)
 
-    ours, theirs = seconds("import symphys"), seconds("import sympy, numpy")
-    show("Import", ("symphys, s", "sympy and numpy, s", "ratio"), [(ours, theirs, ours / theirs)])
+    ours, theirs = seconds("from symphys import Model"), seconds("import sympy, numpy")
+    show("Import, as far as Model", ("symphys, s", "sympy and numpy, s", "ratio"), [(ours, theirs, ours / theirs)])
 
 
 def building():

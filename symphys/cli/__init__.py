@@ -6,9 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from symphys.cli import verbs
 from symphys.cli.arguments import BAD_INPUT, CRASHED, EXIT_CODES, build_parser
-from symphys.cli.outputs import check_outputs, deliver
 from symphys.errors import RuleWarning, SymphysError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -18,6 +16,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
     try:
         options = build_parser().parse_args(argv)
+        # Only now, so that --help need not wait for SymPy.
+        from symphys.cli import verbs
+        from symphys.cli.outputs import check_outputs, deliver
+
         check_outputs(options)
         with warnings.catch_warnings():
             # The result and the exit code say this already.
