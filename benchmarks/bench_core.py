@@ -44,7 +44,11 @@ def importing():
         return best_time(lambda: subprocess.run([sys.executable, "-c", code], check=True), 0, 5)
 
     ours, theirs = seconds("from symphys import Model"), seconds("import sympy, numpy")
-    show("Import, as far as Model", ("symphys, s", "sympy and numpy, s", "ratio"), [(ours, theirs, ours / theirs)])
+    show(
+        "Import, as far as Model",
+        ("symphys, s", "sympy and numpy, s", "ratio"),
+        [(ours, theirs, ours / theirs)],
+    )
 
 
 def building():

@@ -37,7 +37,7 @@ _MOST_FOR_COVER = 4
 
 
 def fit(options: Namespace) -> Outcome:
-    table, notes = as_table(options.table, options.sheet), []
+    table, notes = as_table(options.table, options.sheet), list[str]()
     if options.model is None:
         opened, notes = _network_for(table, options)
     elif options.inputs:
@@ -154,6 +154,8 @@ def explain(options: Namespace) -> Outcome:
     model, names = opened.model, _names(opened.model)
     box = model.box(names.domain(options.domain))
     tol = _default_tolerance(model, box) if options.tol is None else options.tol
+    found: symphys.Region | symphys.Cover
+    saved: symphys.Polynomial | symphys.Cover
     if options.at or sum(low < high for low, high in box.values()) > _MOST_FOR_COVER:
         at = _typical(opened.content, box) | names.points(options.at)
         degree = 3 if options.degree is None else options.degree

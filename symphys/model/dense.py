@@ -14,7 +14,7 @@ from sympy.utilities.iterables import multiset_partitions
 from symphys.model.steps import Layer
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.compiler import compile_expressions
-from symphys.symbolic.operators import apply
+from symphys.symbolic.operators import OPERATORS, apply
 from symphys.symbolic.trees import differentiate
 
 
@@ -24,6 +24,9 @@ def activation_derivatives(name: str, order: int, traced: bool) -> Callable[...,
     expressions = [apply(name, symbol("z"))]
     for _ in range(order):
         expressions.append(differentiate(expressions[-1], symbol("z")))
+    if traced and order and (from_value := OPERATORS[name].layer_slope):
+        # Training needs no digits in the tails, and this form reuses the activation's value.
+        expressions[1] = from_value(symbol("z"), expressions[0])
     return compile_expressions(("z",), tuple(expressions), traced)
 
 

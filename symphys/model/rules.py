@@ -65,8 +65,9 @@ Rules: TypeAlias = RuleLike | Iterable[RuleLike]
 
 def as_rules(rules: Rules) -> tuple[Rule, ...]:
     """Return rules given singly or as a list, as text, Rule objects or SymPy inequalities."""
-    several = isinstance(rules, Iterable) and not isinstance(rules, str)
-    return tuple(map(_as_rule, rules if several else [rules]))
+    if isinstance(rules, Iterable) and not isinstance(rules, str):
+        return tuple(map(_as_rule, rules))
+    return (_as_rule(rules),)
 
 
 def _as_rule(rule: object) -> Rule:

@@ -129,13 +129,13 @@ def derive_quemada() -> Derivation:
     )
     step(
         "fraction_activation",
-        "The next layer takes the volume fraction and the structure, with the compactness as weight.",
+        "The next layer takes the volume fraction and the structure, with compactness as weight.",
         f2(x1, x2),
         effective.subs({phi: x1, S: x2, C: w}),
     )
     step(
         "viscosity_activation",
-        "The last gives the decimal logarithm of viscosity; its weight is one over maximum packing.",
+        "The last gives the decimal logarithm of viscosity. Its weight is 1 over maximum packing.",
         f3(x),
         sympy.expand_log(sympy.log(viscosity.subs({phi_e: x, phi_m: 1 / w}), 10), force=True)
         .subs(sympy.log(eta_f), b * sympy.log(10))

@@ -138,8 +138,12 @@ def _primitive(operator: Operator) -> Callable[..., Any]:
 
     def pullback(position: int, value: Any, arguments: tuple[Any, ...], _: Any) -> Any:
         slope = operator.slopes(*map(symbol, names))[position]
-        compiled = compile_expressions(names, (slope,), traced=True)
-        return unbroadcast_f(arguments[position], lambda seed: seed * compiled(*arguments)[0])
+        if operator.layer_slope:
+            slope = operator.layer_slope(symbol("a"), symbol("value"))
+        compiled = compile_expressions(("value", *names), (slope,), traced=True)
+        return unbroadcast_f(
+            arguments[position], lambda seed: seed * compiled(value, *arguments)[0]
+        )
 
     function = primitive(operator.evaluate)
     defvjp_argnum(function, pullback)

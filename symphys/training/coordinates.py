@@ -95,25 +95,6 @@ class Coordinates:
         nets = {k: replace(self.model.nets[k], stacks=tuple(v)) for k, v in stacks.items()}
         return self.model.updated(params, nets, seen)
 
-    def traced(self, vector: Any, labels: Mapping[str, Label] | None = None) -> tuple[Any, Any]:
-        """Return the constants and stacks for `Program.bind`, from a vector that autograd traces.
-
-        ``labels`` chooses the group, for parameters that have one value a group.
-        """
-        import autograd.numpy as anp
-
-        constants = {
-            slot.name: anp.exp(vector[index]) if slot.param.log else vector[index]
-            for index, slot in enumerate(self.slots)
-            if slot.label == (labels or {}).get(slot.param.per or "")
-        }
-        stacks = {
-            key: network.traced_layers(vector[self.spans[key]])
-            for key, network in self.networks.items()
-            if isinstance(network, Network)
-        }
-        return constants, stacks
-
 
 def _ends(slot: Slot) -> tuple[float, float, float]:
     param = slot.param

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -17,7 +17,7 @@ from symphys.model.values import as_count, as_number
 from symphys.symbolic.atoms import Array, Slope
 from symphys.training import hybrids, margins
 from symphys.training.descent import Adam
-from symphys.training.lbfgs import lbfgs
+from symphys.training.lbfgs import Penalty, lbfgs, objective
 from symphys.training.marquardt import marquardt
 from symphys.training.problem import Problem
 from symphys.training.scaling import spread
@@ -123,22 +123,27 @@ class MeanDerivative:
         if as_number(self.weight, "weight") < 0:
             raise ModelError(f"weight cannot be negative, as {self.weight} is.")
 
+    def penalty(self, problem: Problem, rules: Sequence[Rule]) -> Penalty:
+        """Return the term that is added to the squared residuals, for autograd to differentiate."""
+        model, each_row = problem.coordinates.model, np.ones(len(problem.observed))
+        expressions = [model.expression(part.margin) for rule in rules for part in rule.parts]
+        factors = [-self.weight / _unit(problem, e) * each_row for e in expressions]
+        program = model.draft(*expressions)
+
+        def penalty(vector: Any) -> Any:
+            values = problem.traced(program, vector)
+            return sum((v * factor).sum() for v, factor in zip(values, factors, strict=True))
+
+        return penalty
+
     def minimise(self, problem: Problem, rules: Sequence[Rule], vector: Array) -> Array:
         coordinates, rows, settings = problem.coordinates, problem.observations, Adam()
-        model, units = coordinates.model, coordinates.units()
-        expressions = [model.expression(part.margin) for rule in rules for part in rule.parts]
-        rewards = [
-            (margins.margin_at(problem, e, rows.columns, rows.ranges(model)), _unit(problem, e))
-            for e in expressions
-        ]
+        loss, units = objective(problem, penalty=self.penalty(problem, rules)), coordinates.units()
         mean, square = np.zeros(len(vector)), np.zeros(len(vector))
         for step in progress(range(1, self.steps + 1), "Mean-derivative loss"):
-            point = problem.at(vector)
-            if point.cost == math.inf:
+            cost, gradient = loss(vector)
+            if not (math.isfinite(cost) and np.isfinite(gradient).all()):
                 raise FitError("The mean-derivative loss drove the model out of its valid range.")
-            gradient = 2 * point.pull(point.residuals)
-            for margin, unit in rewards:
-                gradient -= margins.pull(margin(vector)[1], np.full(len(rows), self.weight / unit))
             direction = settings.direction(gradient * units / len(rows), mean, square, step)
             vector = vector - settings.rate * units * direction
             vector = np.clip(vector, coordinates.low, coordinates.high)

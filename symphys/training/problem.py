@@ -12,13 +12,14 @@ from typing import Any, Protocol
 import numpy as np
 import sympy
 
-from symphys.model.program import fitted_layers
+from symphys.model.program import Program, fitted_layers
 from symphys.model.rules import Inequality
 from symphys.symbolic.atoms import Array
 from symphys.training.coordinates import Coordinates
 from symphys.training.observations import Observations
 from symphys.training.sparse import Entries
 from symphys.training.sweep import compile_sweep
+from symphys.training.weights import Network
 
 _BLOCK_VALUES = 2**22
 """A Jacobian is never held in pieces larger than this."""
@@ -116,6 +117,21 @@ class Problem:
         if not isinstance(self.factors, float):
             part.factors = self.factors[rows]
         return part
+
+    def traced(self, program: Program, vector: Any) -> list[Any]:
+        """Return a program's outputs at the rows, from a vector that autograd may be tracing."""
+        import autograd.numpy as anp
+
+        coordinates = self.coordinates
+        constants = dict(zip(self.fixed, self.known, strict=False))
+        for (name, param), place in zip(coordinates.free.items(), self.places, strict=True):
+            constants[name] = anp.exp(vector[place]) if param.log else vector[place]
+        stacks = {
+            key: network.traced_layers(vector[coordinates.spans[key]])
+            for key, network in coordinates.networks.items()
+            if isinstance(network, Network)
+        }
+        return program.bind(constants, stacks, traced=True)(*self.known[len(self.fixed) :])
 
     def blocks(self) -> Iterator[Problem]:
         size = self.block_rows

@@ -17,7 +17,8 @@ class Entries(NamedTuple):
 
     def times(self, seeds: Array) -> Array:
         """Return ``J' seeds``."""
-        return np.bincount(self.places.ravel(), (self.values * seeds).ravel(), self.size)
+        sums = np.bincount(self.places.ravel(), (self.values * seeds).ravel(), self.size)
+        return np.asarray(sums, float)
 
     def gram(self) -> Array:
         """Return ``J' J``."""

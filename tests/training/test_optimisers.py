@@ -1,5 +1,8 @@
 """The mini-batch optimisers and L-BFGS, against their published formulas and other libraries."""
 
+from functools import partial
+
+import autograd
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime, minimize, rosen, rosen_der
@@ -80,6 +83,29 @@ def test_the_gradient_of_decay_and_penalty_agrees_with_differences():
     cost, gradient = loss(vector)
     assert cost == pytest.approx(problem.at(vector).cost + (0.3 * vector**2 + vector**4).sum())
     np.testing.assert_allclose(gradient, approx_fprime(vector, lambda v: loss(v)[0]), atol=1e-4)
+
+
+def test_autograd_and_the_sweep_agree_through_networks_roots_and_groups():
+    equations = {
+        "f": Net(["x"], hidden=(3,), bounds=(0, None)),
+        "r": symphys.Root("r^3 + k*r = f", (0, 50)),
+        "y": "a * erf(r) * x",
+    }
+    model = Model(equations, {"k": symphys.Param(1, log=True), "a": symphys.Param(1, per="run")})
+    data = {"x": np.linspace(0.2, 2, 12), "run": np.arange(12) % 2, "y": np.linspace(0, 1, 12)}
+    problem, vector = prepared(model, data)
+    vector = vector + 0.1
+    vector[:3] = 0.3, 0.8, 1.4
+    fitted = problem.coordinates.model
+    values = partial(problem.traced, fitted.draft("y", "d(y, x, x)"))
+    jacobian = autograd.jacobian(lambda v: values(v)[0])(vector)
+    np.testing.assert_allclose(jacobian.T * problem.factors, problem.at(vector).jacobian(), 1e-9)
+
+    def bends(v):
+        return problem.coordinates.model_at(v).evaluate("d(y, x, x)", data).sum()
+
+    gradient = autograd.grad(lambda v: values(v)[1].sum())(vector)
+    np.testing.assert_allclose(gradient, approx_fprime(vector, bends), rtol=1e-4, atol=1e-5)
 
 
 def by_the_book(settings, gradient_at, vector, steps):
