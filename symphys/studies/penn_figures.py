@@ -98,13 +98,14 @@ def _sweep(scores: pd.DataFrame) -> Figure:
     reference, rows = rows["mse"][rows["method"] == PENN].item(), rows[rows["method"] != PENN]
     activations = [name for name in rows["activation"].unique() if name]
     figure, panels = new_figure(1, len(activations))
+    figure.set_figheight(5)
     for axes, activation in zip(panels, activations, strict=True):
+        axes.sharey(panels[0])
         own = rows[rows["activation"].isin([activation, ""])]
         cells = own.pivot(index=["optimiser", "rate"], columns="method", values="mse")
         _dots(axes, cells.assign(**{PENN: reference}), [f"{o} {r:g}" for o, r in cells.index])
         axes.set_title(f"Networks with {activation}")
         axes.tick_params("x", rotation=90)
-        axes.sharey(panels[0])
     return _with_legend(figure)
 
 
