@@ -26,6 +26,7 @@ from .proof.ranges import Range as Range
 from .proof.ranges import guaranteed_range as guaranteed_range
 from .reports import report as report
 from .rheology.family import FamilyFit as FamilyFit
+from .rheology.kinetics_result import KineticFit as KineticFit
 from .rheology.validation import cross_validate as cross_validate
 from .storage import load as load
 from .storage import save as save

@@ -16,6 +16,7 @@ MAX_BYTES = 256 * 2**20
 _KINDS = {
     "model": "Model",
     "family": "FamilyFit",
+    "kinetics": "KineticFit",
     "fit": "Fit",
     "audit": "Audit",
     "polynomial": "Polynomial",

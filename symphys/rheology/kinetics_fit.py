@@ -112,7 +112,11 @@ def fit_kinetics(
     result = replace(result, spread=Calibrated.of(result.residuals), notes=(*result.notes, *notes))
     parts = {field.name: getattr(result, field.name) for field in fields(Fit)}
     return KineticFit(
-        **parts, equilibrium_rmse=equilibrium, protocol=protocol, steps=steps, rows=rows
+        **parts,
+        equilibrium_rmse=equilibrium,
+        protocol=protocol,
+        times=steps.clock[rows],
+        histories=[str(steps.names[index]) for index in steps.history[rows]],
     )
 
 

@@ -29,6 +29,12 @@ class Protocol:
     preshear: float | str | None = None
     between: str = "hold"
 
+    def __post_init__(self) -> None:
+        if self.by is not None:
+            as_name(self.by)
+        if not isinstance(self.preshear, str | None):
+            object.__setattr__(self, "preshear", as_number(self.preshear, "preshear"))
+
 
 @dataclass(frozen=True, eq=False)
 class Steps:

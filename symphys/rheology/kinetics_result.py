@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symphys.display import label, new_figure
 from symphys.model.columns import Data
+from symphys.model.values import as_number
 from symphys.rheology.kinetics import last_steps
-from symphys.rheology.kinetics_history import (
-    Indices,
-    Protocol,
-    Steps,
-    history_table,
-    steps_of,
-)
+from symphys.rheology.kinetics_history import Protocol, history_table, steps_of
 from symphys.symbolic.atoms import Array
 from symphys.training.result import Fit
 
@@ -34,12 +30,14 @@ class KineticFit(Fit):
     ----------
     equilibrium_rmse
         The error of the same law, fitted as if the structure followed the rate at once.
+    times, histories
+        For each fitted row, its time and the name of its history.
     """
 
     equilibrium_rmse: float
     protocol: Protocol
-    steps: Steps
-    rows: Indices
+    times: Array
+    histories: Sequence[str]
 
     def _inputs(self, data: Data) -> dict[str, Array]:
         table = history_table(data)
@@ -62,21 +60,42 @@ class KineticFit(Fit):
     def plot(self) -> Figure:
         """Draw measured and fitted stress against time, and the residuals."""
         figure, (stresses, errors) = new_figure(1, 2)
-        table, history = self.observations.columns, self.steps.history[self.rows]
-        time, measured = self.steps.clock[self.rows], table["viscosity"] * table["shear_rate"]
-        for index in np.unique(history):
-            own = history == index
+        table, names = self.observations.columns, dict.fromkeys(self.histories)
+        time, measured = self.times, table["viscosity"] * table["shear_rate"]
+        history = np.array(self.histories)
+        for name in names:
+            own = history == name
             fitted = measured[own] / 10 ** self.residuals[own]
-            (line,) = stresses.plot(time[own], fitted, label=label(str(self.steps.names[index])))
+            (line,) = stresses.plot(time[own], fitted, label=label(name))
             stresses.plot(time[own], measured[own], ".", color=line.get_color(), markersize=4)
             errors.plot(time[own], self.residuals[own], ".", color=line.get_color(), markersize=4)
         scale = "log" if 0 < 30 * time.min() < time.max() and _spaced_by_ratio(time) else "linear"
         stresses.set(xlabel="time (s)", ylabel="stress (Pa)", xscale=scale, yscale="log")
         errors.set(xlabel="time (s)", ylabel="log10 of measured over fitted", xscale=scale)
         errors.axhline(0, color="0.6", linewidth=0.8)
-        if 1 < len(self.steps.names) <= _MOST_IN_LEGEND:
+        if 1 < len(names) <= _MOST_IN_LEGEND:
             errors.legend(*stresses.get_legend_handles_labels(), fontsize="x-small")
         return figure
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "equilibrium_rmse": self.equilibrium_rmse,
+            "protocol": asdict(self.protocol),
+            "times": self.times.tolist(),
+            "histories": list(self.histories),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> KineticFit:
+        fit = Fit.from_dict(saved)
+        rows = list(zip(saved["times"], saved["histories"], fit.observations.observed, strict=True))
+        return cls(
+            **vars(fit),
+            equilibrium_rmse=float(saved["equilibrium_rmse"]),
+            protocol=Protocol(**saved["protocol"]),
+            times=np.array([as_number(time, "A time") for time, _, _ in rows]),
+            histories=[str(name) for _, name, _ in rows],
+        )
 
 
 def _spaced_by_ratio(time: Array) -> bool:

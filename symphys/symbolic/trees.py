@@ -93,8 +93,9 @@ def standard(expression: sympy.Expr, values: Mapping[str, sympy.Expr] | None = N
         return (values or {}).get(expression.name, expression)
     arguments = [standard(argument, values) for argument in expression.args]
     # SymPy's floats never overflow, and a function of a vast one takes for ever.
-    if any(argument.is_number and cmath.isinf(argument) for argument in arguments):
-        raise LimitError("A constant in the expression is too large for a double.")
+    for constant in (complex(argument) for argument in arguments if argument.is_number):
+        if constant.imag or not cmath.isfinite(constant):
+            raise ExpressionError("A constant in the expression is not real, or is too large.")
     if isinstance(expression, Applied):
         return expression.operator.standard(*arguments)
     if isinstance(expression, Slope):

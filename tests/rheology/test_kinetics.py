@@ -134,7 +134,9 @@ def test_the_result_predicts_plots_and_saves(tmp_path):
     assert (result.outside(new) == (new["shear_rate"] > 10)).all()
     assert len(result.plot().axes) == 2
     symphys.save(result, tmp_path / "fit.json")
-    again = simulate(symphys.load(tmp_path / "fit.json").model, new)
+    loaded = symphys.load(tmp_path / "fit.json")
+    assert (loaded.predict(new) == result.predict(new)).all() and len(loaded.plot().axes) == 2
+    again = simulate(loaded.model, new)
     assert_allclose(again["viscosity"], result.predict(new), rtol=1e-14)
 
 

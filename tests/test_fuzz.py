@@ -1,0 +1,122 @@
+"""Random equations, rules and damaged files give a result or one of our own errors.
+
+SYMPHYS_FUZZ=50 runs fifty times as many cases.
+"""
+
+import json
+import os
+import random
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import symphys
+from symphys import Model, Root, SymphysError
+from symphys.symbolic.trees import function_names
+
+EFFORT = int(os.environ.get("SYMPHYS_FUZZ", 1))
+POINT = {"x": 0.5, "z": 0.5, "run": "A", "phi": 0.7, "shear_rate": 1, "time": [1, 2]}
+SAVED = sorted(Path(__file__).with_name("format_1").glob("*.json"))
+LEAVES = [*"xxxzza", "0", "1", "2", "0.5", "1e308", "1e-320", "999", "pi", "`a b`", "µ", "1e999"]
+LITTER = [*"()`,.=<>!^*/-+ \n\t\0#'\"[]{}\\:;²−≤é", "\ud800", "d(", "lambda", "9" * 400, "1e"]
+JUNK = [None, True, -1, 0, 0.5, 10**30, 10**400, 1e308, "", "x", "1/0", [], [[]], [0], [1, "a"], {}]
+JUNK += [{"non-finite": "nan"}, {"non-finite": "inf"}, {"a": None}, [[0.0]], [2, 1]]
+
+
+def formula(draw, depth, slopes=False):
+    def part():
+        return formula(draw, depth - 1, slopes)
+
+    kind = draw.random()
+    if not depth or kind < 0.2:
+        return draw.choice(LEAVES + ["y"] * 4 * slopes)
+    if kind < 0.6:
+        return f"({part()} {draw.choice(['+', '-', '*', '/', '^', '^-'])} {part()})"
+    if slopes and kind < 0.75:
+        return f"d({part()}, {', '.join(draw.choices('xz', k=draw.randint(1, 2)))})"
+    name = draw.choice(function_names())
+    return f"{name}({part()}, {part()})" if name in ("min", "max") else f"{name}({part()})"
+
+
+def mistyped(draw, text):
+    while draw.random() < 0.25:
+        at = draw.randrange(len(text) + 1)
+        text = text[:at] + draw.choice(LITTER) + text[at + draw.randint(0, 2) :]
+    return text
+
+
+@contextmanager
+def only_our_errors(faults, case):
+    try:
+        yield
+    except SymphysError:
+        pass
+    except Exception as error:
+        faults.setdefault(f"{type(error).__name__}: {error!s:.90}", case)
+
+
+def test_equations(tmp_path):
+    faults, built = {}, 0
+    for seed in range(150 * EFFORT):
+        draw = random.Random(seed)
+        text = mistyped(draw, formula(draw, 4))
+        model = None
+        with only_our_errors(faults, text):
+            model = Model({"y": text} if seed % 5 else {"x": Root(text, (-1, "z"))})
+        if model is None:
+            continue
+        built += 1
+        point = {name: draw.choice([0, 1, -2, 0.3, 1e300]) for name in model.inputs}
+        for call, *arguments in (
+            (model.predict, point),
+            (model.evaluate, f"d({model.output}, z)", point),
+            (model.to_sympy,),
+            (symphys.save, model, tmp_path / "model.json"),
+            (symphys.load, tmp_path / "model.json"),
+        ):
+            with only_our_errors(faults, (text, call.__name__, point)):
+                call(*arguments)
+    assert not faults and built > 50
+
+
+def test_rules():
+    model = Model({"y": "a*tanh(x)*z + `a b`/µ"}, {"a": 2, "a b": 1, "µ": 3})
+    faults, decided = {}, 0
+    for seed in range(40 * EFFORT):
+        draw = random.Random(seed)
+        sides = [formula(draw, 3, slopes=True), formula(draw, 1, slopes=True)]
+        text = mistyped(draw, draw.choice(["<", "<=", ">", ">="]).join(sides))
+        with only_our_errors(faults, text):
+            str(symphys.audit(model, text, {"x": (-1, 2), "z": (0.5, 1)}, timeout=0.02))
+            decided += 1
+    assert not faults and decided > 10
+
+
+def damage(draw, saved):
+    parent, key = saved, saved["kind"]
+    while isinstance(parent[key], dict | list) and parent[key] and draw.random() < 0.85:
+        parent = parent[key]
+        key = draw.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
+    if draw.random() < 0.2:
+        del parent[key]
+        return key, "deleted"
+    parent[key] = draw.choice(JUNK)
+    return key, parent[key]
+
+
+@pytest.mark.parametrize("original", SAVED, ids=lambda path: path.stem)
+def test_saved_files(original, tmp_path):
+    faults, refused, path = {}, 0, tmp_path / "damaged.json"
+    for seed in range(60 * EFFORT):
+        saved = json.loads(original.read_text())
+        change = (seed, *damage(random.Random(seed), saved))
+        path.write_text(json.dumps(saved))
+        refused += 1
+        with only_our_errors(faults, change):
+            loaded = symphys.load(path)
+            refused -= 1
+            str(loaded)
+            for use in ("predict", "interval", "outside"):
+                getattr(loaded, use, str)(POINT)
+    assert not faults and refused > 10
