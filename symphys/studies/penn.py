@@ -81,7 +81,8 @@ def plan(quick: bool, radius: float) -> dict[str, Trials]:
         "formulations": [sample(2, 5, N, levels=levels) for levels in (2, 3)],
         "wrong law": [sample(1, 5, N, exponent=power) for power in (0.99, 0.9, 0.7)],
     }
-    printed = [Sample(case, n, N, _PRINTED_RADIUS) for case in _CASES for n in (3, 5, 7)]
+    counts = (3,) if quick else (3, 5, 7)
+    printed = [Sample(case, n, N, _PRINTED_RADIUS) for case in _CASES for n in counts]
     experiments = {
         "grid": [(own, Method(name)) for own in grid for name in _rivals(own, quick, not quick)],
         "5 nm": [(own, Method(name)) for own in printed for name in (*PAPERS_NETWORKS, PENN)],
