@@ -1,6 +1,7 @@
 """Files of format version 1 must open, whole, for ever. Never write them again."""
 
 import json
+import pickle
 from pathlib import Path
 
 import mpmath
@@ -42,6 +43,13 @@ def test_fits_keep_their_meaning():
     assert family.yield_stress({"phi": 0.75}) == pytest.approx(3000 * 0.15**2, rel=0.1)
     assert kinetics.params["kappa_D"] == pytest.approx(0.7, rel=0.01)
     assert [fit.audit.rerun().verdict for fit in (law, network, family)] == ["proved"] * 3
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
+def test_every_result_can_be_sent_to_a_worker(path):
+    original = load(path)
+    shown = str(original)
+    assert str(pickle.loads(pickle.dumps(original))) == shown
 
 
 def test_an_audit_runs_again():

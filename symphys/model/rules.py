@@ -55,9 +55,6 @@ class Rule:
     def __str__(self) -> str:
         return self.text
 
-    def __reduce__(self) -> tuple[type["Rule"], tuple[str]]:
-        return Rule, (self.text,)
-
 
 RuleLike: TypeAlias = Rule | str | sympy.Rel
 Rules: TypeAlias = RuleLike | Iterable[RuleLike]

@@ -30,6 +30,10 @@ class Applied(sympy.Function):
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return self.operator.slopes(*self.args)[argindex - 1]
 
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        # Each row's class is made at run time, so pickle cannot look it up.
+        return apply, (self.operator.name, *self.args)
+
 
 @dataclass(frozen=True, eq=False)
 class Operator:

@@ -150,7 +150,10 @@ class Fit(Displayed):
         ]
         if rows := self._parameter_rows():
             blocks.append(Table(("parameter", "value", "std. error", ""), rows))
-        blocks += [f"{name}: {net}" for name, net in self.model.nets.items()]
+        nets = self.model.nets
+        blocks += [
+            f"{', '.join(key)}: {nets[key[0]]}" for key in self.model.nodes if key[0] in nets
+        ]
         if self.held_out_rmse is not None:
             blocks.append(f"RMSE of single networks on held-out rows: {self.held_out_rmse:.4g}")
         if not self.converged:
