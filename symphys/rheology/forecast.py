@@ -6,6 +6,7 @@ import numpy as np
 
 from symphys.errors import DataError, LimitError, ModelError
 from symphys.model.model import Model
+from symphys.model.threads import one_blas_thread
 from symphys.rheology.axes import Axis, scaled
 from symphys.rheology.distilling import Lessons, Steps
 from symphys.rheology.measurements import Measurements
@@ -37,6 +38,7 @@ class Forecast(NamedTuple):
     notes: tuple[str, ...]
 
 
+@one_blas_thread()
 def forecast(rows: Measurements, rising: bool = True, seed: int = 0) -> Forecast:
     places, owner = _checked(rows)
     axes = [Axis.of(name, places[:, k]) for k, name in enumerate(rows.by)]
