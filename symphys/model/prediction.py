@@ -1,8 +1,11 @@
 """Checked evaluation: a value at every row, or an error that says where and why not."""
 
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -16,6 +19,8 @@ from symphys.model.program import Program
 from symphys.model.rules import Rule
 from symphys.model.steps import Solve, readable
 from symphys.symbolic.atoms import Array, names_in
+
+_THREADED_ROWS = 2**19
 
 
 class Evaluable(Protocol):
@@ -53,25 +58,38 @@ class Predictor:
             distinct, codes = labels(table, str(param.per))
             found[name] = np.array([param.value_for(label) for label in distinct])[codes]
         rows = row_count(found)
-        with np.errstate(all="ignore"):
-            if rows == 1 and (results := self._one_row(found)):
-                return results
-            results = [np.empty(rows) for _ in range(self._count)]
-            size = self._program.block_rows
-            for start in range(0, rows, size):
-                block = slice(start, start + size)
-                values = self._program.function(
-                    *[v[block] if v.ndim else v for v in found.values()]
-                )
-                for result, value in zip(results, values, strict=False):
-                    result[block] = value
-                checks = self._checks(values)
-                if not all(map(all_true, checks)):
-                    row = start + min(int(c.argmin()) for c in checks if not c.all())
-                    point = {k: float(v[row] if v.ndim else v) for k, v in found.items()}
-                    self._explain(point, row_name(table, row))
+        if rows == 1 and (results := self._one_row(found)):
+            return results
+        results = [np.empty(rows) for _ in range(self._count)]
+        starts = range(0, rows, self._program.block_rows)
+        if len(starts) > 1:
+            # Once it has freed one large array, glibc keeps each block's memory for the next.
+            np.empty(2**21)
+        fill = partial(self._fill, found, results)
+        # Networks already have the threads of BLAS.
+        if rows >= _THREADED_ROWS and not self._program.dense_steps:
+            with ThreadPoolExecutor(workers := min(os.cpu_count() or 1, 4)) as pool:
+                row = min(pool.map(fill, np.array_split(starts, workers)))
+        else:
+            row = fill(starts)
+        if row < rows:
+            point = {k: float(v[row] if v.ndim else v) for k, v in found.items()}
+            self._explain(point, row_name(table, row))
         return results
 
+    @np.errstate(all="ignore")
+    def _fill(self, found: Mapping[str, Array], results: list[Array], starts: Iterable[int]) -> int:
+        """Evaluate some blocks. Return the first row that fails, or else one past the last."""
+        for start in starts:
+            block = slice(start, start + self._program.block_rows)
+            values = self._program.function(*[v[block] if v.ndim else v for v in found.values()])
+            for result, value in zip(results, values, strict=False):
+                result[block] = value
+            if not all(map(all_true, checks := self._checks(values))):
+                return start + min(int(check.argmin()) for check in checks if not check.all())
+        return len(results[0])
+
+    @np.errstate(all="ignore")
     def _one_row(self, found: Mapping[str, Array]) -> list[Array] | None:
         """Scalar arithmetic is several times quicker than arrays of one element."""
         values = self._program.function(*[column.flat[0] for column in found.values()])

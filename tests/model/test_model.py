@@ -171,3 +171,12 @@ def test_to_sympy_keeps_every_digit():
     expression = Model({"y": "k*a + 0.30000000000000004*b"}, {"k": 1 / 3}).to_sympy()
     assert sympy.lambdify((a, b), expression)(1, 0) == 1 / 3
     assert sympy.lambdify((a, b), expression)(0, 1) == 0.1 + 0.2
+
+
+def test_a_long_table_names_its_first_bad_row():
+    x = np.linspace(1, 2, 600_000)
+    model = Model({"y": "sqrt(x)"})
+    assert (model.predict({"x": x}) == np.sqrt(x)).all()
+    x[[350_000, 590_000]] = -1
+    with pytest.raises(RequirementError, match="row 350000"):
+        model.predict({"x": x})
