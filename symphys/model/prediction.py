@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -58,8 +59,8 @@ class Predictor:
             distinct, codes = labels(table, str(param.per))
             found[name] = np.array([param.value_for(label) for label in distinct])[codes]
         rows = row_count(found)
-        if rows == 1 and (results := self._one_row(found)):
-            return results
+        if rows == 1 and (quick := self._one_row(found)) is not None:
+            return quick
         results = [np.empty(rows) for _ in range(self._count)]
         starts = range(0, rows, self._program.block_rows)
         if len(starts) > 1:
@@ -79,7 +80,7 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def _fill(self, found: Mapping[str, Array], results: list[Array], starts: Iterable[int]) -> int:
-        """Evaluate some blocks. Return the first row that fails, or else one past the last."""
+        """Evaluate some blocks. Return the first row that fails, or else a vast number."""
         for start in starts:
             block = slice(start, start + self._program.block_rows)
             values = self._program.function(*[v[block] if v.ndim else v for v in found.values()])
@@ -87,7 +88,7 @@ class Predictor:
                 result[block] = value
             if not all(map(all_true, checks := self._checks(values))):
                 return start + min(int(check.argmin()) for check in checks if not check.all())
-        return len(results[0])
+        return sys.maxsize
 
     @np.errstate(all="ignore")
     def _one_row(self, found: Mapping[str, Array]) -> list[Array] | None:
