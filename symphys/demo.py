@@ -12,15 +12,15 @@ from symphys.display import Displayed, Table, new_figure, png
 from symphys.files import make_folder, write_atomically
 from symphys.model.model import Model
 from symphys.model.net import Net
-from symphys.rheology.baselines import interpolate_neighbours
+from symphys.rheology.baselines import interpolate_neighbours, plain_network
 from symphys.rheology.examples import example_family
+from symphys.rheology.measurements import TARGET
 from symphys.rheology.quemada_models import quemada
 from symphys.symbolic.atoms import Array
 from symphys.training.observations import observe
 from symphys.training.result import Fit
 from symphys.training.validation import CrossValidation, Refit, compare, split
 
-TARGET = "log10(viscosity)"
 RULES = ("d(viscosity, phi) > 0", "d(viscosity, shear_rate) <= 0", "d(stress, shear_rate) > 0")
 
 
@@ -32,7 +32,7 @@ def physics_encoded() -> Model:
 
 def hold_out_inner_curves(data: Any) -> CrossValidation:
     """Predict each curve but the first and the last from the others, in three ways."""
-    plain = Model({"viscosity": Net(["phi", "shear_rate"], log=["shear_rate"], members=1)})
+    plain = plain_network(["phi"])
     rows = observe(plain, data, TARGET)
 
     def neighbours(train: np.ndarray, test: np.ndarray) -> Array:

@@ -29,6 +29,11 @@ class Opened(NamedTuple):
     def model(self) -> Model:
         return as_model(self.content)
 
+    @property
+    def function(self) -> Any:
+        """What predicts and exports: the content itself, or the model of an audit."""
+        return self.model if isinstance(self.content, symphys.Audit) else self.content
+
 
 def open_model(path: Path, inputs: Sequence[str] = (), index: int | None = None) -> Opened:
     if path.suffix.lower() == ".onnx":

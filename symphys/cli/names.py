@@ -11,7 +11,7 @@ import numpy as np
 
 from symphys.display import bare
 from symphys.errors import LimitError, ModelError
-from symphys.model.values import Box, one_of
+from symphys.model.values import Box, one_of, spans_decades
 from symphys.symbolic.parser import parse_comparisons, rename
 
 MAX_POINTS = 1_000_000
@@ -120,7 +120,7 @@ def _sweep(low: float, high: float | None = None, count: float = _SWEEP) -> list
     if count < 2 or count != int(count):
         raise ModelError(f"A sweep has a whole number of points from 2, not {count:g}.")
     _check_count(count)
-    decades = min(low, high) > 0 and max(low, high) >= 100 * min(low, high)
+    decades = spans_decades(min(low, high), max(low, high))
     return (np.geomspace if decades else np.linspace)(low, high, int(count)).tolist()
 
 

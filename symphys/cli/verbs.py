@@ -115,9 +115,8 @@ def flow(options: Namespace) -> Outcome:
 
 
 def predict(options: Namespace) -> Outcome:
-    opened = _opened(options)
+    source = _opened(options).function
     table = None if options.table is None else as_table(options.table, options.sheet)
-    source = opened.content.model if isinstance(opened.content, symphys.Audit) else opened.content
     columns = columns_to_predict(source, table, options.at)
     return table_outcome(predicted_table(source, columns, options.interval), options)
 
@@ -189,8 +188,7 @@ def _default_tolerance(model: Model, box: Box) -> float:
 def export(options: Namespace) -> Outcome:
     if not (language := _language(options)):
         raise ModelError("Choose a language with --to, or name a file such as --out law.c.")
-    content = _opened(options).content
-    source = content.model if isinstance(content, symphys.Audit) else content
+    source = _opened(options).function
     code = symphys.export(source, language, gradient=options.gradient, name=options.name)
     return _document(code, options)
 

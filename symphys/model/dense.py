@@ -31,7 +31,7 @@ def activation_derivatives(name: str, order: int, traced: bool) -> Callable[...,
 
 
 @cache
-def _partitions(index: tuple[int, ...]) -> list[list[tuple[int, ...]]]:
+def partitions(index: tuple[int, ...]) -> list[list[tuple[int, ...]]]:
     """The terms of Faà di Bruno's formula for one mixed derivative."""
     return [
         [tuple(index[position] for position in block) for block in partition]
@@ -74,7 +74,7 @@ def run_layers(layers: Sequence[Layer], wrt: tuple[int, ...], traced: bool, *col
 
 def _chain(outer: list[Any], inner: dict[tuple[int, ...], Any], index: tuple[int, ...]) -> Any:
     total = None
-    for blocks in _partitions(index):
+    for blocks in partitions(index):
         term = outer[len(blocks) - 1]
         for block in blocks:
             term = term * inner[block]

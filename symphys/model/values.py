@@ -33,6 +33,16 @@ def as_count(value: Any, what: str, least: int = 1) -> int:
     return int(value)
 
 
+def as_jobs(n_jobs: Any) -> int:
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ModelError(f"n_jobs is a number of workers, or -1 for all, so not {n_jobs!r}.")
+    return int(n_jobs)
+
+
+def spans_decades(low: float, high: float) -> bool:
+    return low > 0 and high >= 100 * low
+
+
 def _pair(value: Any, what: str) -> tuple[Any, Any]:
     try:
         low, high = value

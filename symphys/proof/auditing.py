@@ -8,17 +8,15 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from symphys.display import describe_point
-from symphys.errors import ModelError
 from symphys.model.columns import Data
 from symphys.model.param import Label
 from symphys.model.rules import Rule, RuleLike, Rules, as_rules
-from symphys.model.values import Domain, as_count
+from symphys.model.values import Domain, as_count, as_jobs
 from symphys.proof.arguments import argument
 from symphys.proof.claim import Claim
 from symphys.proof.findings import VERDICTS, Audit, Finding, as_timeout
@@ -86,12 +84,6 @@ def audit(
     with scope.working(), suppress(KeyboardInterrupt):
         _decide(cases, seconds)
     return Audit(tuple(_merged(row, scope) for row in cases), scope, seconds)
-
-
-def as_jobs(n_jobs: Any) -> int:
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ModelError(f"n_jobs is a number of workers, or -1 for all, so not {n_jobs!r}.")
-    return int(n_jobs)
 
 
 def _decide(cases: Sequence[Sequence[_Case]], seconds: float) -> None:

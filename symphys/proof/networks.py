@@ -13,7 +13,7 @@ from operator import add, mul
 
 import numpy as np
 
-from symphys.model.dense import _partitions
+from symphys.model.dense import partitions
 from symphys.model.steps import Dense
 from symphys.proof import affine
 from symphys.proof.affine import Enclosure, Form
@@ -125,7 +125,7 @@ def _chain(
     outer: list[Interval], inner: dict[tuple[int, ...], Interval], index: tuple[int, ...]
 ) -> Interval:
     terms = []
-    for blocks in _partitions(index):
+    for blocks in partitions(index):
         factors = [inner[block].whole_power(blocks.count(block)) for block in dict.fromkeys(blocks)]
         terms.append(reduce(mul, factors, outer[len(blocks) - 1]))
     return reduce(add, terms)

@@ -12,8 +12,8 @@ from symphys.display import Displayed, Table, describe_point
 from symphys.errors import ModelError, RequirementError
 from symphys.model.columns import Data
 from symphys.model.rules import Rule, Rules
-from symphys.model.values import Domain, as_number
-from symphys.proof.auditing import LEAST_SECONDS, as_jobs
+from symphys.model.values import Domain, as_jobs, as_number
+from symphys.proof.auditing import LEAST_SECONDS
 from symphys.proof.claim import Claim
 from symphys.proof.findings import Point, as_timeout, describe_scope
 from symphys.proof.networks import load_kernel

@@ -1,9 +1,13 @@
 """What a rheologist does without a model: interpolate between the nearest measured curves."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from symphys.errors import DataError
 from symphys.model.columns import Data, columns
+from symphys.model.model import Model
+from symphys.model.net import Net
 from symphys.rheology.measurements import By, measurements
 from symphys.symbolic.atoms import Array
 
@@ -70,3 +74,8 @@ def _weights(places: Array, place: Array) -> Array:
     weights = np.zeros(len(places))
     weights[near] = 1 / len(near) - np.linalg.lstsq((offsets[near] - centre).T, centre)[0]
     return weights
+
+
+def plain_network(by: Sequence[str]) -> Model:
+    """Return the baseline with no physics: one network of the formulation and the log rate."""
+    return Model({"viscosity": Net([*by, "shear_rate"], log=["shear_rate"], members=1)})

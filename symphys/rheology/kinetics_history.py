@@ -78,7 +78,7 @@ def steps_of(table: Any, protocol: Protocol, inputs: Sequence[str]) -> Steps:
     rate = found["shear_rate"][order]
     before = rate
     if preshear is not None:
-        given = found[wanted[-1]][order] if _is_name(preshear) else as_number(preshear, "preshear")
+        given = found[wanted[-1]][order] if _is_name(preshear) else preshear
         before = np.full(count, given)
     ramp = one_of(protocol.between, ("hold", "ramp"), "a way to pass between rows") == "ramp"
     sizes = 1 + np.where(opens, 1, _RAMP_STEPS * ramp)

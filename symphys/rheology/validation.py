@@ -12,9 +12,8 @@ import numpy as np
 from symphys.errors import ModelError
 from symphys.model.columns import Data, as_table, raw_column
 from symphys.model.model import Model, as_model
-from symphys.model.net import Net
 from symphys.model.values import as_count
-from symphys.rheology.baselines import interpolate_neighbours
+from symphys.rheology.baselines import interpolate_neighbours, plain_network
 from symphys.rheology.family import fit_family, is_family, is_rising
 from symphys.rheology.forecast import forecast
 from symphys.rheology.law_fits import other_inputs
@@ -44,8 +43,7 @@ def neighbours(train: Measurements, test: Mapping[str, Array]) -> Array:
 
 
 def _plain_network(seed: int, train: Measurements, test: Mapping[str, Array]) -> Array:
-    net = Net([*train.by, "shear_rate"], log=["shear_rate"], members=1)
-    return fit(Model({"viscosity": net}), dict(train.table), TARGET, seed=seed).predict(test)
+    return fit(plain_network(train.by), dict(train.table), TARGET, seed=seed).predict(test)
 
 
 @dataclass(frozen=True)

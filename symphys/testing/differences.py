@@ -13,11 +13,10 @@ import sympy
 
 from symphys.errors import ModelError, suggestion
 from symphys.model.rules import Inequality, Rule
-from symphys.model.values import Box
+from symphys.model.values import Box, spans_decades
 from symphys.symbolic.atoms import Slope, names_in, symbol
 from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.trees import differentiate
-from symphys.testing.strategies import spans_decades
 
 Point = dict[str, float]
 _TYPICAL_OF = 200

@@ -15,7 +15,7 @@ from symphys.model.model import as_model
 from symphys.model.net import Net
 from symphys.model.program import Program
 from symphys.model.rules import Rules, as_rules
-from symphys.model.values import Box, Domain, as_box, as_count, as_name
+from symphys.model.values import Box, Domain, as_box, as_count, as_name, spans_decades
 from symphys.symbolic.operators import ACTIVATIONS
 
 if TYPE_CHECKING:
@@ -28,10 +28,6 @@ _QUEMADA_OPTIONS = {"stress_c": (1e-3, 1e4), "p": (0.1, 1.5), "S0": (0.5, 1), "S
 
 def _strategies() -> Any:
     return optional("hypothesis.strategies", "hypothesis")
-
-
-def spans_decades(low: float, high: float) -> bool:
-    return low > 0 and high >= 100 * low
 
 
 def between(low: float, high: float, share: float) -> float:

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from symphys.expansion.activations import RELU, SILU, SOFTPLUS, TANH
 from symphys.expansion.lanes import WIDTH, if_less, load, most, size, store
 from symphys.proof.relaxations import decay, log_one_plus
 from symphys.symbolic.atoms import Array
 
-ACTIVATIONS = ("relu", "tanh", "sigmoid", "softplus", "silu")
-_RELU, _TANH, _SIGMOID, _SOFTPLUS, _SILU = range(len(ACTIVATIONS))
 _BLOCK = 48
 _NEGLIGIBLE = 1e-200
 """An idle weight's moments would decay into subnormal numbers, on which processors crawl."""
@@ -51,17 +50,17 @@ def workspace(widths: np.ndarray) -> Array:
 def _activate(kind: int, values: Array, slopes: Array, count: int) -> None:
     for at in range(0, count, WIDTH):
         z = load(values, at)
-        if kind == _RELU:
+        if kind == RELU:
             value, slope = most(0.0, z), if_less(0.0, z, 1.0, 0.0)
         else:
-            tail = decay(size(z) * (2.0 if kind == _TANH else 1.0))
+            tail = decay(size(z) * (2.0 if kind == TANH else 1.0))
             large = 1.0 / (1.0 + tail)
             value, slope = if_less(z, 0.0, tail, 1.0) * large, tail * large * large
-            if kind == _TANH:
+            if kind == TANH:
                 value, slope = 2.0 * value - 1.0, 4.0 * slope
-            elif kind == _SOFTPLUS:
+            elif kind == SOFTPLUS:
                 value, slope = most(0.0, z) + log_one_plus(tail), value
-            elif kind == _SILU:
+            elif kind == SILU:
                 value, slope = z * value, value + z * slope
         store(values, at, value)
         store(slopes, at, slope)

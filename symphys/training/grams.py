@@ -76,11 +76,12 @@ Gram = Square | Wide
 
 def is_wide(problem: Problem) -> bool:
     size, rows = problem.coordinates.size, len(problem.observed)
-    return size >= _LEAST_WIDE and rows <= min(0.8 * size, problem.block_rows)
+    many_weights = bool(problem.coordinates.networks) and size >= _LEAST_WIDE
+    return many_weights and rows <= min(0.8 * size, problem.block_rows)
 
 
 def gram_at(point: Linearised, ridge: Array) -> Gram:
-    if isinstance(point, Point) and point.problem.coordinates.networks and is_wide(point.problem):
+    if isinstance(point, Point) and is_wide(point.problem):
         return Wide(point, ridge)
     return Square(point, ridge)
 

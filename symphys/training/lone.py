@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from symphys.expansion.activations import KINDS
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.trees import differentiate
@@ -31,7 +32,7 @@ class Lone:
             return None
         (network, *others), output = coordinates.networks.values(), symbol(model.output)
         net = model.nets[model.output]
-        if others or not isinstance(network, Network) or net.activation not in backprop.ACTIVATIONS:
+        if others or not isinstance(network, Network) or net.activation not in KINDS:
             return None
         linked = problem.expression.xreplace({output: net.link(output)})
         slope = differentiate(linked, output)
@@ -43,7 +44,7 @@ class Lone:
         return cls(
             backprop.Rows(
                 np.array(network.stack.widths),
-                backprop.ACTIVATIONS.index(net.activation),
+                KINDS.index(net.activation),
                 np.ascontiguousarray((features - network.inputs[0]) / network.inputs[1]),
                 (problem.observed - offset) / (gain * scale),
                 np.full(len(features), gain * scale) * problem.factors,

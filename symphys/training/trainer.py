@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from symphys.model.model import Model
 from symphys.model.threads import one_blas_thread
-from symphys.model.values import as_count
+from symphys.model.values import as_count, as_jobs
 from symphys.training.construction import construct
 from symphys.training.engine import Solver, solve, summarise
 from symphys.training.marquardt import Solution
@@ -54,10 +54,7 @@ class Trainer(NamedTuple):
 
     def with_effort(self, steps: int | None, n_jobs: int | None) -> Trainer:
         """Check and set the options that only a lone network uses."""
-        if n_jobs is not None:
-            from symphys.proof.auditing import as_jobs
-
-            n_jobs = as_jobs(n_jobs)
+        n_jobs = n_jobs if n_jobs is None else as_jobs(n_jobs)
         return self._replace(
             steps=steps if steps is None else as_count(steps, "steps"), n_jobs=n_jobs
         )

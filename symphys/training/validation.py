@@ -172,29 +172,7 @@ def cross_validate(
     n_jobs: int | None = None,
     **options: Any,
 ) -> CrossValidation:
-    """Measure a model's error on rows that it was not fitted to.
-
-    Parameters
-    ----------
-    by
-        One or several columns. Rows that agree in them are held out together. Without it, rows
-        are held out at random.
-    folds
-        By default, one for each group up to 20 groups, ten for more, and five without groups.
-    baselines
-        Other models to fit on the same folds, by name.
-    n_jobs
-        Workers, as in joblib. The result does not depend on it.
-    target, seed, weights, options
-        As in `fit`.
-
-    Examples
-    --------
-    >>> line = Model({"y": "a*x"}, params={"a": 1})
-    >>> data = {"x": [1, 2, 3, 4], "y": [2, 4, 6, 9], "run": ["A", "A", "B", "B"]}
-    >>> round(cross_validate(line, data, by="run").errors["B"], 3)
-    0.707
-    """
+    """The part of `symphys.cross_validate` that serves any model. The arguments are its own."""
     model = as_model(model)
     rows = observe(model, data, target, weights)
     if shared := set(model.groups) & set([by] if isinstance(by, str) else by or ()):

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import sympy
 
 from symphys.interop.exports.names import inert
-from symphys.interop.exports.statements import Entry, Routine
+from symphys.interop.exports.statements import Routine
 from symphys.interop.exports.writer import (
     Writer,
     indented,
-    is_small_whole,
     numbers,
-    product_of,
     sections,
 )
 
@@ -42,19 +40,8 @@ class CWriter(Writer):
             helpers,
             *map(self.template, sorted(self.kernels)),
             *routines,
-            *(text for entry in entries for text in self.entry(entry)),
+            *(text for entry in entries for text in self.checked_functions(entry)),
         )
-
-    def entry(self, entry: Entry) -> Iterator[str]:
-        for routine, part in zip(entry.routines, ("value", "gradient"), strict=False):
-            yield self.template(
-                part,
-                name=entry.name,
-                routine=routine.name,
-                columns=routine.inputs,
-                inputs=len(entry.inputs),
-                last=len(entry.problems),
-            )
 
     def routine(self, routine: Routine) -> list[str]:
         lines = list(self.body(routine))
@@ -73,11 +60,7 @@ class CWriter(Writer):
         return f"{vector}[i]"
 
     def power(self, base: sympy.Expr, exponent: sympy.Expr) -> str:
-        if is_small_whole(exponent):
-            return self.function(f"power{exponent}", product_of(exponent), self(base))
-        if exponent is sympy.S.Half:
-            return f"sqrt({self(base)})"
-        return f"pow({self(base)}, {self(exponent)})"
+        return self.power_by_call(base, exponent, "sqrt", "pow")
 
     def write_let(self, target: str, value: sympy.Expr, size: int) -> Iterator[str]:
         if not size:

@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from symphys.interop.exports.names import inert
-from symphys.interop.exports.statements import Affine, Descend, Entry, Routine
+from symphys.interop.exports.statements import Affine, Descend, Routine
 from symphys.interop.exports.writer import Writer, indented, numbers, sections
 
 _WIDTH = 110
@@ -62,7 +62,7 @@ class FortranWriter(Writer):
             [*header, f"module {module}", *indented(start, 2)],
             *(indented(self.data(name, values), 2) for name, values in self.tables.items()),
             "contains",
-            *(text for entry in entries for text in self.entry(entry)),
+            *(text for entry in entries for text in self.checked_functions(entry)),
             *routines,
             *map(self.template, sorted(self.kernels)),
             *helpers,
@@ -78,17 +78,6 @@ class FortranWriter(Writer):
             *lines, last = numbers(part, spell=_double)
             yield from (f"  {line}, &" for line in lines)
             yield f"  {last} /"
-
-    def entry(self, entry: Entry) -> Iterator[str]:
-        for routine, part in zip(entry.routines, ("value", "gradient"), strict=False):
-            yield self.template(
-                part,
-                name=entry.name,
-                routine=routine.name,
-                columns=routine.inputs,
-                inputs=len(entry.inputs),
-                last=len(entry.problems),
-            )
 
     def routine(self, routine: Routine) -> list[str]:
         declared = [f"{name}({size})" if size else name for name, size in routine.sizes.items()]

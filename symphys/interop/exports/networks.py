@@ -6,10 +6,10 @@ from itertools import combinations
 from typing import NamedTuple
 
 import sympy
-from sympy.utilities.iterables import multiset_partitions
 
 from symphys.interop.exports.building import Builder
 from symphys.interop.exports.statements import Listing, Routine, element
+from symphys.model.dense import partitions
 from symphys.model.steps import Dense
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import apply
@@ -114,7 +114,6 @@ class _Stack:
 
     def _chain(self, depth: int, inner: dict[Index, str], index: Index) -> sympy.Expr:
         return sum(
-            self._outer(depth, len(blocks))
-            * sympy.Mul(*(symbol(inner[tuple(index[k] for k in block)]) for block in blocks))
-            for blocks in multiset_partitions(len(index))
+            self._outer(depth, len(blocks)) * sympy.Mul(*(symbol(inner[block]) for block in blocks))
+            for blocks in partitions(index)
         )

@@ -9,9 +9,7 @@ from symphys.interop.exports.statements import Entry, Routine
 from symphys.interop.exports.writer import (
     Writer,
     indented,
-    is_small_whole,
     numbers,
-    product_of,
     sections,
 )
 
@@ -71,11 +69,7 @@ class PythonWriter(Writer):
         return [f"def {routine.name}(x{', status' * checked}):", *indented(lines)]
 
     def power(self, base: sympy.Expr, exponent: sympy.Expr) -> str:
-        if is_small_whole(exponent):
-            return self.function(f"power{exponent}", product_of(exponent), self(base))
-        if exponent is sympy.S.Half:
-            return f"np.sqrt({self(base)})"
-        return f"np.power({self(base)}, {self(exponent)})"
+        return self.power_by_call(base, exponent, "np.sqrt", "np.power")
 
     def write_let(self, target: str, value: sympy.Expr, size: int) -> Iterator[str]:
         # Python's own floats raise where NumPy's give an infinity or NaN.

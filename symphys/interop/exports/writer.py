@@ -71,6 +71,14 @@ class Writer(Printer):
             self.helpers[spelling] = ("ab"[: len(arguments)], body)
         return f"{spelling}({', '.join(arguments)})"
 
+    def power_by_call(self, base: sympy.Expr, exponent: sympy.Expr, root: str, general: str) -> str:
+        """Write a power with a language's two functions, or as a product if that is quicker."""
+        if exponent.is_Integer and 2 <= exponent <= 4:
+            return self.function(f"power{exponent}", "*".join("a" * int(exponent)), self(base))
+        if exponent is sympy.S.Half:
+            return f"{root}({self(base)})"
+        return f"{general}({self(base)}, {self(exponent)})"
+
     def table(self, name: str) -> np.ndarray:
         """Return a table, and note that the file needs it."""
         return self.tables.setdefault(name, self.listing.tables[name])
@@ -88,6 +96,18 @@ class Writer(Printer):
         text = (files(__package__) / "templates" / f"{self.language}_{part}.txt").read_text("utf-8")
         return Template(text).substitute({"name": self.listing.name} | values).rstrip()
 
+    def checked_functions(self, entry: Entry) -> Iterator[str]:
+        """Fill in the functions that users of a compiled language call."""
+        for routine, part in zip(entry.routines, ("value", "gradient"), strict=False):
+            yield self.template(
+                part,
+                name=entry.name,
+                routine=routine.name,
+                columns=routine.inputs,
+                inputs=len(entry.inputs),
+                last=len(entry.problems),
+            )
+
     def summary(self, entry: Entry, statuses: bool = False) -> list[str]:
         """Describe a function's arguments, in lines that are safe inside any comment."""
         described = [*map(repr, entry.inputs)]
@@ -101,15 +121,6 @@ class Writer(Printer):
             lines.append("The result is NaN when the status is not 0:")
             lines += [f"  {k}  {problem}." for k, problem in enumerate(entry.problems, 1)]
         return list(map(inert, lines))
-
-
-def is_small_whole(exponent: sympy.Expr) -> bool:
-    """Whether a power is better done by multiplying."""
-    return bool(exponent.is_Integer and 2 <= exponent <= 4)
-
-
-def product_of(count: int) -> str:
-    return "*".join("a" * count)
 
 
 def numbers(

@@ -8,6 +8,7 @@ from symphys.display import describe_point
 from symphys.errors import ModelError
 from symphys.interop.imports.layers import Original
 from symphys.model.model import Model
+from symphys.model.program import Program
 from symphys.symbolic.atoms import Array
 
 _ROWS = 64
@@ -51,7 +52,7 @@ def check(
             typical = typical or float(np.abs(ours).max())
             allowed = 3 * precision**0.5 * np.ptp(ours)
             allowed += 64 * precision * (np.abs(ours).max() + typical)
-            allowed += _rounding(model, inputs, points, ours, precision)
+            allowed += _rounding(program, inputs, points, ours, precision)
         if (wrong := ~(np.abs(ours - theirs) <= allowed)).any():
             row = int(wrong.argmax())
             place = describe_point(dict(zip(inputs, points[row], strict=True)))
@@ -69,10 +70,10 @@ def check(
 
 
 def _rounding(
-    model: Model, inputs: Sequence[str], points: Array, ours: Array, precision: float
+    program: Program, inputs: Sequence[str], points: Array, ours: Array, precision: float
 ) -> float:
     """How far the output moves when the inputs change in their last digits."""
     signs = np.random.default_rng(0).choice([-4, 4], points.shape)
     nudged = points * (1 + precision * signs)
-    moved = model.program().evaluate(dict(zip(inputs, nudged.T, strict=True)))[0]
+    moved = program.evaluate(dict(zip(inputs, nudged.T, strict=True)))[0]
     return float(np.nan_to_num(np.abs(moved - ours), posinf=0).max())
