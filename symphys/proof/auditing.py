@@ -76,12 +76,37 @@ def audit(
     >>> audit(model, "d(y, x) > 0", where="x < 1").verdict
     'proved'
     """
-    scope, seconds = Scope.of(model, domain, where, data, near), as_timeout(timeout)
-    groups = list(scope.groups())
+    scope = Scope.of(model, domain, where, data, near)
+    return _audit(scope, rules, timeout, n_jobs, ended_by=(KeyboardInterrupt,))
+
+
+def audit_or_abort(
+    model: Any,
+    rules: Rules,
+    domain: Domain | None = None,
+    where: Rules = (),
+    timeout: float | None = 60,
+    *,
+    data: Data = None,
+    near: float | None = None,
+    n_jobs: int = -1,
+) -> Audit:
+    """Run `audit` as one step of a larger job, which Ctrl-C must stop as a whole."""
+    return _audit(Scope.of(model, domain, where, data, near), rules, timeout, n_jobs, ended_by=())
+
+
+def _audit(
+    scope: Scope,
+    rules: Rules,
+    timeout: float | None,
+    n_jobs: int,
+    ended_by: tuple[type[BaseException], ...],
+) -> Audit:
+    seconds, groups = as_timeout(timeout), list(scope.groups())
     cases = [[_Case(rule, *group, as_jobs(n_jobs)) for group in groups] for rule in as_rules(rules)]
     for rule, *_ in cases:
         groups[0][1].model.program(*(part.margin for part in rule.rule.parts))
-    with scope.working(), suppress(KeyboardInterrupt):
+    with scope.working(), suppress(*ended_by):
         _decide(cases, seconds)
     return Audit(tuple(_merged(row, scope) for row in cases), scope, seconds)
 

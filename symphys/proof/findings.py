@@ -172,11 +172,11 @@ class Audit(Displayed, Sequence[Finding]):
 
     def rerun(self, model: Any = None, timeout: float | None = None) -> Audit:
         """Audit the same rules over the same domain again, for this model or another."""
-        from symphys.proof.auditing import audit
+        from symphys.proof.auditing import audit_or_abort
 
         scope, limit = self.scope, self.timeout if timeout is None else timeout
         subject = scope.model if model is None else model
-        return audit(
+        return audit_or_abort(
             subject, self.rules, scope.box, scope.where, limit, data=scope.rows, near=scope.near
         )
 
