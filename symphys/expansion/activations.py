@@ -6,7 +6,6 @@ from symphys.expansion.lanes import (
     WIDTH,
     Lanes,
     floor,
-    helper,
     if_less,
     least,
     load,
@@ -17,6 +16,7 @@ from symphys.expansion.lanes import (
     size,
     store,
 )
+from symphys.kernels.cache import helper
 from symphys.symbolic.atoms import Array
 
 KINDS = ("identity", "relu", "tanh", "sigmoid", "softplus", "silu")

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from symphys.expansion.lanes import WIDTH as LANES
-from symphys.expansion.lanes import helper, kernel, load, muladd, repeated, store
+from symphys.expansion.lanes import load, muladd, repeated, store
+from symphys.kernels.cache import helper, kernel
 
 _SORTED_POINTS = 2**16
 
@@ -101,6 +102,32 @@ def combine(left: Any, right: Any, compose: bool, sizes: Any, rule: Any, result:
                 total = _chain_sum(a, b, zero, rule, k) + _chain_sum(b, a, zero, rule, k)
                 store(found, k * LANES, total / rule.power[k])
         scatter(found, zero, terms, lanes, result, first, columns, one)
+
+
+@kernel
+def power_or_log(inner: Any, exponent: Any, log: bool, rule: Any, result: Any) -> None:
+    """Write the flattened series of ``u**exponent``, or else of log u, for a u that starts at 1.
+
+    Each term follows from the earlier ones, by ``u v' = exponent v u'`` or ``u v' = u'``. Putting
+    u into the function's own series would sum terms far larger than the result.
+    """
+    columns, zero, one = len(exponent), np.intp(0), np.intp(1)
+    terms = len(result) // columns
+    u, v, powers = aligned(terms), aligned(terms), aligned(one)
+    for first in range(0, columns, LANES):
+        lanes = min(LANES, columns - first)
+        gather(inner, first, columns, one, terms, lanes, u, zero)
+        gather(exponent, first, columns, one, one, lanes, powers, zero)
+        store(v, 0, 0.0 if log else 1.0)
+        for k in range(1, terms):
+            store(v, k * LANES, 0.0)
+            known = _chain_sum(v, u, zero, rule, k)
+            if log:
+                term = load(u, k * LANES) - known / rule.power[k]
+            else:
+                term = (load(powers, 0) * _chain_sum(u, v, zero, rule, k) - known) / rule.power[k]
+            store(v, k * LANES, term)
+        scatter(v, zero, terms, lanes, result, first, columns, one)
 
 
 @kernel

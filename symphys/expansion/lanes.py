@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -19,12 +19,6 @@ _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 
 Lanes = Any
 _intrinsic: Callable[..., Any] = intrinsic
-_njit: Callable[..., Any] = njit
-
-kernel = _njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-"""Compiles a function that Python calls, and caches it on disk."""
-helper = _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
-"""Compiles a function that only kernels call. It cannot allocate, and counts no references."""
 
 
 class _LanesType(types.Type):

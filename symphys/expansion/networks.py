@@ -14,8 +14,9 @@ import numpy as np
 from symphys.errors import LimitError
 from symphys.expansion.activations import KINDS, RELU, own_series
 from symphys.expansion.kernels import LANES, aligned, chain, gather, scatter
-from symphys.expansion.lanes import helper, if_less, kernel, load, muladd, repeated, size, store
+from symphys.expansion.lanes import if_less, load, muladd, repeated, size, store
 from symphys.expansion.monomials import Monomials, monomials
+from symphys.kernels.cache import helper, kernel
 from symphys.model.steps import Dense
 from symphys.symbolic.atoms import Array
 

@@ -30,7 +30,9 @@ _THREADED_PRODUCTS = 2**24
 _PRODUCTS_AN_ACTIVATION = 40
 
 
-def expand(program: Program, points: Array, table: Monomials) -> Array:
+def expand(
+    program: Program, points: Array, table: Monomials, kind: type[Walk] | None = None
+) -> Array:
     """Return the coefficients of a program, in the shape (outputs, monomials, points).
 
     ``points`` has one row an input. Coefficients are not finite where there is no series.
@@ -42,7 +44,7 @@ def expand(program: Program, points: Array, table: Monomials) -> Array:
 
     def part(start: int) -> Array:
         with np.errstate(all="ignore"):
-            walk = _Walk.begin(program, points[:, start : start + size], table)
+            walk = (kind or Walk).begin(program, points[:, start : start + size], table)
             for step in program.steps:
                 walk.run(step)
             series = [walk.full(walk.lookup(name)) for name in program.outputs]
@@ -82,7 +84,7 @@ def has_kinks(program: Program) -> bool:
 def obstacle(program: Program, point: Array, table: Monomials) -> str:
     """Say what keeps a program from having a series at one point."""
     with np.errstate(all="ignore"):
-        walk = _Walk.begin(program, point[:, None].copy(), table)
+        walk = Walk.begin(program, point[:, None].copy(), table)
         for step in program.steps:
             walk.run(step)
             if not all(np.isfinite(walk.named[name]).all() for name in step.outputs):
@@ -90,7 +92,7 @@ def obstacle(program: Program, point: Array, table: Monomials) -> str:
     return "its coefficients overflow"
 
 
-class _Walk:
+class Walk:
     """The series of every name so far, and of every subexpression."""
 
     def __init__(self, named: Mapping[str, Array], table: Monomials, count: int) -> None:
@@ -101,13 +103,16 @@ class _Walk:
         self.known: dict[sympy.Expr, Array] = {}
 
     @classmethod
-    def begin(cls, program: Program, points: Array, table: Monomials) -> _Walk:
+    def begin(cls, program: Program, points: Array, table: Monomials) -> Walk:
         constants = {name: np.full((1, 1), value) for name, value in program.constants.items()}
         walk = cls(constants, table, points.shape[1])
         walk.named.update(zip(program.inputs, points[:, None], strict=True))
         if table.degree:
             walk.seeds = {program.inputs[axis]: axis for axis in table.axes.tolist()}
         return walk
+
+    def _beside(self, named: Mapping[str, Array], table: Monomials) -> Walk:
+        return type(self)(named, table, self.count)
 
     def full(self, series: Array) -> Array:
         """Give a series all its rows and columns."""
@@ -130,10 +135,10 @@ class _Walk:
             self.named[step.name] = self.of(step.expression)
             self.known.clear()
         elif isinstance(step, Solve):
-            self.named[step.name] = self._root(step)
+            self.named[step.name] = self._rounded(self._root(step))
         else:
             outputs = self._partial(step) if step.wrt else self._network(step)
-            self.named.update(zip(step.outputs, outputs, strict=True))
+            self.named.update(zip(step.outputs, map(self._rounded, outputs), strict=True))
 
     def of(self, expression: sympy.Expr) -> Array:
         if expression.is_Symbol:
@@ -150,8 +155,12 @@ class _Walk:
                 result = self._power(*arguments)
             else:
                 result = self._apply(expression.operator, *arguments)
-            self.known[expression] = result
+            self.known[expression] = self._rounded(result)
         return self.known[expression]
+
+    def _rounded(self, series: Array) -> Array:
+        """Mark a result that carries rounding errors of its own."""
+        return series
 
     def _add(self, short: Array, long: Array) -> Array:
         if len(short) == len(long):
@@ -166,7 +175,7 @@ class _Walk:
         return self._combine(left, right, compose=False)
 
     def _compose(self, outer: Array, inner: Array) -> Array:
-        return self._combine(outer, inner, compose=True)
+        return self._combine(self._rounded(outer), inner, compose=True)
 
     def _combine(self, left: Array, right: Array, compose: bool) -> Array:
         result, table = np.empty(right.shape), self.table
@@ -182,13 +191,25 @@ class _Walk:
         if len(exponent) > 1:
             logarithm = self._multiply(exponent, self._apply(OPERATORS["log"], base))
             return self._compose(value / factorials_to(self.table.degree)[:, None], logarithm)
-        ratios = np.where(orders > 0, (exponent - orders + 1) / orders, 1)
-        binomials = np.cumprod(ratios, axis=0)
-        # High negative powers of a tiny base overflow even where the result does not.
-        natural = (exponent >= 0) & (exponent % 1 == 0)
-        unit = np.where(natural | (base[:1] == 0), 1, np.abs(base[:1]))
-        outer = binomials * (base[:1] / unit) ** (exponent - orders) * unit**exponent
-        return self._compose(np.where(binomials == 0, 0, outer), base / unit)
+        # The recurrence divides by the base, which a whole power has no need to do.
+        binomial = ((exponent >= 0) & (exponent % 1 == 0)) | (base[:1] == 0)
+        if not binomial.any():
+            return value * self._power_or_log(base, exponent)
+        binomials = np.cumprod(np.where(orders > 0, (exponent - orders + 1) / orders, 1), axis=0)
+        outer = np.where(binomials == 0, 0, binomials * base[:1] ** (exponent - orders))
+        result = self._compose(outer, base)
+        if binomial.all():
+            return result
+        return np.where(binomial, result, value * self._power_or_log(base, exponent))
+
+    def _power_or_log(self, base: Array, exponent: Array | None = None) -> Array:
+        """Return a power of a series over its value, or with no exponent the logarithm of that."""
+        result, exponents = np.empty(base.shape), np.zeros(base.shape[1])
+        if exponent is not None:
+            exponents[:] = exponent[0]
+        inner, rule = (base / base[0]).ravel(), self.table.chain_rule
+        kernels.power_or_log(inner, exponents, exponent is None, rule, result.ravel())
+        return result
 
     def _apply(self, operator: Operator, *arguments: Array) -> Array:
         value = operator.evaluate(*(argument[:1] for argument in arguments))
@@ -201,9 +222,11 @@ class _Walk:
             result[:1] = value
             return result
         (inner,) = arguments
-        if operator.name in ("log", "log10"):
-            inner = inner / np.abs(inner[0])
         assert operator.series is not None
+        if operator.name in ("log", "log10"):
+            result = self._power_or_log(inner) * operator.series(np.sign(inner[0]), 1)[1]
+            result[:1] = value
+            return result
         outer = operator.series(inner[0], self.table.degree)
         outer[:1] = value
         if operator.kink and operator.public:
@@ -217,16 +240,16 @@ class _Walk:
         root = solver(step)(*(value[0] for value in values.values()))[0][None]
         if all(len(series) == 1 for series in given.values()):
             return root
-        at_root = _Walk(values | {step.name: root}, self.table, self.count)
+        at_root = self._beside(values | {step.name: root}, self.table)
         slope = at_root.of(differentiate(step.residual, symbol(step.name)))
         root = self.full(root)
         for degree in range(1, self.table.degree + 1):
             table = self.table.truncated(degree)
             known = {k: v[: len(table)] for k, v in (given | {step.name: root}).items()}
             level = slice(table.sizes[-2], len(table))
-            root[level] = -_Walk(known, table, self.count).of(step.residual)[level] / slope
+            root[level] = -self._beside(known, table).of(step.residual)[level] / slope
         # A kink in the unknown itself shows only once the unknown moves.
-        residual = _Walk(given | {step.name: root}, self.table, self.count).of(step.residual)
+        residual = self._beside(given | {step.name: root}, self.table).of(step.residual)
         root[1:, ~np.isfinite(residual).all(axis=0)] = np.nan
         return root
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from symphys.display import describe_point
 from symphys.errors import LimitError, RequirementError
+from symphys.expansion.cancellation import restore_digits
 from symphys.expansion.polynomial import Polynomial, table_for
 from symphys.expansion.series import expand, obstacle
 from symphys.model.columns import Data, as_table, numbers, row_count, row_name
@@ -27,7 +28,7 @@ def taylor(
     wrt: Sequence[str] | str | None = None,
     of: str | None = None,
 ) -> Polynomial:
-    """Return the Taylor polynomial of a model, exact to rounding.
+    """Return the Taylor polynomial of a model, with any digits that cancel restored.
 
     Parameters
     ----------
@@ -47,7 +48,7 @@ def taylor(
     RequirementError
         At a point outside the model's ``requires``, or on a kink or a pole.
     LimitError
-        If the coefficients would not fit in memory.
+        If the coefficients would not fit in memory, or their digits cannot be restored.
 
     Examples
     --------
@@ -86,6 +87,7 @@ def taylor(
         )
     rows = slice(None) if many else 0
     name = model.output if of is None else str(of).replace("`", "")
+    restore_digits(name, program, points, table, coefficients)
     source = model if of is None else None
     return Polynomial(model.inputs, name, points.T[rows], coefficients.T[rows], table, source)
 

@@ -6,16 +6,10 @@ in [-1, 1]. The first unknowns are the box's sides. Each activation adds one for
 errors, so that errors which cancel in the network cancel in the bound too.
 """
 
-import hashlib
-import inspect
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import njit
 
-from symphys.expansion.activations import split_decay
 from symphys.expansion.lanes import load, muladd, repeated, size, store
+from symphys.kernels.cache import compiled
 from symphys.proof.relaxations import TINY, sample
 from symphys.proof.rows import (
     ERROR,
@@ -37,16 +31,7 @@ _SIGNATURE = (
 )
 
 
-def _compiled(function: Any) -> Callable[..., None]:
-    """Numba's cache watches only this file, so the name is made to depend on the helpers' too."""
-    modules = (inspect.getmodule(helper) for helper in (weigh, sample, split_decay, load))
-    source = "".join(inspect.getsource(module) for module in modules if module)
-    function.__qualname__ += "_" + hashlib.sha256(source.encode()).hexdigest()[:12]
-    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
-    return njit(_SIGNATURE, **options)(function)
-
-
-@_compiled
+@compiled(_SIGNATURE, _nrt=False)
 def bound_network(
     weights: Array,
     biases: Array,

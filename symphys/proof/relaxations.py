@@ -8,7 +8,6 @@ import math
 from symphys.expansion.activations import RELU, SILU, SOFTPLUS, TANH, log_one_plus, split_decay
 from symphys.expansion.lanes import (
     Lanes,
-    helper,
     if_less,
     least,
     load,
@@ -18,6 +17,7 @@ from symphys.expansion.lanes import (
     size,
     store,
 )
+from symphys.kernels.cache import helper
 from symphys.symbolic.atoms import Array
 
 NODES = 9

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from symphys.expansion.lanes import Lanes, helper, load, muladd, repeated, size, store
+from symphys.expansion.lanes import Lanes, load, muladd, repeated, size, store
+from symphys.kernels.cache import helper
 from symphys.proof.relaxations import (
     FACTOR,
     NEAR,

@@ -7,18 +7,16 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from symphys.expansion.activations import RELU, SILU, SOFTPLUS, TANH
 from symphys.expansion.lanes import WIDTH, if_less, load, most, size, store
+from symphys.kernels.cache import compiled, kernel
 from symphys.proof.relaxations import decay, log_one_plus
 from symphys.symbolic.atoms import Array
 
 _BLOCK = 48
 _NEGLIGIBLE = 1e-200
 """An idle weight's moments would decay into subnormal numbers, on which processors crawl."""
-
-_kernel = njit(cache=True, error_model="numpy", nogil=True)
 
 
 class Rows(NamedTuple):
@@ -46,7 +44,7 @@ def workspace(widths: np.ndarray) -> Array:
     return np.zeros((2 * len(widths) + 2, length))
 
 
-@_kernel
+@kernel
 def _activate(kind: int, values: Array, slopes: Array, count: int) -> None:
     for at in range(0, count, WIDTH):
         z = load(values, at)
@@ -66,12 +64,12 @@ def _activate(kind: int, values: Array, slopes: Array, count: int) -> None:
         store(slopes, at, slope)
 
 
-@_kernel
+@kernel
 def _matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
     return flat[start : start + rows * columns].reshape((rows, columns))
 
 
-@_kernel
+@kernel
 def squared_error(
     rows: Rows, chosen: np.ndarray, weights: Array, gradient: Array, work: Array
 ) -> float:
@@ -119,7 +117,7 @@ def squared_error(
     return total
 
 
-@_kernel
+@kernel
 def turn(rule: int, gradient: Array, mean: Array, square: Array, step: int, scale: float) -> None:
     """Replace ``scale * gradient`` by the direction of Adam (0), Nadam (1) or Lion (2)."""
     if rule == 2:
@@ -142,7 +140,7 @@ def turn(rule: int, gradient: Array, mean: Array, square: Array, step: int, scal
         gradient[index] = (past * moment + present * slope) / (math.sqrt(power) + 1e-7 * root)
 
 
-@_kernel
+@kernel
 def move(vector: Array, direction: Array, rate: float, limits: Limits) -> None:
     """Step against a direction, shrink the weights and keep within the bounds."""
     units, shrink, low, high = limits
@@ -153,7 +151,7 @@ def move(vector: Array, direction: Array, rate: float, limits: Limits) -> None:
         vector[index] = high[index] if value > high[index] else value
 
 
-@_kernel
+@kernel
 def epoch(
     rows: Rows,
     order: np.ndarray,
@@ -174,7 +172,7 @@ def epoch(
         move(state[0], gradient, rates[step], limits)
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"}, nogil=True)
+@compiled(fastmath={"reassoc", "contract"})
 def _inner(first: Array, second: Array) -> float:
     total = 0.0
     for index in range(len(first)):
@@ -182,7 +180,7 @@ def _inner(first: Array, second: Array) -> float:
     return total
 
 
-@_kernel
+@kernel
 def rescale(turned: Array, curvature: float, units: Array, stiffness: Array, out: Array) -> None:
     """Update a running estimate of the Hessian's diagonal, and write a damped inverse of it."""
     for index in range(len(out)):
@@ -193,7 +191,7 @@ def rescale(turned: Array, curvature: float, units: Array, stiffness: Array, out
         out[index] = units[index] / math.sqrt(stiffness[index] * (1 / mean) + 0.02)
 
 
-@_kernel
+@kernel
 def precondition(gradient: Array, pairs: Any, curvatures: Array, count: int, units: Array) -> None:
     """Multiply by the inverse Hessian of L-BFGS, in place.
 

@@ -1,0 +1,1 @@
+"""Compiled code that series, proofs and training share."""
