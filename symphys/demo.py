@@ -92,6 +92,7 @@ def run(out: str | os.PathLike[str] = "symphys-demo") -> Demo:
     data, folder = example_family("dinkgreve2015_fig2"), make_folder(out)
     held_out = hold_out_inner_curves(data)
     result = symphys.fit(physics_encoded(), data, TARGET, RULES)
+    figure = draw(data, held_out, result)
     symphys.save(result, folder / "emulsion.json")
-    write_atomically(folder / "emulsion.png", draw(data, held_out, result))
+    write_atomically(folder / "emulsion.png", figure)
     return Demo(held_out, result, folder)

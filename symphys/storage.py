@@ -36,9 +36,14 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     ...     load(pathlib.Path(folder, "line.json")).predict({"x": 4})
     array([8.])
     """
+    write_atomically(path, loadable_json(obj, path))
+
+
+def loadable_json(obj: Any, path: str | os.PathLike[str]) -> str:
+    """Return the text to save at a path, unless `load` would refuse its size."""
     text = to_json(obj)
     _check_size(len(text), path)
-    write_atomically(path, text)
+    return text
 
 
 def to_json(obj: Any) -> str:

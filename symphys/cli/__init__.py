@@ -1,39 +1,43 @@
 """The ``symphys`` command: runs one verb, and turns its outcome into an exit code."""
 
+import io
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
 
-from symphys.cli.arguments import BAD_INPUT, CRASHED, EXIT_CODES, build_parser
+from symphys.cli.arguments import (
+    BAD_INPUT,
+    CRASHED,
+    EXIT_CODES,
+    INTERRUPTED,
+    PIPE_CLOSED,
+    build_parser,
+)
+from symphys.cli.interrupts import interruptible
 from symphys.errors import RuleWarning, SymphysError
-
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        options = build_parser().parse_args(argv)
-        # Only now, so that --help need not wait for SymPy.
-        from symphys.cli import verbs
-        from symphys.cli.outputs import check_outputs, deliver
-
-        check_outputs(options)
-        with warnings.catch_warnings():
-            # The result and the exit code say this already.
-            warnings.simplefilter("ignore", RuleWarning)
-            outcome = getattr(verbs, options.verb)(options)
-        deliver(outcome, options)
+        return _run(argv)
     except SymphysError as error:
         return _fail(_with_option(str(error)), BAD_INPUT)
     except KeyboardInterrupt:
-        return _fail("Interrupted.", _INTERRUPTED)
+        return _fail("Interrupted.", INTERRUPTED)
     except BrokenPipeError:
-        # Python flushes again as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
+        _drop_unwritten(sys.stdout)
+        return PIPE_CLOSED
+    except OSError as error:
+        _drop_unwritten(sys.stdout)
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"Cannot finish: {place}{error.strerror or error}.", BAD_INPUT)
     except Exception as error:
         # Python's own exit code would read as "refuted".
         if sys.flags.dev_mode:
@@ -43,6 +47,26 @@ def main(argv: Sequence[str] | None = None) -> int:
             "Run python -X dev -m symphys for the traceback.",
             CRASHED,
         )
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    with interruptible(owns_process=argv is None):
+        try:
+            options = build_parser().parse_args(argv)
+        finally:
+            # argparse hides a failure to print the help.
+            print(end="", flush=True)
+        # Only now, so that --help need not wait for SymPy.
+        from symphys.cli import verbs
+        from symphys.cli.outputs import check_outputs, deliver, render
+
+        check_outputs(options)
+        with warnings.catch_warnings():
+            # The result and the exit code say this already.
+            warnings.simplefilter("ignore", RuleWarning)
+            outcome = getattr(verbs, options.verb)(options)
+        contents = render(outcome, options)
+    deliver(outcome, contents, options)
     return EXIT_CODES[outcome.verdict]
 
 
@@ -53,5 +77,15 @@ def _with_option(message: str) -> str:
 
 
 def _fail(message: str, code: int) -> int:
-    print("symphys:", *message.split("\n"), file=sys.stderr)
+    with suppress(OSError):
+        print("symphys:", *message.split("\n"), file=sys.stderr)
+    _drop_unwritten(sys.stderr)
     return code
+
+
+def _drop_unwritten(stream: TextIO) -> None:
+    """Python flushes again as it exits, and a failure then would replace the exit code."""
+    try:
+        print(end="", file=stream, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -8,12 +8,12 @@ import symphys
 from symphys.errors import SymphysError
 
 EXIT_CODES = {"proved": 0, "refuted": 1, "undecided": 3}
-BAD_INPUT, CRASHED = 2, 70
+BAD_INPUT, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 70, 130, 141
 
 _CODES = f"""exit codes:
   {EXIT_CODES["proved"]}  done, and every rule proved
   {EXIT_CODES["refuted"]}  a rule is refuted
-  {BAD_INPUT}  bad input
+  {BAD_INPUT}  bad input, or output that cannot be written
   {EXIT_CODES["undecided"]}  a rule is undecided"""
 
 _MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}

@@ -1,7 +1,9 @@
 """What a verb gives back, and how that is printed and written."""
 
+import io
 import json
 import math
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
@@ -13,34 +15,42 @@ import numpy as np
 import symphys
 from symphys.display import abbreviated, png
 from symphys.errors import StorageError
-from symphys.files import write_atomically
+from symphys.files import check_writable, write_atomically
+from symphys.storage import loadable_json
 
 _READ = ("table", "model", "files", "formulations", "data")
 _WRITTEN = ("out", "curve", "report", "plot")
 
-Writer = Callable[[Path], object]
+Writer = Callable[[Path], Any]
+"""Gives the text or the bytes that belong in a file."""
 
 
 class Outcome(NamedTuple):
-    """What to print, the same for ``--json``, and how to write the file that each option names."""
+    """What to print, the same for ``--json``, and how to make the file that each option names.
+
+    ``is_document`` says that what is printed is for a program to read, such as CSV or code.
+    ``remarks`` go to standard error.
+    """
 
     shown: Sequence[object]
     facts: Mapping[str, Any]
     writers: Mapping[str, Writer] = {}
     verdict: str = "proved"
+    is_document: bool = False
+    remarks: Sequence[str] = ()
 
 
 def result_writers(result: Any, drawn: Any = None) -> dict[str, Writer]:
     return {
-        "out": lambda path: symphys.save(result, path),
-        "report": lambda path: symphys.report(result, path),
-        "plot": lambda path: write_atomically(path, png((drawn or result).plot())),
+        "out": lambda path: loadable_json(result, path),
+        "report": lambda path: symphys.report(result),
+        "plot": lambda path: png((result if drawn is None else drawn).plot()),
     }
 
 
 def fit_outcome(result: Any, notes: Sequence[str]) -> Outcome:
     facts = fit_facts(result) | {"notes": [*notes, *result.notes]}
-    verdict = result.audit.verdict if result.audit else "proved"
+    verdict = result.audit.verdict if len(result.audit) else "proved"
     return Outcome([*notes, brief(result, result.model)], facts, result_writers(result), verdict)
 
 
@@ -50,7 +60,7 @@ def brief(result: Any, model: Any) -> str:
 
 
 def text_writer(content: str | bytes) -> Writer:
-    return lambda path: write_atomically(path, content)
+    return lambda path: content
 
 
 def check_outputs(options: Namespace) -> None:
@@ -61,9 +71,10 @@ def check_outputs(options: Namespace) -> None:
         for path in given if isinstance(given, list) else [given]:
             taken[path] = "an input"
     for name, path in _outputs(options).items():
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            problem = "is a folder" if path.is_dir() else "is in a folder that does not exist"
-            raise StorageError(f"--{name} {path} {problem}. Name a file to write.")
+        check_writable(path)
+        if not os.access(folder := path.resolve().parent, os.W_OK):
+            problem = "is write-protected" if folder.is_dir() else "does not exist"
+            raise StorageError(f"--{name} {path} is in a folder that {problem}. Write elsewhere.")
         for other, role in taken.items():
             # Anything written into a folder of inputs would be read as one the next time.
             if other.is_dir() and other.resolve() in path.resolve().parents:
@@ -78,18 +89,43 @@ def _outputs(options: Namespace) -> dict[str, Path]:
     return {name: path for name in _WRITTEN if (path := getattr(options, name, None))}
 
 
-def deliver(outcome: Outcome, options: Namespace) -> None:
+def render(outcome: Outcome, options: Namespace) -> dict[Path, str | bytes | Exception]:
+    """Make every file's content before any is written, so that Ctrl-C leaves all the old ones."""
+    contents: dict[Path, str | bytes | Exception] = {}
+    for name, path in _outputs(options).items():
+        try:
+            contents[path] = outcome.writers[name](path)
+        except Exception as error:
+            # A figure that cannot be drawn must not cost the fit.
+            contents[path] = error
+    return contents
+
+
+def deliver(
+    outcome: Outcome, contents: Mapping[Path, str | bytes | Exception], options: Namespace
+) -> None:
     """Write the files and print the result. Neither is lost if the other fails."""
     try:
-        for name, path in _outputs(options).items():
-            outcome.writers[name](path)
+        for path, content in contents.items():
+            if isinstance(content, Exception):
+                raise content
+            write_atomically(path, content)
     finally:
-        if options.json:
-            print(json.dumps(_plain(outcome.facts), allow_nan=False))
-        elif outcome.shown:
-            print("\n\n".join(str(part).rstrip("\n") for part in outcome.shown), flush=True)
-    if written := _outputs(options).values():
-        print(f"Wrote {', '.join(map(str, written))}.", file=sys.stderr)
+        _show(outcome, options)
+    for remark in outcome.remarks:
+        print(remark, file=sys.stderr)
+    if contents:
+        print(f"Wrote {', '.join(map(str, contents))}.", file=sys.stderr)
+
+
+def _show(outcome: Outcome, options: Namespace) -> None:
+    if outcome.is_document and isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # As in a file from --out. An escape would change a label or a name.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if options.json:
+        print(json.dumps(_plain(outcome.facts), allow_nan=False), flush=True)
+    elif outcome.shown:
+        print("\n\n".join(str(part).rstrip("\n") for part in outcome.shown), flush=True)
 
 
 def _plain(value: Any) -> Any:
@@ -119,7 +155,7 @@ def fit_facts(result: Any) -> dict[str, Any]:
         _attributes(result.model, "inputs output")
         | _attributes(result, "target rmse r2 params stderr undetermined on_bound converged notes")
         | {"rows": result.observations.count}
-        | {"audit": audit_facts(result.audit) if result.audit else None}
+        | {"audit": audit_facts(result.audit) if len(result.audit) else None}
     )
 
 
