@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -15,8 +15,11 @@ from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.rules import Rules
 from symphys.model.values import Domain
+from symphys.proof.membership import with_model
 from symphys.symbolic.atoms import Array
+from symphys.symbolic.printing import quote
 from symphys.training.fit import fit
+from symphys.training.result import Fit
 
 
 class PhysicsRegressor(RegressorMixin, BaseEstimator):
@@ -36,7 +39,7 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     model_
-        The fitted `Model`, which can be saved, audited and exported.
+        The fitted `Model`, which can be saved, audited and exported. `predict` is its own.
     audit_
         A finding for each rule.
     result_
@@ -97,6 +100,8 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
             timeout=self.timeout,
             n_jobs=self.n_jobs,
         )
+        if self.log is None:
+            self.result_ = _continued_below_zero(self.result_)
         self.model_, self.audit_ = self.result_.model, self.result_.audit
         return self
 
@@ -113,9 +118,32 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
     def _columns(self, X: Any) -> dict[str, Array]:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=float, reset=False)
-        columns = dict(zip(self.model_.inputs, X.T, strict=True))
-        if self.log is None:
-            # A scaler upstream can take new rows below zero, and the user chose no logarithm.
-            for name, offset in self.model_.nets["y"].log.items():
-                columns[name] = np.maximum(columns[name], -offset / 2)
-        return columns
+        return dict(zip(self.model_.inputs, X.T, strict=True))
+
+
+def _continued_below_zero(result: Fit) -> Fit:
+    """Give the model a value everywhere in each input that reaches zero and was put on a log scale.
+
+    A scaler upstream takes new rows below zero, where ``log(x + c)`` soon ends. From ``-c/2`` down,
+    its mirror image takes over, which has the same slope there and keeps rising. Nothing changes
+    in the audited domain, so the verdicts stand.
+    """
+    model = result.model
+    net, rows = model.nets["y"], result.observations.columns
+    box = result.audit.domain if len(result.audit) else model.domain
+    offsets = {k: c for k, c in net.log.items() if rows[k].min() == 0 and box[k][0] > -c / 2}
+    if not offsets:
+        return result
+    suffix = "_feature"
+    while any(name + suffix in model.inputs for name in model.inputs):
+        suffix += "_"
+    # Every input gets an equation, since their order of first use is the order in exported code.
+    features = {name: name + suffix for name in model.inputs}
+    equations = {features[name]: quote(name) for name in model.inputs}
+    for name, c in offsets.items():
+        x, half = quote(name), c / 2
+        equations[features[name]] = f"log(max({x} + {c}, {half})) - log(max(-{x}/{half}, 1))"
+    net = replace(net, log={k: c for k, c in net.log.items() if k not in offsets})
+    whole = Model({**equations, "y": net.renamed(features)}, domain=model.domain)
+    audit = with_model(result.audit, whole) if len(result.audit) else ()
+    return replace(result, model=whole, audit=audit)

@@ -36,6 +36,21 @@ def test_rules_use_the_column_names_in_a_pipeline_and_a_search():
     assert copy.best_estimator_[-1].audit_.verdict == "proved"
 
 
+def test_the_saved_model_predicts_what_the_estimator_does_below_zero_too():
+    random = np.random.default_rng(0)
+    X = MinMaxScaler().fit_transform(np.c_[random.random(80), random.lognormal(0, 1.2, 80)])
+    regressor = PhysicsRegressor(["d(y, x1) > 0"], hidden=(4,), members=2, steps=200)
+    regressor.fit(X, np.sqrt(X[:, 1]) + X[:, 0])
+    new = {"x0": np.full(40, 0.5), "x1": np.linspace(-1, 0.9, 40)}
+    predicted = regressor.predict(np.c_[new["x0"], new["x1"]])
+    assert regressor.model_.inputs == ("x0", "x1") and "log" in str(regressor.model_)
+    assert np.array_equal(predicted, regressor.model_.predict(new))
+    assert np.all(np.diff(predicted) > 0) and regressor.result_.r2 > 0.95
+    assert regressor.audit_.model is regressor.model_
+    assert regressor.audit_.verdict == regressor.audit_.rerun().verdict == "proved"
+    assert np.array_equal(regressor.result_.proved(new), new["x1"] >= 0)
+
+
 def test_a_column_named_y_is_refused():
     with pytest.raises(ModelError, match="Rename"):
         PhysicsRegressor().fit(pd.DataFrame({"y": [1.0, 2.0]}), [1, 2])

@@ -14,6 +14,7 @@ from symphys.model.net import Net
 from symphys.model.param import Param
 from symphys.model.rules import as_rules
 from symphys.model.values import one_of
+from symphys.proof.membership import audit_of
 
 _SECTIONS = ("equations", "params", "requires", "domain", "rules", "target")
 
@@ -28,6 +29,11 @@ class Opened(NamedTuple):
     @property
     def model(self) -> Model:
         return as_model(self.content)
+
+    @property
+    def audit(self) -> Any:
+        """The saved audit, or that of the saved fit; None if no rule was ever checked."""
+        return audit_of(self.content)
 
     @property
     def function(self) -> Any:

@@ -10,6 +10,8 @@ from symphys.cli.outputs import Outcome, text_writer
 from symphys.errors import DataError, ModelError
 from symphys.files import csv_text
 from symphys.model.columns import find_column
+from symphys.proof.findings import describe_scope
+from symphys.proof.membership import proved_rows
 
 
 def columns_to_predict(source: Any, table: Any, settings: Sequence[str]) -> Any:
@@ -30,8 +32,8 @@ def columns_to_predict(source: Any, table: Any, settings: Sequence[str]) -> Any:
     return table
 
 
-def predicted_table(source: Any, table: Any, level: float | None) -> Any:
-    """Return the table with predictions added, and a fit's bounds and flags."""
+def predicted_table(source: Any, audit: Any, table: Any, level: float | None) -> Any:
+    """Return the table with predictions added, a fit's bounds and flags, and an audit's."""
     name = getattr(source, "output", None) or source.model.output
     added = {f"predicted {name}": source.predict(table)}
     if isinstance(source, symphys.Fit):
@@ -40,13 +42,26 @@ def predicted_table(source: Any, table: Any, level: float | None) -> Any:
         added["extrapolated"] = source.outside(table)
     elif level is not None:
         raise ModelError("--interval needs a saved fit. A model alone does not know its error.")
+    if audit is not None:
+        added["proved"] = proved_rows(audit, table)
     if taken := [column for column in added if column in table]:
         raise DataError(f"The table already has a column {taken[0]!r}. Rename or remove it.")
     return table.assign(**added)
 
 
-def table_outcome(table: Any, options: Namespace) -> Outcome:
+def table_outcome(table: Any, audit: Any, options: Namespace) -> Outcome:
     facts = {name: table[name].to_numpy() for name in table}
+    remarks = [] if audit is None else _unproved(audit, table["proved"])
     if options.out:
-        return Outcome([], facts, {"out": text_writer(csv_text(table))})
-    return Outcome([] if options.json else [csv_text(table)], facts)
+        return Outcome([], facts, {"out": text_writer(csv_text(table))}, remarks=remarks)
+    shown = [] if options.json else [csv_text(table)]
+    return Outcome(shown, facts, is_document=True, remarks=remarks)
+
+
+def _unproved(audit: Any, proved: Any) -> list[str]:
+    scope = describe_scope(audit.scope)
+    if audit.verdict != "proved":
+        return [f"{f.rule} is {f.verdict} over {scope}." for f in audit if f.verdict != "proved"]
+    if proved.all():
+        return []
+    return [f"Rows outside the proved domain, {scope}: {(~proved).sum():,} of {len(proved):,}."]

@@ -28,6 +28,7 @@ from symphys.model.columns import as_table
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.values import Box
+from symphys.proof import audit_or_abort
 from symphys.symbolic.parser import parse_expression
 from symphys.symbolic.printing import quote
 
@@ -115,10 +116,12 @@ def flow(options: Namespace) -> Outcome:
 
 
 def predict(options: Namespace) -> Outcome:
-    source = _opened(options).function
+    opened = _opened(options)
+    source = opened.function
     table = None if options.table is None else as_table(options.table, options.sheet)
     columns = columns_to_predict(source, table, options.at)
-    return table_outcome(predicted_table(source, columns, options.interval), options)
+    predicted = predicted_table(source, opened.audit, columns, options.interval)
+    return table_outcome(predicted, opened.audit, options)
 
 
 def audit(options: Namespace) -> Outcome:
@@ -126,13 +129,12 @@ def audit(options: Namespace) -> Outcome:
     names = _names(opened.model)
     rules = names.in_rules(options.rule or opened.rules)
     scope = _scope(options, names) | {"data": options.data, "near": options.near}
-    earlier = getattr(opened.content, "audit", opened.content)
-    if not rules and isinstance(earlier, symphys.Audit):
+    if not rules and (earlier := opened.audit) is not None:
         rules = [rule.text for rule in earlier.rules]
         scope = _as_before(earlier, scope, options)
     if not rules:
         raise ModelError(f"{options.model} holds no rules. Give one, as in --rule 'y > 0'.")
-    result = symphys.audit(opened.model, rules, **scope)
+    result = audit_or_abort(opened.model, rules, **scope)
     shown = [brief(result, result.model)]
     return Outcome(shown, audit_facts(result), result_writers(result), result.verdict)
 
@@ -211,7 +213,7 @@ def _document(content: str | bytes, options: Namespace) -> Outcome:
         return Outcome([], {"file": options.out}, {"out": text_writer(content)})
     if isinstance(content, bytes):
         raise ModelError("That format is not text. Name a file for it with --out.")
-    return Outcome([content], {"text": content})
+    return Outcome([content], {"text": content}, is_document=True)
 
 
 def demo(options: Namespace) -> Outcome:

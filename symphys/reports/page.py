@@ -45,20 +45,22 @@ def report(
         raise ModelError(f"A report is made of a fit or an audit, not {type(result).__name__}.")
     fit, audit = (result, result.audit) if isinstance(result, Fit) else (None, result)
     model = result.model
+    if len(audit):
+        _confirm(audit)
     heading = escape(title or f"{'Fit' if fit else 'Audit'} of {model.output}")
     sections = {
-        "Rules": _rules(audit) if audit else (),
+        "Rules": _rules(audit) if len(audit) else (),
         "Model": _equations(model, with_values=fit is None),
         "Fit": _fit(fit) if fit else (),
         "Domain": _domain(model, audit, fit),
-        "Check it yourself": _repeat(audit or model),
+        "Check it yourself": _repeat(audit if len(audit) else model),
     }
     body = "".join(
         f"<h2>{name}</h2>\n{content}\n"
         for name, parts in sections.items()
         if (content := "\n".join(parts))
     )
-    style = files("symphys.reports").joinpath("style.css").read_text()
+    style = files("symphys.reports").joinpath("style.css").read_text("utf-8")
     page = (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
@@ -72,15 +74,25 @@ def report(
     return None
 
 
+def _confirm(audit: Audit) -> None:
+    """A saved verdict is only text, and the model beside it may have been edited since."""
+    for saved, fresh in zip(audit, audit.rerun(timeout=0), strict=True):
+        if {saved.verdict, fresh.verdict} == {"proved", "refuted"}:
+            raise ModelError(
+                f"{saved.rule} is recorded as {saved.verdict}, but for this model it is "
+                f"{fresh.verdict}. Audit the model again, and report that."
+            )
+
+
 def _summary(audit: Audit, fit: Fit | None) -> str:
     counts = Counter(finding.verdict for finding in audit)
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
-    text = f"Rules: {tally}." if audit else "No rules were given, so nothing is proved."
+    text = f"Rules: {tally}." if len(audit) else "No rules were given, so nothing is proved."
     if fit:
         text += f" RMSE {fit.rmse:.4g} in {fit.target} on the {fit.observations.count} fitted rows."
         text += "" if fit.converged else " The fit did not converge."
         text += f" Undetermined: {', '.join(fit.undetermined)}." if fit.undetermined else ""
-    return f'<p class="verdict {audit.verdict if audit else ""}">{escape(text)}</p>'
+    return f'<p class="verdict {audit.verdict if len(audit) else ""}">{escape(text)}</p>'
 
 
 def _rules(audit: Audit) -> Iterator[str]:
@@ -109,13 +121,13 @@ def _equations(model: Model, with_values: bool) -> Iterator[str]:
 
 
 def _fit(fit: Fit) -> Iterator[str]:
-    shown = fit.audit.blocks() if fit.audit else []
+    shown = fit.audit.blocks() if len(fit.audit) else []
     yield _brief([block for block in fit.blocks() if block not in shown], fit.model)
     yield _image(fit.plot(), "The fit beside the data, and its residuals")
 
 
 def _domain(model: Model, audit: Audit, fit: Fit | None) -> Iterator[str]:
-    boxes = {"audited": audit.domain} if audit else {}
+    boxes = {"audited": audit.domain} if len(audit) else {}
     boxes |= {"in the data": fit.observations.ranges(model)} if fit else {}
     rows = [
         [name, *(" to ".join(map(cell, dict.fromkeys(box[name]))) for box in boxes.values())]
@@ -123,7 +135,7 @@ def _domain(model: Model, audit: Audit, fit: Fit | None) -> Iterator[str]:
     ]
     if rows:
         yield html_of([Table(["input", *boxes], rows)])
-    if audit:
+    if len(audit):
         yield html_of([f"Only where {rule}." for rule in audit.where])
         if (near := audit.scope.near) is not None:
             yield html_of([f"Only within {100 * near:g}% of each input's range of a data row."])

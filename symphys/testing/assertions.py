@@ -4,8 +4,9 @@ from typing import Any
 
 from symphys.errors import ModelError
 from symphys.model.rules import Rule, Rules, as_rules
-from symphys.model.values import Domain
-from symphys.proof import Audit, audit
+from symphys.model.values import Domain, as_box
+from symphys.proof import Audit, audit_or_abort
+from symphys.proof.membership import audit_of
 
 
 class RuleViolation(AssertionError):
@@ -35,7 +36,8 @@ def assert_obeys(
     """Raise `RuleViolation`, with the witness, unless every rule is proved.
 
     The arguments are those of `symphys.audit`, whose result is returned. For a fit, ``rules`` are
-    by default those that it was fitted under.
+    by default those that it was fitted under, and its domain and conditions stay: ``domain``
+    replaces single ranges, and ``where`` adds conditions.
 
     Examples
     --------
@@ -50,9 +52,14 @@ def assert_obeys(
     True
     """
     __tracebackhide__ = True
-    if rules is None:
-        rules = [finding.rule for finding in getattr(model, "audit", ())]
-    result = audit(model, some_rules(rules), domain, where, timeout)
+    data, near = None, None
+    if (earlier := audit_of(model)) is not None:
+        rules = earlier.rules if rules is None else rules
+        domain = earlier.domain | as_box(domain, earlier.model.inputs)
+        where = (*earlier.where, *as_rules(where or ()))
+        data, near = earlier.scope.rows, earlier.scope.near
+    checked = some_rules(() if rules is None else rules)
+    result = audit_or_abort(model, checked, domain, where, timeout, data=data, near=near)
     failing = ("refuted",) if allow_undecided else ("refuted", "undecided")
     failed = [finding for verdict in failing for finding in result if finding.verdict == verdict]
     if not failed:

@@ -11,7 +11,7 @@ import numpy as np
 from symphys.model.model import Model
 from symphys.model.rules import Rule
 from symphys.model.values import Box
-from symphys.proof import Audit, audit, worst_points
+from symphys.proof import Audit, audit_or_abort, worst_points
 from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
 
@@ -36,7 +36,8 @@ class Probes:
         return self.scope.box
 
     def audit(self, model: Model, timeout: float) -> Audit:
-        return audit(model, self.rules, self.box, self.scope.where, timeout, data=self.scope.rows)
+        scope = self.scope
+        return audit_or_abort(model, self.rules, self.box, scope.where, timeout, data=scope.rows)
 
     def columns(self, points: Array) -> dict[str, Array]:
         scope = self.scope

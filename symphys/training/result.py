@@ -49,7 +49,7 @@ class Fit(Displayed):
     correlations
         The correlation of each pair of parameters, where its size is over 0.9.
     audit
-        A finding for each rule that the fit was given.
+        A finding for each rule that the fit was given. It is always about ``model``.
     history
         The errors after each epoch, for a mini-batch solver.
     notes
@@ -77,6 +77,12 @@ class Fit(Displayed):
     before: Before | None = None
     suggested: Mapping[str, Array] = field(default_factory=dict)
     held_out_rmse: float | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.audit):
+            from symphys.proof.membership import bound_to
+
+            object.__setattr__(self, "audit", bound_to(self.audit, self.model))
 
     @property
     def params(self) -> dict[str, Any]:
@@ -133,6 +139,14 @@ class Fit(Displayed):
             [(found[k] < low) | (found[k] > high) for k, (low, high) in ranges.items()], 0
         )
 
+    def proved(self, data: Data) -> np.ndarray:
+        """Return whether each row lies where all the fit's rules are proved; with none, False."""
+        from symphys.proof.membership import proved_rows
+
+        if len(self.audit):
+            return proved_rows(self.audit, data)
+        return np.zeros_like(self.outside(data))
+
     def plot(self) -> Figure:
         """Draw the fit against the data, and its residuals."""
         from symphys.training.figures import plot_fit
@@ -175,7 +189,7 @@ class Fit(Displayed):
             rows = [(old.rule, old.verdict, new.verdict) for old, new in verdicts]
             rows.append(("RMSE", f"{self.before.rmse:.4g}", f"{self.rmse:.4g}"))
             blocks.append(Table(("", "before", "after"), rows))
-        if self.audit:
+        if len(self.audit):
             blocks += self.audit.blocks()
         if self.suggested:
             points = np.column_stack(list(self.suggested.values())).tolist()
@@ -216,7 +230,7 @@ class Fit(Displayed):
             "on_bound": list(self.on_bound),
             "correlations": [[*pair, value] for pair, value in self.correlations.items()],
             "converged": bool(self.converged),
-            "audit": self.audit.to_dict() if self.audit else None,
+            "audit": self.audit.to_dict() if len(self.audit) else None,
             "history": self.history and [errors.tolist() for errors in self.history],
             "notes": list(self.notes),
             "before": self.before and [self.before.audit.to_dict(), self.before.rmse],

@@ -91,7 +91,7 @@ def test_exit_codes_tell_the_verdicts_apart(run):
 
 
 def test_a_fault_of_ours_does_not_look_like_a_verdict(run, monkeypatch):
-    monkeypatch.setattr(symphys, "audit", None)
+    monkeypatch.setattr("symphys.cli.verbs.audit_or_abort", None)
     run("audit hump.json --rule y>0", code=70)
 
 
