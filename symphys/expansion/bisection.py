@@ -1,12 +1,12 @@
 """The paper's search for the box round a point: limits along each axis, then one common scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from symphys.expansion.gauge import Gauge, Patches, batches
+from symphys.expansion.gauge import Gauge, Patches, batches, reach
 from symphys.symbolic.atoms import Array
 
 _REFINEMENTS = 5
@@ -53,11 +53,6 @@ def within(patches: Patches, half_widths: Array) -> Patches:
     return replace(patches, low=low, high=np.minimum(patches.high, patches.centres + half_widths))
 
 
-def reach(patches: Patches) -> Array:
-    """Return the half-widths at which each patch fills its box."""
-    return np.maximum(patches.high - patches.centres, patches.centres - patches.low)
-
-
 def axis_limits(gauge: Gauge, patches: Patches, rungs: int, allowed: float = 1.0) -> Array:
     """Return the longest step, both ways along each axis alone, that keeps within tolerance.
 
@@ -85,3 +80,24 @@ def _axis_limit(gauge: Gauge, patches: Patches, axis: int, ladder: Array, allowe
         ends = np.column_stack([passing, steps, failing])
         passing, failing = ends[rows, passed], ends[rows, passed + 1]
     return passing
+
+
+def draw_trials(axes: Any, trials: Sequence[tuple[float, float, bool]]) -> None:
+    """Draw the (scale, error, passed) of each step of a bisection."""
+    scales, _, passed = np.array(trials).T
+    steps = np.arange(len(scales))
+    passing = np.maximum.accumulate(scales * passed)
+    failing = np.minimum.accumulate(np.where(passed, 1, scales))
+    axes.fill_between(steps, passing, failing, step="post", color="0.9", label="undecided")
+    for kept, marker, colour, name in (
+        (1, "o", "#2a9d8f", "passed"),
+        (0, "X", "#d62728", "failed"),
+    ):
+        axes.plot(steps[passed == kept], scales[passed == kept], marker, color=colour, label=name)
+    for step, (scale, error, _) in enumerate(trials):
+        axes.annotate(
+            f"{error:.2g}", (step, scale), (0, 7), textcoords="offset points", ha="center", size=8
+        )
+    axes.set(xlabel="step, with its worst error", ylabel="scale of the axis limits")
+    axes.set(xticks=steps, xlim=(-0.5, len(steps) - 0.5), ylim=(0, 1.1))
+    axes.legend(fontsize="small")

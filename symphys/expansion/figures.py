@@ -1,139 +1,40 @@
-"""Figures of polynomials, regions, covers and explanations."""
+"""The figure of a slice through a cover."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from symphys.display import describe_point, label, new_figure
 from symphys.errors import ModelError
-from symphys.expansion.bisection import reach
 from symphys.expansion.checks import violations
-from symphys.expansion.explanation import Explanation, patch_over
-from symphys.expansion.gauge import Gauge, Patches, Sampler, embedded, scattered
-from symphys.expansion.polynomial import Polynomial, evaluate
-from symphys.expansion.region import Region, as_patch, points_inside
+from symphys.expansion.gauge import Sampler
+from symphys.expansion.layout import CoverLayout
+from symphys.expansion.monomials import evaluate
+from symphys.expansion.region import points_inside
 from symphys.expansion.tiling import Status, middle
 from symphys.expansion.zones import Zone
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain, as_box, one_of
 from symphys.symbolic.atoms import Array
 
-if TYPE_CHECKING:
-    from symphys.expansion.piecewise import Cover
-
 _GAP_COLOURS = {Status.SINGULAR: "#d62728", Status.UNDEFINED: "0.75", Status.UNRESOLVED: "#ff9f1c"}
 _RULE_COLOURS = ("#c2189c", "#8c564b", "#17becf")
 _HATCHES = ("////", "\\\\\\\\", "....")
 
 
-def error_by_degree(polynomial: Polynomial, domain: Domain | None, tol: float | None) -> Figure:
-    figure, (axes,) = new_figure()
-    _draw_errors(axes, polynomial, patch_over(polynomial, domain), tol, relative=False)
-    return figure
-
-
-def region_figure(region: Region) -> Figure:
-    figure, panels = new_figure(1, 2 if region.trials else 1)
-    at, widths = region.polynomial.at, region.half_widths
-    widths = widths if all(widths[k] for k in region.polynomial.variables) else dict(region.limits)
-    around = {name: (at[name] - 2 * width, at[name] + 2 * width) for name, width in widths.items()}
-    patch = as_patch(region.polynomial, around)
-    _draw_errors(panels[0], region.polynomial, patch, region.tol, region.relative, extent=2)
-    if region.trials:
-        _draw_bisection(panels[1], region)
-    return figure
-
-
-def _draw_errors(
-    axes: Any,
-    polynomial: Polynomial,
-    patch: Patches,
-    tol: float | None,
-    relative: bool,
-    extent: float = 1,
-) -> None:
-    """In one variable, the error along it; in more, the worst on ever larger copies of a box."""
-    if polynomial.model is None:
-        raise ModelError("This polynomial has no model to be compared with. Call taylor again.")
-    moving, gauge = polynomial.table.moving, Gauge(polynomial.model, 1, relative)
-    if sum(moving) == 1:
-        shares = embedded(moving, np.linspace(0, 1, 600)[None])
-        points = patch.low.T[:, :, None] + (patch.high - patch.low).T[:, :, None] * shares
-        distances = points[moving.index(True), 0]
-        axes.set_xlabel(label(polynomial.variables[0]))
-    else:
-        rays = embedded(moving, (4 * scattered(sum(moving), 400)[:, 1:] - 2).clip(-1, 1))
-        rays /= np.abs(rays).max(axis=0).clip(1e-9)
-        steps = np.linspace(0, 1, 61)[1:]
-        offsets = reach(patch).T[:, :, None] * rays * steps[:, None]
-        points = (patch.centres.T[:, :, None] + offsets).reshape(len(moving), 1, -1)
-        distances = extent * steps
-        axes.set_xlabel("distance from the centre, in half-widths of the box")
-    degrees = np.unique(np.linspace(min(1, polynomial.degree), polynomial.degree, 7).round())
-    for degree, shade in zip(degrees, np.linspace(0.85, 0, len(degrees)), strict=True):
-        errors = gauge.errors(patch.truncated(int(degree)), points).reshape(len(distances), -1)
-        worst = np.where(np.isfinite(errors), errors, 0).max(axis=1)
-        shown = np.where(worst > 0, worst, np.nan)
-        axes.plot(distances, shown, color=colormaps["viridis"](shade), label=f"degree {degree:g}")
-    if tol:
-        axes.axhline(tol, color="0.3", linestyle="--", linewidth=1, label="tolerance")
-    if tol or axes.dataLim.ymax > 0:
-        top = 3 * max(axes.dataLim.ymax, tol or 0)
-        axes.set_ylim((tol or top * 1e-5) * 1e-4, top)
-        axes.set_yscale("log")
-    axes.set_ylabel(label(f"{'relative ' * relative}error in {polynomial.output}"))
-    axes.legend(fontsize="small")
-
-
-def _draw_bisection(axes: Any, region: Region) -> None:
-    scales, _, passed = np.array(region.trials).T
-    steps = np.arange(len(scales))
-    passing = np.maximum.accumulate(scales * passed)
-    failing = np.minimum.accumulate(np.where(passed, 1, scales))
-    axes.fill_between(steps, passing, failing, step="post", color="0.9", label="undecided")
-    for kept, marker, colour, name in (
-        (1, "o", "#2a9d8f", "passed"),
-        (0, "X", "#d62728", "failed"),
-    ):
-        axes.plot(steps[passed == kept], scales[passed == kept], marker, color=colour, label=name)
-    for step, (scale, error, _) in enumerate(region.trials):
-        axes.annotate(
-            f"{error:.2g}", (step, scale), (0, 7), textcoords="offset points", ha="center", size=8
-        )
-    axes.set(xlabel="step, with its worst error", ylabel="scale of the axis limits")
-    axes.set(xticks=steps, xlim=(-0.5, len(steps) - 0.5), ylim=(0, 1.1))
-    axes.legend(fontsize="small")
-
-
-def effect_bars(explanation: Explanation) -> Figure:
-    figure, (axes,) = new_figure()
-    effects = explanation.effects[:12]
-    sizes, positive = (
-        np.array([[e.size, e.positive / (e.positive + e.negative)] for e in effects])
-        .reshape(-1, 2)
-        .T
-    )
-    rows = np.arange(len(effects))
-    axes.barh(rows, sizes * positive, color="#e76f51", label="positive")
-    axes.barh(
-        rows, sizes * (1 - positive), left=sizes * positive, color="#457b9d", label="negative"
-    )
-    axes.set_yticks(rows, [label(effect.term) for effect in effects])
-    axes.invert_yaxis()
-    axes.set_xlim(0, 1.05 * max(sizes, default=1))
-    axes.set_xlabel(label(f"size of the effect on {explanation.output}"))
-    axes.legend(fontsize="small")
-    return figure
-
-
-def cover_slice(cover: Cover, inputs: Sequence[str], at: Domain | None, rules: Rules) -> Figure:
+def cover_slice(
+    cover: CoverLayout,
+    inputs: Sequence[str],
+    at: Domain | None,
+    rules: Rules,
+    outlined: Zone | None,
+) -> Figure:
     free = [cover.inputs[axis] for axis in cover.table.axes]
     held = as_box(at, cover.inputs)
     names = [one_of(name, free, "an input that varies") for name in inputs]
@@ -171,8 +72,8 @@ def cover_slice(cover: Cover, inputs: Sequence[str], at: Domain | None, rules: R
         figure.colorbar(image, label=label(cover.output))
         _draw_area_marks(axes, lines, broken)
         axes.set(ylabel=label(names[1]), ylim=cover.domain[names[1]])
-    if not cover.zones and cover.sharpest:
-        _draw_zone(axes, cover.sharpest, names, point)
+    if outlined:
+        _draw_zone(axes, outlined, names, point)
     handles = axes.get_legend_handles_labels()[0] + _draw_cells(axes, cover, along, met)
     for k, text in enumerate(broken):
         style = {"edgecolor": _RULE_COLOURS[k % 3], "hatch": _HATCHES[k % 3], "fill": False}
@@ -187,7 +88,7 @@ def cover_slice(cover: Cover, inputs: Sequence[str], at: Domain | None, rules: R
     return figure
 
 
-def _draw_cells(axes: Any, cover: Cover, along: list[int], met: np.ndarray) -> list[Patch]:
+def _draw_cells(axes: Any, cover: CoverLayout, along: list[int], met: np.ndarray) -> list[Patch]:
     """Outline the cells that a slice meets, fill its gaps, and return the gaps' legend."""
     handles = []
     for status in Status:

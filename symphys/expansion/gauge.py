@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from symphys.errors import LimitError, ModelError
-from symphys.expansion.monomials import Monomials, monomials
-from symphys.expansion.polynomial import evaluate
-from symphys.expansion.series import expand, has_kinks, network_products
-from symphys.expansion.taylor import output_program
+from symphys.expansion.monomials import Monomials, evaluate, monomials
+from symphys.expansion.series import expand, has_kinks, network_products, output_program
 from symphys.model.model import Model
 from symphys.model.values import as_number
 from symphys.symbolic.atoms import Array, symbol
@@ -257,3 +255,8 @@ def _moves(moving: tuple[bool, ...]) -> list[Array]:
         embedded(moving, np.hstack([np.eye(count), -np.eye(count), slant]))[:, None]
         for slant in np.split(slants, len(_STRIDES), axis=1)
     ]
+
+
+def reach(patches: Patches) -> Array:
+    """Return the half-widths at which each patch fills its box."""
+    return np.maximum(patches.high - patches.centres, patches.centres - patches.low)

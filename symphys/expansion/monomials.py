@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import comb
@@ -10,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from symphys.errors import LimitError
+from symphys.expansion import kernels
 from symphys.model.values import as_count
+from symphys.symbolic.atoms import Array
 
 MOST_DEGREE = 100
 MOST_TABLE_ENTRIES = 12_000_000
@@ -175,3 +178,20 @@ def _rank(exponents: np.ndarray, degree: int) -> np.ndarray:
     for depth in range(exponents.shape[-1]):
         rank += _counts_below(depth + 1, degree)[tails[..., depth]]
     return rank
+
+
+def evaluate(
+    points: Array, owners: np.ndarray, centres: Array, coefficients: Array, table: Monomials
+) -> Array:
+    """Return polynomial ``owners[i]`` at column i of ``points``."""
+    values = np.empty(len(owners))
+    arrays = map(kernels.frozen, (points, owners, centres, coefficients))
+    kernels.evaluate(*arrays, table.tree, values)
+    return values
+
+
+def term_name(inputs: Sequence[str], powers: Sequence[int]) -> str:
+    """Write a monomial of the offsets from the centre."""
+    named = zip(inputs, powers, strict=True)
+    factors = [f"Δ{name}" + (f"^{power}" if power > 1 else "") for name, power in named if power]
+    return " ".join(factors) or "1"

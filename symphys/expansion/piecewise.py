@@ -13,31 +13,32 @@ import numpy as np
 from symphys.display import Displayed, Table
 from symphys.errors import LimitError, StorageError
 from symphys.expansion import zones
-from symphys.expansion.gauge import Gauge, Patches, Sampler, corners, place
-from symphys.expansion.monomials import Monomials
+from symphys.expansion.cover_explanation import explain_cover
+from symphys.expansion.explanation import Explanation
+from symphys.expansion.gauge import Gauge, Sampler, corners, place
+from symphys.expansion.layout import CoverLayout
+from symphys.expansion.monomials import evaluate
 from symphys.expansion.partition import Partition
-from symphys.expansion.polynomial import Polynomial, evaluate, saved_array, table_for
+from symphys.expansion.polynomial import Polynomial, saved_array, table_for
 from symphys.expansion.region import Region, describe_error, marked, named_box, points_inside
-from symphys.expansion.tiling import Status, middle
+from symphys.expansion.tiling import Status
 from symphys.expansion.zones import Zone
 from symphys.model.columns import Data
 from symphys.model.model import Model
 from symphys.model.prediction import Predictor
 from symphys.model.rules import Rules
-from symphys.model.values import Box, Domain
+from symphys.model.values import Domain
 from symphys.symbolic.atoms import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from symphys.expansion.explanation import Explanation
 
 _ZONES_SHOWN = 8
 _MOST_SAVED = 12_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cover(Displayed):
+class Cover(CoverLayout, Displayed):
     """Cells that tile a domain: `regions` with a polynomial, and `singular` or `unresolved` ones.
 
     The arrays have one row a cell: ``low``, ``high``, ``centres``, ``covered`` (whether it has a
@@ -45,69 +46,6 @@ class Cover(Displayed):
     ``exponents``. ``partition`` is the tree that finds a point's cell. With ``certified``, every
     region's error is proved.
     """
-
-    model: Model
-    tol: float
-    relative: bool
-    certified: bool
-    partition: Partition
-    table: Monomials
-    status: np.ndarray
-    degrees: np.ndarray
-    errors: Array
-    coefficients: Array
-    blamed: np.ndarray
-
-    def __post_init__(self) -> None:
-        for array in (self.status, self.degrees, self.errors, self.coefficients, self.blamed):
-            array.flags.writeable = False
-
-    def __len__(self) -> int:
-        return len(self.status)
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return self.model.inputs
-
-    @property
-    def output(self) -> str:
-        return self.model.output
-
-    @property
-    def domain(self) -> Box:
-        return named_box(self.inputs, self.partition.low[0], self.partition.high[0])
-
-    @property
-    def exponents(self) -> np.ndarray:
-        return self.table.exponents
-
-    @cached_property
-    def low(self) -> Array:
-        return self.partition.low[self.partition.leaves]
-
-    @cached_property
-    def high(self) -> Array:
-        return self.partition.high[self.partition.leaves]
-
-    @cached_property
-    def centres(self) -> Array:
-        return middle(self.low, self.high)
-
-    @cached_property
-    def covered(self) -> np.ndarray:
-        return self.status == Status.COVERED
-
-    @cached_property
-    def volumes(self) -> Array:
-        """Each cell's share of the domain."""
-        axes, sides = self.table.axes, self.partition.high[0] - self.partition.low[0]
-        return ((self.high - self.low)[:, axes] / sides[axes]).prod(axis=1)
-
-    @property
-    def patches(self) -> Patches:
-        """The cells that have a polynomial, as arrays."""
-        cells = Patches(self.low, self.high, self.centres, self.coefficients, self.table)
-        return cells[self.covered]
 
     @cached_property
     def regions(self) -> tuple[Region, ...]:
@@ -152,10 +90,6 @@ class Cover(Displayed):
             for cell in np.flatnonzero(chosen)
         )
 
-    def locate(self, points: Array) -> np.ndarray:
-        """Return the cell of each point, given one row an input."""
-        return self.partition.cell[self.partition.locate(points)]
-
     def predict(self, data: Data) -> Array:
         """Return the output within the tolerance at each row.
 
@@ -184,8 +118,6 @@ class Cover(Displayed):
 
     def explain(self, rules: Rules = ()) -> Explanation:
         """Rank the effects over the whole cover, and check rules region by region."""
-        from symphys.expansion.explanation import explain_cover
-
         return explain_cover(self, rules)
 
     def plot(self, *inputs: str, at: Domain | None = None, rules: Rules = ()) -> Figure:
@@ -195,7 +127,7 @@ class Cover(Displayed):
         """
         from symphys.expansion.figures import cover_slice
 
-        return cover_slice(self, inputs, at, rules)
+        return cover_slice(self, inputs, at, rules, None if self.zones else self.sharpest)
 
     def blocks(self) -> list[str | Table]:
         kinds = [

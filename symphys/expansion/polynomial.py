@@ -9,22 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
-from symphys.display import Displayed, Table, describe_point
+from symphys.display import Displayed, Table, describe_point, new_figure
 from symphys.errors import DataError, ModelError, RequirementError, StorageError
-from symphys.expansion import kernels
-from symphys.expansion.monomials import Monomials, checked_degree, monomials
+from symphys.expansion.checks import check
+from symphys.expansion.error_figure import draw_errors
+from symphys.expansion.explanation import Explanation, explain_patch
+from symphys.expansion.gauge import Patches
+from symphys.expansion.monomials import Monomials, checked_degree, evaluate, monomials, term_name
 from symphys.model.columns import Data, as_table, columns, find_column
 from symphys.model.model import Model
-from symphys.model.rules import Rules
-from symphys.model.values import Domain, as_count, as_name, one_of
+from symphys.model.rules import Rules, as_rules
+from symphys.model.values import Box, Domain, as_box, as_count, as_name, one_of
 from symphys.symbolic.atoms import Array, number, symbol
 from symphys.symbolic.printing import quote, to_text
 from symphys.symbolic.trees import standard_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from symphys.expansion.explanation import Explanation
 
 _ROWS_SHOWN = 20
 
@@ -198,15 +199,35 @@ class Polynomial(Displayed):
 
     def explain(self, domain: Domain | None = None, rules: Rules = ()) -> Explanation:
         """Rank the effects by their size over a box, which is by default the model's domain."""
-        from symphys.expansion.explanation import explain_polynomial
-
-        return explain_polynomial(self.single(), domain, rules)
+        single = self.single()
+        patch = single._patch_over(domain)
+        checks = [
+            check(self.model or single.to_model(), self.inputs, patch, rule)
+            for rule in as_rules(rules)
+        ]
+        return explain_patch(patch, self.inputs, self.output, self.model, checks)
 
     def plot(self, domain: Domain | None = None, tol: float | None = None) -> Figure:
         """Draw the error against distance from the centre, for each degree up to this one."""
-        from symphys.expansion.figures import error_by_degree
+        patch = self.single()._patch_over(domain)
+        figure, (axes,) = new_figure()
+        draw_errors(axes, patch, self.inputs, self.output, self.model, tol)
+        return figure
 
-        return error_by_degree(self.single(), domain, tol)
+    def patch(self, box: Box) -> Patches:
+        """Return this one polynomial and a box as the arrays that errors are measured on."""
+        low, high = np.array([box[name] for name in self.inputs]).T[:, None]
+        return Patches(low, high, self.centre[None], self.coefficients[None], self.table)
+
+    def _patch_over(self, domain: Domain | None) -> Patches:
+        known = (self.model.domain if self.model else {}) | as_box(domain, self.inputs)
+        if missing := [name for name in self.variables if name not in known]:
+            raise ModelError(
+                f"No range is known for {', '.join(missing)}, and a term's size depends on it. "
+                f"Pass one, as in domain={{{missing[0]!r}: (0, 1)}}, or start from region()."
+            )
+        held = {name: (value, value) for name, value in self.at.items()}
+        return self.patch(held | {name: known[name] for name in self.variables})
 
     def blocks(self) -> list[str | Table]:
         many = self.centre.ndim > 1
@@ -257,23 +278,6 @@ def table_for(
     )
     chosen = {one_of(name, inputs, "an input") for name in listed}
     return monomials(tuple(name in chosen for name in inputs), checked_degree(degree))
-
-
-def evaluate(
-    points: Array, owners: np.ndarray, centres: Array, coefficients: Array, table: Monomials
-) -> Array:
-    """Return polynomial ``owners[i]`` at column i of ``points``."""
-    values = np.empty(len(owners))
-    arrays = map(kernels.frozen, (points, owners, centres, coefficients))
-    kernels.evaluate(*arrays, table.tree, values)
-    return values
-
-
-def term_name(inputs: Sequence[str], powers: Sequence[int]) -> str:
-    """Write a monomial of the offsets from the centre."""
-    named = zip(inputs, powers, strict=True)
-    factors = [f"Δ{name}" + (f"^{power}" if power > 1 else "") for name, power in named if power]
-    return " ".join(factors) or "1"
 
 
 def saved_array(saved: Mapping[str, Any], key: str, shape: tuple[int, ...]) -> Array:

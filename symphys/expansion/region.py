@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symphys.display import Displayed, Table, describe_point
+from symphys.display import Displayed, Table, describe_point, new_figure
 from symphys.errors import DataError, ModelError, RequirementError
-from symphys.expansion.bisection import axis_limits, bisect, reach, within
-from symphys.expansion.gauge import Gauge, Patches, embedded, pattern, place, scattered
+from symphys.expansion.bisection import axis_limits, bisect, draw_trials, within
+from symphys.expansion.error_figure import draw_errors
+from symphys.expansion.explanation import Explanation
+from symphys.expansion.gauge import Gauge, Patches, embedded, pattern, place, reach, scattered
 from symphys.expansion.polynomial import Polynomial
 from symphys.expansion.taylor import taylor
 from symphys.model.columns import Data, as_table, columns, find_column
@@ -22,8 +24,6 @@ from symphys.symbolic.atoms import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from symphys.expansion.explanation import Explanation
 
 STRATEGIES = ("hunt", "paper")
 _LEAST_SHARE = 1e-4
@@ -92,9 +92,15 @@ class Region(Displayed):
 
     def plot(self) -> Figure:
         """Draw the error against distance and degree, and the steps of the bisection."""
-        from symphys.expansion.figures import region_figure
-
-        return region_figure(self)
+        figure, panels = new_figure(1, 2 if self.trials else 1)
+        polynomial, at, widths = self.polynomial, self.polynomial.at, self.half_widths
+        widths = widths if all(widths[k] for k in polynomial.variables) else dict(self.limits)
+        patch = polynomial.patch({k: (at[k] - 2 * w, at[k] + 2 * w) for k, w in widths.items()})
+        named = polynomial.inputs, polynomial.output, polynomial.model
+        draw_errors(panels[0], patch, *named, self.tol, self.relative, extent=2)
+        if self.trials:
+            draw_trials(panels[1], self.trials)
+        return figure
 
     def blocks(self) -> list[str | Table]:
         polynomial, half_widths = self.polynomial, self.half_widths
@@ -166,7 +172,7 @@ def region(
     points_inside(point, caps, "domain")
     polynomial = taylor(model, point, degree, wrt=[k for k, (a, b) in caps.items() if a < b])
     narrowest = least_widths(min_width, {k: known.get(k, (0, sizes[k])) for k in point})
-    whole = as_patch(polynomial, caps)
+    whole = polynomial.patch(caps)
     allowed = gauge.headroom if hunting else 1.0
     # A shade inside the limit, so that the test of the box does not turn on rounding.
     limits = axis_limits(gauge, whole, 4096 if hunting else 100, allowed * (1 - 1e-6))
@@ -206,13 +212,6 @@ def _hunt(gauge: Gauge, patch: Patches) -> Array:
     shares = np.dstack([pattern(moving), embedded(moving, scattered(sum(moving), _SAMPLES))])
     points = place(patch.low, patch.high, shares)
     return gauge.climb(patch, points, gauge.errors(patch, points))[0]
-
-
-def as_patch(polynomial: Polynomial, box: Box) -> Patches:
-    """Return one polynomial and a box as the arrays that a gauge takes."""
-    low, high = np.array([box[name] for name in polynomial.inputs]).T[:, None]
-    centre, coefficients = polynomial.centre[None], polynomial.coefficients[None]
-    return Patches(low, high, centre, coefficients, polynomial.table)
 
 
 def named_box(inputs: Sequence[str], low: Array, high: Array) -> Box:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
@@ -16,6 +17,7 @@ import sympy
 
 from symphys.expansion import kernels, networks
 from symphys.expansion.monomials import Monomials, factorials_to, monomials
+from symphys.model.model import Model
 from symphys.model.program import Program
 from symphys.model.roots import solver
 from symphys.model.steps import Assign, Dense, Solve, Step, readable
@@ -28,6 +30,8 @@ _CHUNK_VALUES = 2**18
 _THREADED_PRODUCTS = 2**24
 """Below this many products of weights and coefficients, threads cost more than they save."""
 _PRODUCTS_AN_ACTIVATION = 40
+
+_programs: WeakKeyDictionary[Model, Program] = WeakKeyDictionary()
 
 
 def expand(
@@ -305,3 +309,10 @@ class Walk:
         kinked = part.is_Function and part.operator.kink
         problem = "has a kink" if kinked else "has a derivative that is not finite"
         return f"{to_text(part.xreplace(plain))} {problem} there"
+
+
+def output_program(model: Model) -> Program:
+    """Return the program of a model's output, lowered once."""
+    if model not in _programs:
+        _programs[model] = model.program()
+    return _programs[model]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,14 +9,11 @@ from symphys.display import describe_point
 from symphys.errors import LimitError, RequirementError
 from symphys.expansion.cancellation import restore_digits
 from symphys.expansion.polynomial import Polynomial, table_for
-from symphys.expansion.series import expand, obstacle
+from symphys.expansion.series import expand, obstacle, output_program
 from symphys.model.columns import Data, as_table, numbers, row_count, row_name
-from symphys.model.model import Model, as_model
-from symphys.model.program import Program
+from symphys.model.model import as_model
 
 _MOST_COEFFICIENTS = 2**27
-
-_programs: WeakKeyDictionary[Model, Program] = WeakKeyDictionary()
 
 
 def taylor(
@@ -90,10 +86,3 @@ def taylor(
     restore_digits(name, program, points, table, coefficients)
     source = model if of is None else None
     return Polynomial(model.inputs, name, points.T[rows], coefficients.T[rows], table, source)
-
-
-def output_program(model: Model) -> Program:
-    """Return the program of a model's output, lowered once."""
-    if model not in _programs:
-        _programs[model] = model.program()
-    return _programs[model]

@@ -13,8 +13,7 @@ import numpy as np
 from symphys.expansion.gauge import Gauge, Patches
 from symphys.expansion.monomials import Monomials
 from symphys.expansion.partition import Partition
-from symphys.expansion.series import expand
-from symphys.expansion.taylor import output_program
+from symphys.expansion.series import expand, output_program
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 

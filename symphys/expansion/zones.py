@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symphys.display import Displayed, Table
 from symphys.expansion.gauge import embedded, place, scattered
+from symphys.expansion.layout import CoverLayout
 from symphys.expansion.monomials import monomials
 from symphys.expansion.region import marked, named_box
-from symphys.expansion.series import expand
-from symphys.expansion.taylor import output_program
+from symphys.expansion.series import expand, output_program
 from symphys.expansion.tiling import Status
 from symphys.model.values import Box
-
-if TYPE_CHECKING:
-    from symphys.expansion.piecewise import Cover
 
 _NEARLY_AS_SHARP = 1.25
 _SAMPLES = 4096
@@ -50,7 +46,7 @@ def describe_box(box: Box) -> str:
     return ", ".join(f"{name} in [{low:.6g}, {high:.6g}]" for name, (low, high) in box.items())
 
 
-def merged(cover: Cover) -> tuple[Zone, ...]:
+def merged(cover: CoverLayout) -> tuple[Zone, ...]:
     """Return a zone for each group of touching cells that are singular, or are undefined."""
     return tuple(
         _zone(cover, cells, cover.blamed, status.name.lower())
@@ -59,7 +55,7 @@ def merged(cover: Cover) -> tuple[Zone, ...]:
     )
 
 
-def sharpest(cover: Cover) -> Zone | None:
+def sharpest(cover: CoverLayout) -> Zone | None:
     """Return the cells round the one where the first terms left out reach the tolerance soonest."""
     if len(cover) == 1:
         return None
@@ -85,12 +81,12 @@ def sharpest(cover: Cover) -> Zone | None:
     return _zone(cover, cells, sharp, "sharpest")
 
 
-def _zone(cover: Cover, cells: np.ndarray, blamed: np.ndarray, kind: str) -> Zone:
+def _zone(cover: CoverLayout, cells: np.ndarray, blamed: np.ndarray, kind: str) -> Zone:
     box = named_box(cover.inputs, cover.low[cells].min(axis=0), cover.high[cells].max(axis=0))
     return Zone(box, marked(cover.inputs, blamed[cells].any(axis=0)), kind, len(cells))
 
 
-def _touching(cover: Cover, chosen: np.ndarray) -> list[np.ndarray]:
+def _touching(cover: CoverLayout, chosen: np.ndarray) -> list[np.ndarray]:
     """Group the chosen cells, largest group first, by looking just past their faces and edges."""
     if not chosen.any():
         return []
