@@ -1,12 +1,14 @@
 PYTHON ?= python3
-PYTEST = OMP_NUM_THREADS=1 .venv/bin/python -m pytest -n auto --dist worksteal
+VENV = .venv
+PYTEST = OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n auto --dist worksteal
 
 .PHONY: demo test lint test-external benchmarks
 
 demo: .venv-demo/installed
 	.venv-demo/bin/symphys demo
 
-test: .venv/installed
+# VENV=.venv-oldest tests the oldest versions that setup.cfg allows.
+test: $(VENV)/installed
 	$(PYTEST)
 
 lint: .venv/installed
@@ -30,6 +32,13 @@ benchmarks: .venv/peers
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --editable ".[test]"
+	touch $@
+
+.venv-oldest/installed: setup.cfg
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install --quiet uv
+	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
+		--editable ".[all,test]"
 	touch $@
 
 .venv/peers: .venv/installed
