@@ -1,7 +1,7 @@
 """Equations and implicit nodes, and the ordering of a model's nodes into steps."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -10,10 +10,11 @@ import sympy
 
 from symphys.errors import ExpressionError, ModelError
 from symphys.model.net import Net
+from symphys.model.rules import Rule
 from symphys.model.steps import Assign, Solve, Step, needed, readable
 from symphys.model.values import as_name
 from symphys.symbolic.atoms import Slope, symbol
-from symphys.symbolic.parser import parse, parse_expression, rename
+from symphys.symbolic.parser import explicit_pi, parse, parse_expression, rename
 from symphys.symbolic.printing import quote, source_text
 
 _LISTED_NAME = re.compile(r"(?:`[^`]*`|\([^()]*\)|[^,])+")
@@ -71,16 +72,34 @@ def names_used(node: Node) -> tuple[str, ...]:
     """Return the names that a node reads, in the order in which they were written."""
     if isinstance(node, Net):
         return tuple(node.inputs)
-    texts = [node] if isinstance(node, str) else [node.residual, *node.bracket]
-    return tuple(name for text in texts for name in parse_expression(text).names)
+    return tuple(name for text in texts_of(node) for name in parse_expression(text).names)
+
+
+def texts_of(node: Node) -> list[str]:
+    if isinstance(node, Root):
+        return [node.residual, *node.bracket]
+    return [node] if isinstance(node, str) else []
+
+
+def rewritten(node: Node, rewrite: Callable[[str], str]) -> Node:
+    """Return a node with each of its texts rewritten."""
+    if isinstance(node, Root):
+        return Root(rewrite(node.residual), list(map(rewrite, node.bracket)))
+    return rewrite(node) if isinstance(node, str) else node
 
 
 def renamed(node: Node, names: Mapping[str, str]) -> Node:
     if isinstance(node, Net):
         return node.renamed(names)
-    if isinstance(node, str):
-        return rename(node, names)
-    return Root(rename(node.residual, names), [rename(end, names) for end in node.bracket])
+    return rewritten(node, lambda text: rename(text, names))
+
+
+def with_explicit_pi(nodes: Nodes, rules: Sequence[Rule]) -> tuple[Nodes, list[Rule]]:
+    """Keep the constant a constant, in equations and rules that are to meet the name pi."""
+    return (
+        {names: rewritten(node, explicit_pi) for names, node in nodes.items()},
+        [Rule(explicit_pi(rule.text)) for rule in rules],
+    )
 
 
 def sub_chain(nodes: Nodes, name: str) -> tuple[Nodes, set[str]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -22,9 +22,10 @@ from symphys.model.prediction import Predictor
 from symphys.model.program import Program, fitted_layers
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.steps import Assign, Step, needed
-from symphys.model.values import Box, Domain, as_box, as_name, one_of
+from symphys.model.values import Box, Domain, as_box, as_name, held_at, one_of
 from symphys.symbolic.atoms import Array, names_in, symbol
-from symphys.symbolic.parser import lookalike, parse, rename
+from symphys.symbolic.names import lookalike, two_encodings, two_pis
+from symphys.symbolic.parser import has_doubtful_pi, parse, rename
 from symphys.symbolic.printing import quote, source_text
 from symphys.symbolic.trees import adopt
 
@@ -99,9 +100,10 @@ class Model(Displayed):
             part = node.freeze().rename(inner | {node.output: names[0]})
             for name, param in part._params.items():
                 self._define(name, param)
-            for part_names, part_node in part._nodes.items():
+            nodes, requires = graph.with_explicit_pi(part._nodes, part._requires)
+            for part_names, part_node in nodes.items():
                 self._add(part_names, part_node)
-            self._requires += part._requires
+            self._requires += tuple(requires)
             self._seen |= part.domain
             return
         for name in names:
@@ -112,21 +114,49 @@ class Model(Displayed):
         defined = set(self._names)
         used: set[str] = set()
         for names, node in self._nodes.items():
-            unknown = [n for n in graph.names_used(node) if n not in self._names]
-            meant = {name: lookalike(name, self._names) for name in unknown}
+            written = graph.names_used(node)
+            meant = {name: lookalike(name, defined) for name in written if name not in self._names}
+            for name, other in meant.items():
+                # Only a definition can settle that two encodings are one name.
+                twin = lookalike(name, self._names)
+                if twin != name and twin not in defined:
+                    raise two_encodings(twin, name)
+                self._names.setdefault(other)
             if any(name != other for name, other in meant.items()):
                 node = self._nodes[names] = graph.renamed(node, meant)
-            self._names.update(dict.fromkeys(meant.values()))
             used.update(graph.names_used(node))
         self._inputs = tuple(name for name in self._names if name not in defined)
-        used.update(lookalike(name, self._params) for rule in self._requires for name in rule.names)
+        for text in self._doubtful_pis:
+            self.check_text(text)
+        used.update(lookalike(name, self._names) for rule in self._requires for name in rule.names)
         for name in self._params:
             if name not in used:
-                hint = " In an equation pi is the constant." if name == "pi" else ""
                 raise ModelError(
                     f"The parameter {name!r} is not used by any equation."
-                    f"{hint or suggestion(name, self._inputs)}"
+                    f"{suggestion(name, self._inputs)}"
                 )
+
+    @cached_property
+    def _doubtful_pis(self) -> list[str]:
+        texts = [text for node in self._nodes.values() for text in graph.texts_of(node)]
+        return list(filter(has_doubtful_pi, [*texts, *map(str, self._requires)]))
+
+    def check_text(self, text: str) -> None:
+        """Refuse text in which one of this model's names would be read as a constant."""
+        if "pi" in self._names and has_doubtful_pi(text):
+            raise two_pis(text, "parameter" if "pi" in self._params else "quantity")
+
+    def check_columns(self, table: Container[str]) -> None:
+        """Refuse a table with a column that the equations would read as a constant."""
+        if self._doubtful_pis and "pi" in table:
+            raise two_pis(self._doubtful_pis[0], "column")
+
+    def check_rules(self, rules: Iterable[Rule]) -> None:
+        """Refuse rules that do not plainly speak of this model, even in a part that cancels."""
+        for rule in rules:
+            self.check_text(rule.text)
+            for name in rule.names:
+                self.expression(symbol(name))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -232,6 +262,8 @@ class Model(Displayed):
 
     def expression(self, formula: str | sympy.Expr) -> sympy.Expr:
         """Read an expression, and check that it uses only this model's names."""
+        if isinstance(formula, str):
+            self.check_text(formula)
         expression = parse(formula) if isinstance(formula, str) else adopt(formula)
         unknown = [name for name in names_in(expression) if name not in self._names]
         role = "an input, a parameter or a quantity of the model"
@@ -268,18 +300,23 @@ class Model(Displayed):
         return self.updated({k: replace(self._params[k], start=v) for k, v in named.items()})
 
     def select(self, labels: Mapping[str, Label] | None = None, **named: Label) -> Model:
-        """Return the ordinary model of one group, as in ``model.select(sample="A")``."""
+        """Return the ordinary model of one group, as in ``model.select(sample="A")``.
+
+        If the column is also an input, its domain becomes the label.
+        """
         chosen = {
             one_of(column, list(self.groups), "a column that parameters vary with"): as_label(label)
             for column, label in {**(labels or {}), **named}.items()
         }
-        return self.updated(
+        model = self.updated(
             {
                 name: replace(param, start=param.value_for(chosen[param.per]), per=None, values={})
                 for name, param in self._params.items()
                 if param.per in chosen
             }
         )
+        model._declared = self._declared | held_at(chosen, self._inputs)
+        return model
 
     def freeze(self) -> Model:
         """Return a copy whose parameters and networks `fit` leaves alone."""
@@ -303,11 +340,13 @@ class Model(Displayed):
         every = {name: new.get(name, name) for name in self._names}
         if len(set(every.values())) < len(every):
             raise ModelError(f"Renaming {new} would give two things one name.")
+        old = self._nodes, self._requires
+        nodes, requires = graph.with_explicit_pi(*old) if "pi" in new.values() else old
         nodes = {
             tuple(every[name] for name in key): graph.renamed(node, new)
-            for key, node in self._nodes.items()
+            for key, node in nodes.items()
         }
-        return self._rebuilt(nodes, [Rule(rename(r.text, new)) for r in self._requires], every)
+        return self._rebuilt(nodes, [Rule(rename(rule.text, new)) for rule in requires], every)
 
     def _rebuilt(self, nodes: Nodes, requires: Rules, names: Mapping[str, str]) -> Model:
         def kept(mapping: Mapping[str, Any]) -> dict[str, Any]:
@@ -327,12 +366,13 @@ class Model(Displayed):
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Model:
-        model = cls(
-            graph.loaded_nodes(saved["nodes"]),
-            {name: Param.from_dict(param) for name, param in saved["params"].items()},
-            saved["requires"],
-            saved["domain"],
-        )
+        nodes, requires = graph.loaded_nodes(saved["nodes"]), list(as_rules(saved["requires"]))
+        params = {name: Param.from_dict(param) for name, param in saved["params"].items()}
+        # In a saved model a bare pi is the constant, whatever else has that name.
+        named = (name for key, node in nodes.items() for name in (*key, *graph.names_used(node)))
+        if "pi" in params or "pi" in named:
+            nodes, requires = graph.with_explicit_pi(nodes, requires)
+        model = cls(nodes, params, requires, saved["domain"])
         return model.updated(seen=as_box(saved["data_ranges"], model.inputs))
 
     def __reduce__(self) -> tuple[Any, ...]:

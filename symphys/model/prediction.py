@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -31,6 +31,7 @@ class Evaluable(Protocol):
     def params(self) -> Mapping[str, Param]: ...
     @property
     def requires(self) -> Sequence[Rule]: ...
+    def check_columns(self, table: Container[str]) -> None: ...
     def draft(self, *expressions: str | sympy.Expr) -> Program: ...
     def expression(self, formula: str | sympy.Expr) -> sympy.Expr: ...
 
@@ -54,6 +55,7 @@ class Predictor:
 
     def __call__(self, data: Data) -> list[Array]:
         table = as_table(data)
+        self._model.check_columns(table)
         found = {name: numbers(table, name, self._inputs) for name in self._inputs}
         for name, param in self._grouped.items():
             distinct, codes = labels(table, str(param.per))

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import sympy
 
 from symphys.errors import ExpressionError
-from symphys.symbolic.parser import parse_comparisons
+from symphys.symbolic.parser import operations, parse_comparisons
 from symphys.symbolic.printing import source_text
 
 
@@ -51,6 +51,11 @@ class Rule:
         )
         object.__setattr__(self, "parts", parts)
         object.__setattr__(self, "names", names)
+
+    @property
+    def operations(self) -> tuple[sympy.Expr, ...]:
+        """What must have a real value for the rule to have one, even if the margins cancel it."""
+        return operations(self.text)
 
     def __str__(self) -> str:
         return self.text

@@ -8,7 +8,7 @@ from typing import Any
 import sympy
 
 from symphys.errors import ModelError, suggestion
-from symphys.symbolic.parser import lookalike
+from symphys.symbolic.names import lookalike
 from symphys.symbolic.printing import quote
 
 Bounds = tuple[Any, Any]
@@ -100,9 +100,26 @@ def as_box(domain: Domain | None, inputs: Sequence[str]) -> Box:
     for key, ends in (domain or {}).items():
         name = one_of(key, inputs, "an input, so it cannot have a domain")
         what = f"The domain of {name!r}"
+        if name in box:
+            raise ModelError(f"{what} is given twice, in two spellings. Keep one.")
         pair = _pair(ends, what) if hasattr(ends, "__len__") else (ends, ends)
         low, high = (as_number(end, f"Each end of the domain of {name!r}") for end in pair)
         if low > high:
             raise ModelError(f"{what} has low above high: ({low:g}, {high:g}).")
         box[name] = (low, high)
+    return box
+
+
+def held_at(labels: Mapping[str, Any], inputs: Sequence[str]) -> Box:
+    """Return the one value of each input that is also a column of groups, within a group."""
+    box = {}
+    for column, label in labels.items():
+        # A model that was never fitted has no labels, and an empty one stands for them all.
+        if column in inputs and label != "":
+            try:
+                box[column] = (float(label), float(label))
+            except ValueError:
+                raise ModelError(
+                    f"{column!r} is an input, so its groups are numbers, not {label!r}."
+                ) from None
     return box

@@ -19,6 +19,7 @@ from symphys.model.rules import Rule, RuleLike, Rules, as_rules
 from symphys.model.values import Domain, as_count, as_jobs
 from symphys.proof.arguments import argument
 from symphys.proof.claim import Claim
+from symphys.proof.digits import exact_point
 from symphys.proof.findings import VERDICTS, Audit, Finding, as_timeout
 from symphys.proof.networks import load_kernel
 from symphys.proof.scope import Scope
@@ -105,6 +106,7 @@ def _audit(
     seconds, groups = as_timeout(timeout), list(scope.groups())
     cases = [[_Case(rule, *group, as_jobs(n_jobs)) for group in groups] for rule in as_rules(rules)]
     for rule, *_ in cases:
+        scope.model.check_rules([rule.rule])
         groups[0][1].model.program(*(part.margin for part in rule.rule.parts))
     with scope.working(), suppress(*ended_by):
         _decide(cases, seconds)
@@ -202,7 +204,7 @@ class _Case:
             with np.errstate(all="ignore"):
                 margin = max(search.margin_at(point), -sys.float_info.max) + 0.0
         if self.verdict == "refuted":
-            reason = f"fails at {describe_point(worst or {}) or 'every point'}"
+            reason = f"fails at {exact_point(worst or {}) or 'every point'}"
         elif search and search.obstacle and not self._proof:
             reason = f"not proved, as {search.obstacle}"
         share, boxes = (self._splitter.share, self._splitter.judged) if self._splitter else (0.0, 0)

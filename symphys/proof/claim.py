@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
-from sympy import ordered
 
 from symphys.model.program import Program
 from symphys.model.rules import Inequality, Rule
@@ -76,6 +75,7 @@ class Claim:
         self, scope: Scope, rules: Sequence[Rule], deadline: float, slopes: bool = False
     ) -> None:
         model = scope.model
+        model.check_rules([*scope.where, *rules])
         self.scope, self.rules = scope, rules
         parts = [part for rule in rules for part in rule.parts]
         if slopes:
@@ -87,10 +87,13 @@ class Claim:
             [(part, None) for part in parts],
         ]
         margins = [part.margin for group in groups for part, _ in group]
-        # d(log(y), x) has a formula even where log(y) has no value.
-        claimed = margins[len(groups[0]) :]
-        inner = ordered({slope.args[0] for margin in claimed for slope in margin.atoms(Slope)})
-        program = model.program(*margins, *map(symbol, model.quantities), *inner)
+        # A margin may have a formula where the rule has no value, as x/x and d(log(x), x) do.
+        claimed = () if slopes else (*model.requires, *rules)
+        assumed, written = (
+            [operation for rule in some_rules for operation in rule.operations]
+            for some_rules in (scope.where, claimed)
+        )
+        program = model.program(*margins, *assumed, *map(symbol, model.quantities), *written)
         names = iter(program.outputs)
         self.conditions, requirements, self.margins = (
             [Goal(next(names), part.strict, rule) for part, rule in group] for group in groups
@@ -100,6 +103,7 @@ class Claim:
 
         formulas = {s.name: s.expression for s in program.steps if isinstance(s, Assign)}
         facts = [(formulas.get(g.name, symbol(g.name)), bool(g.strict)) for g in self.conditions]
+        self.conditions += [Goal(next(names), None) for _ in assumed]
         # The derivative of a spike has a range but no formula that algebra could use.
         spiked = any(formula.has(OPERATORS["spike"].function) for formula in formulas.values())
         if spiked and max(map(_order, margins)) > 2:

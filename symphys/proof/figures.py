@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ _COLUMNS = 3
 
 
 def plot_findings(findings: Sequence[Finding], x: str | None, y: str | None) -> Figure:
+    findings = [replace(finding, scope=finding.group_scope()) for finding in findings]
     if not findings or not findings[0].scope.free:
         raise ModelError("A slice needs a rule, and an input that is not fixed.")
     figure, panels = new_figure(math.ceil(len(findings) / _COLUMNS), min(len(findings), _COLUMNS))
@@ -44,7 +46,8 @@ def _draw(axes: Any, finding: Finding, x: str | None, y: str | None) -> None:
     scope = finding.scope
     centre = scope.named(scope.inside(scope.cells[:, :, :1], 0.5)[:, 0])
     at = {
-        name: float(np.clip((finding.worst or centre)[name], *scope.box[name])) for name in centre
+        name: float(np.clip(float((finding.worst or centre)[name]), *scope.box[name]))
+        for name in centre
     }
     names = [
         one_of(name, scope.free, "an input that varies") for name in (x, y) if name is not None

@@ -14,7 +14,8 @@ from symphys.errors import ModelError
 from symphys.model.columns import as_label
 from symphys.model.model import Model
 from symphys.model.rules import Rule
-from symphys.model.values import Box, as_count, as_number, one_of
+from symphys.model.values import Box, Domain, as_box, as_count, as_number, one_of
+from symphys.proof.digits import exact
 from symphys.proof.scope import Scope
 
 if TYPE_CHECKING:
@@ -76,6 +77,12 @@ class Finding(Displayed):
         with np.errstate(all="ignore"):
             return (self.scope.nearest_row(self.worst) if self.worst else None) or (None, None)
 
+    def group_scope(self, domain: Domain | None = None) -> Scope:
+        """Return the scope of the worst point's group, or of the first that is in ``domain``."""
+        groups = list(self.scope.narrowed(as_box(domain, self.scope.model.inputs)).groups())
+        worst = (self.worst or {}).items()
+        return next((own for labels, own in groups if labels.items() <= worst), groups[0][1])
+
     def map(self, domain: Any = None, boxes: int = 20_000, timeout: float | None = 60) -> RuleMap:
         """Divide the domain into boxes on which the rule holds, fails or is open.
 
@@ -114,7 +121,8 @@ class Finding(Displayed):
         worst, margin = saved["worst"], saved["margin"]
         if worst is not None:
             labels = {name: as_label(worst[name]) for name in scope.model.groups}
-            worst = {name: as_number(worst[name], "A point's value") for name in scope.box} | labels
+            inputs = [name for name in scope.box if name not in labels]
+            worst = {name: as_number(worst[name], "A point's value") for name in inputs} | labels
         verdict = one_of(saved["verdict"], VERDICTS, "a verdict")
         if verdict == "refuted" and worst is None:
             raise ModelError("A refuted rule is saved with its witness.")
@@ -151,8 +159,8 @@ class Audit(Displayed, Sequence[Finding]):
 
     @property
     def verdict(self) -> str:
-        """The worst verdict among the rules."""
-        return min((finding.verdict for finding in self), key=VERDICTS.index, default="proved")
+        """The worst verdict among the rules. With no rules, nothing is decided."""
+        return min((finding.verdict for finding in self), key=VERDICTS.index, default="undecided")
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -212,7 +220,7 @@ def as_timeout(timeout: Any) -> float:
 
 def describe_scope(scope: Scope) -> str:
     sides = [
-        f"{name} in [{low:g}, {high:g}]" if low < high else f"{name} = {low:g}"
+        f"{name} in [{exact(low)}, {exact(high)}]" if low < high else f"{name} = {exact(low)}"
         for name, (low, high) in scope.box.items()
     ]
     sides += [f"where {rule}" for rule in scope.where]

@@ -12,7 +12,7 @@ import numpy as np
 from symphys.display import Displayed, Table
 from symphys.errors import LimitError
 from symphys.model.columns import Data, columns
-from symphys.model.values import Box, Domain, as_box, as_count, one_of
+from symphys.model.values import Box, Domain, as_count, one_of
 from symphys.proof.auditing import LEAST_SECONDS
 from symphys.proof.claim import Claim
 from symphys.proof.findings import Finding, as_timeout, describe_scope, percent
@@ -119,11 +119,8 @@ class RuleMap(Displayed):
 
 def map_rule(finding: Finding, domain: Domain | None, boxes: int, timeout: float | None) -> RuleMap:
     """Bound about ``boxes`` boxes, the largest first, for the group of the worst point."""
-    budget, scope, start = as_count(boxes, "boxes"), finding.scope, time.monotonic()
-    labels = next(scope.groups())[0]
-    labels = {column: (finding.worst or labels)[column] for column in labels}
-    model = scope.model.select(labels) if labels else scope.model
-    scope = replace(scope, model=model, box=scope.box | as_box(domain, model.inputs))
+    budget, start = as_count(boxes, "boxes"), time.monotonic()
+    scope = finding.group_scope(domain)
     if budget > (most := _MOST_VALUES // (2 * len(scope.free) + 8)):
         raise LimitError(
             f"A map of {budget:,} boxes would not fit in memory. Use {most:,} or fewer."

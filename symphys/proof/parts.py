@@ -6,8 +6,9 @@ import json
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,10 +67,14 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Cutter:
-    """Judges boxes and cuts the open ones. What it returns depends on nothing but the boxes."""
+    """Judges boxes and cuts the open ones. What it returns depends on nothing but the boxes.
+
+    A thread cannot be killed, so those that share a cutter leave their work once ``stop`` is set.
+    """
 
     claim: Claim
     on_faces: bool
+    stop: Event = field(default_factory=Event, compare=False)
 
     def step(self, pile: Pile, floor: float | None) -> Outcome:
         """Judge one batch. With a ``floor``, a box holds once its margin cannot be below that."""
@@ -115,7 +120,7 @@ class Cutter:
             outcome = self.step(pile.take(order[-batch:]), floor)
             pile = joined([pile.take(order[:-batch]), outcome.pieces])
             outcomes.append(outcome._replace(pieces=none))
-            if outcome.stuck.size:
+            if outcome.stuck.size or self.stop.is_set():
                 break
         _, stuck, probes, doubtful, judged, proved, outside, bounds = zip(*outcomes, strict=True)
         return Outcome(

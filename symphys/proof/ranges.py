@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from symphys.display import Displayed, Table, describe_point
+from symphys.display import Displayed, Table
 from symphys.errors import ModelError, RequirementError
 from symphys.model.columns import Data
 from symphys.model.rules import Rule, Rules
 from symphys.model.values import Domain, as_jobs, as_number
 from symphys.proof.auditing import LEAST_SECONDS
 from symphys.proof.claim import Claim
+from symphys.proof.digits import exact_point
 from symphys.proof.findings import Point, as_timeout, describe_scope
 from symphys.proof.networks import load_kernel
 from symphys.proof.scope import Scope
@@ -53,8 +53,8 @@ class Range(Displayed):
 
     def blocks(self) -> list[str | Table]:
         rows = [
-            ("low", repr(self.low), self.least, describe_point(self.least_at or {})),
-            ("high", repr(self.high), self.greatest, describe_point(self.greatest_at or {})),
+            ("low", repr(self.low), self.least, exact_point(self.least_at or {})),
+            ("high", repr(self.high), self.greatest, exact_point(self.greatest_at or {})),
         ]
         title = f"Range of {self.expression} over {describe_scope(self.scope)}"
         return [title, Table(("end", "guaranteed", "seen", "at"), rows), *filter(None, [self.note])]
@@ -75,7 +75,7 @@ def guaranteed_range(
     """Bound the output, or any expression that a rule could hold, over a domain.
 
     Each bound is tightened until it is within ``tol`` times the range's width of a value that is
-    reached. At the timeout or on Ctrl-C the bounds are wider, and still guaranteed. The other
+    reached. At the timeout the bounds are wider, and still guaranteed. The other
     arguments are those of `audit`.
 
     Examples
@@ -107,13 +107,12 @@ def guaranteed_range(
             for mark in (">=", "<=")
         ]
         every = ends[0] + ends[1]
-        with suppress(KeyboardInterrupt):
-            for _ in range(2):
-                waiting = [end for end in every if not (end.is_tight or end.splitter.is_over)]
-                for position, end in enumerate(waiting):
-                    start += load_kernel(end.search.claim.networks)
-                    now = time.monotonic()
-                    end.splitter.run(now + (start + seconds - now) / (len(waiting) - position))
+        for _ in range(2):
+            waiting = [end for end in every if not (end.is_tight or end.splitter.is_over)]
+            for position, end in enumerate(waiting):
+                start += load_kernel(end.search.claim.networks)
+                now = time.monotonic()
+                end.splitter.run(now + (start + seconds - now) / (len(waiting) - position))
     for end in every:
         end.check(text)
     low, high = (min(end.bound for end in side) for side in ends)

@@ -13,13 +13,13 @@ import numpy as np
 import sympy
 
 from symphys.errors import DataError, ModelError
-from symphys.model.columns import Data, columns
+from symphys.model.columns import Data, as_table, columns
 from symphys.model.model import Model, as_model
 from symphys.model.param import Label
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.steps import Assign, Dense
 from symphys.model.threads import one_blas_thread
-from symphys.model.values import Box, Domain, as_box, as_number
+from symphys.model.values import Box, Domain, as_box, as_number, held_at
 from symphys.symbolic.atoms import Array, Literal, number, symbol
 from symphys.symbolic.operators import OPERATORS
 
@@ -32,6 +32,7 @@ class Scope:
     """A domain, and the coordinates in which it is searched and split.
 
     Points have one row for each free input. Boxes are pairs of such arrays: low and high corners.
+    If ``box`` is a part of the domain that the user gave, ``ranges`` is that domain.
     """
 
     model: Model
@@ -40,6 +41,7 @@ class Scope:
     rows: Mapping[str, Array] | None = None
     near: float | None = None
     logarithms: bool = True
+    ranges: Box | None = None
 
     @classmethod
     def of(
@@ -54,7 +56,8 @@ class Scope:
         model = as_model(model)
         rows, ranges = None, as_box(domain, model.inputs)
         if data is not None:
-            rows = columns(data, model.inputs)
+            model.check_columns(table := as_table(data))
+            rows = columns(table, model.inputs)
             if not all(map(len, rows.values())):
                 raise DataError("The data have no rows.")
             seen = {name: (values.min(), values.max()) for name, values in rows.items()}
@@ -74,12 +77,28 @@ class Scope:
         with np.errstate(all="ignore"), one_blas_thread() if self.model.nets else nullcontext():
             yield
 
+    def narrowed(self, box: Box) -> Scope:
+        """Return the scope with other ranges for some inputs, and the same reach round each row."""
+        return replace(self, box=self.box | box, ranges=self.ranges or self.box)
+
     def groups(self) -> Iterator[tuple[dict[str, Label], Scope]]:
-        """Yield the labels of each group and its own scope; just one if nothing is per group."""
-        groups = self.model.groups
+        """Yield the labels of each group and its own scope; just one if nothing is per group.
+
+        A column of groups that is also an input is held at the label, and a group whose label is
+        outside the domain is left out.
+        """
+        groups, found = self.model.groups, False
         for labels in product(*(known or [""] for known in groups.values())):
             chosen = dict(zip(groups, labels, strict=True))
-            yield chosen, replace(self, model=self.model.select(chosen)) if chosen else self
+            held = held_at(chosen, self.model.inputs)
+            own = replace(self.narrowed(held), model=self.model.select(chosen)) if chosen else self
+            within = all(self.box[k][0] <= at <= self.box[k][1] for k, (at, _) in held.items())
+            if within and (not held or self.near is None or own._near_rows.size):
+                found = True
+                yield chosen, own
+        if not found:
+            known = "; ".join(f"{k} = {v}" for k, v in groups.items() if k in self.box)
+            raise ModelError(f"The domain holds none of the groups ({known}). Widen it.")
 
     @cached_property
     def free(self) -> tuple[str, ...]:
@@ -150,29 +169,29 @@ class Scope:
         """The boxes that make up the domain: one, or one round each row of data."""
         if self.near is None or not self.free:
             return self.whole
-        centres = self._row_points
-        ends = self.unwarped(
-            self.warped(centres) + self.near * np.array([-self.extent, self.extent])
-        )
-        low = np.maximum(np.fmin(ends[0], centres), self.whole[0])
-        high = np.minimum(np.fmax(ends[1], centres), self.whole[1])
-        cells = np.array([low, high])[:, :, (low <= high).all(axis=0)]
-        if not cells.size:
+        if not self._near_rows.size:
             raise ModelError(f"No row of the data is within near={self.near:g} of the domain.")
-        return np.unique(cells, axis=2)
+        return np.unique(self._near_rows[:, [name in self.free for name in self.box]], axis=2)
 
-    @property
-    def _row_points(self) -> Array:
-        assert self.rows is not None
-        return np.array([self.rows[name] for name in self.free])
+    @cached_property
+    def _near_rows(self) -> Array:
+        """The part of the domain that is near each row, if any, with a side for every input."""
+        assert self.rows is not None and self.near is not None
+        centres = np.array([self.rows[name] for name in self.box])
+        whole = np.array(list(self.box.values())).T[:, :, None]
+        start, end = np.array([(self.ranges or self.box)[name] for name in self.box]).T[:, :, None]
+        # An input that the user fixed has no range to take a share of, and rules out no row.
+        reach = np.where(start < end, self.near * (end / 2 - start / 2) * 2, np.inf)
+        low, high = np.maximum(centres - reach, whole[0]), np.minimum(centres + reach, whole[1])
+        return np.array([low, high])[:, :, (low <= high).all(axis=0)]
 
     def nearest_row(self, point: Mapping[str, Any]) -> tuple[int, float] | None:
         """Return the closest row and its greatest gap in one input, as a share of that range."""
         if self.rows is None or not self.free:
             return None
-        place = self.warped(np.array([[point[name]] for name in self.free]))
-        gaps = (np.abs(self.warped(self._row_points) - place) / self.extent).max(axis=0)
-        gaps[np.isnan(gaps)] = np.inf
+        place = np.array([[float(point[name])] for name in self.free])
+        rows, (low, high) = np.array([self.rows[name] for name in self.free]), self.whole
+        gaps = (np.abs(rows / 2 - place / 2) / (high / 2 - low / 2)).max(axis=0)
         return int(gaps.argmin()), float(gaps.min())
 
     def columns(self, points: Array) -> dict[str, Any]:

@@ -127,12 +127,18 @@ class Splitter:
 
         def tasks() -> Iterator[Any]:
             for pile in piles:
-                if search.witness is not None or (seconds := deadline - time.monotonic()) <= 0:
+                if (seconds := deadline - time.monotonic()) <= 0:
                     return
                 yield delayed(self._cutter.work)(pile, floor, _STEPS_A_PART, seconds)
 
         options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "n_jobs"}
-        for outcome in Parallel(self._n_jobs, return_as="generator", **options)(tasks()):
+        try:
+            # A list is the one form of result that every backend can give.
+            outcomes = Parallel(self._n_jobs, **options)(tasks())
+        except BaseException:
+            self._cutter.stop.set()
+            raise
+        for outcome in outcomes:
             if search.witness is None:
                 self._absorb(outcome)
         self._piles.extend(self._lent)

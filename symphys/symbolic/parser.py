@@ -1,8 +1,7 @@
 """Reads equations and inequalities. Text is only ever matched against this grammar."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
@@ -10,6 +9,7 @@ import sympy
 
 from symphys.errors import ExpressionError, LimitError, suggestion
 from symphys.symbolic.atoms import Slope, number, symbol
+from symphys.symbolic.names import lookalike as lookalike
 from symphys.symbolic.operators import apply
 from symphys.symbolic.printing import quote
 from symphys.symbolic.trees import adopt, call, check_numbers, function_list, function_names, power
@@ -43,13 +43,6 @@ class _Token(NamedTuple):
     position: int
 
 
-def lookalike(name: str, known: Iterable[str]) -> str:
-    """Return the known name that is this one, or differs only as the two Greek mus do."""
-    normal = unicodedata.normalize("NFKC", name)
-    matches = [other for other in known if unicodedata.normalize("NFKC", other) == normal]
-    return matches[0] if matches and name not in matches else name
-
-
 def parse(text: str) -> sympy.Expr:
     """Read one expression.
 
@@ -69,15 +62,33 @@ def parse_expression(text: str) -> Parsed:
     return parsed
 
 
-@lru_cache(maxsize=1024)
 def parse_comparisons(text: str) -> Parsed:
     """Read expressions joined by any number of ``<``, ``<=``, ``>`` and ``>=``."""
+    return _read(text)[0]
+
+
+def operations(text: str) -> tuple[sympy.Expr, ...]:
+    """Return each quotient, power and call as it was written, before anything could cancel it.
+
+    The text has a real value exactly where all of them have one.
+
+    Examples
+    --------
+    >>> operations("log(y) + x/x > log(y)")
+    (log(y), 1/x)
+    """
+    return _read(text)[1]
+
+
+@lru_cache(maxsize=1024)
+def _read(text: str) -> tuple[Parsed, tuple[sympy.Expr, ...]]:
     if len(text) > MAX_LENGTH:
         raise LimitError(
             f"An expression of {len(text):,} characters is past the limit of {MAX_LENGTH:,}. "
             "Split it into several equations."
         )
-    return _Parser(text).comparisons()
+    parser = _Parser(text)
+    return parser.comparisons(), tuple(parser.operations)
 
 
 def rename(text: str, names: Mapping[str, str]) -> str:
@@ -85,10 +96,26 @@ def rename(text: str, names: Mapping[str, str]) -> str:
 
     def swap(match: re.Match[str]) -> str:
         name = match["quoted"] or match["name"]
-        reserved = match["name"] and (name == "pi" or text[match.end() :].lstrip()[:1] == "(")
+        reserved = match["name"] and (name == "pi" or _is_called(match))
         return quote(names[name]) if name in names and not reserved else match[0]
 
     return _TOKEN.sub(swap, text)
+
+
+def explicit_pi(text: str) -> str:
+    """Return the same text with the constant written as ``pi()``, which no name can be."""
+    return _TOKEN.sub(
+        lambda match: "pi()" if match["name"] == "pi" and not _is_called(match) else match[0], text
+    )
+
+
+def has_doubtful_pi(text: str) -> bool:
+    """Whether a bare ``pi`` could mean a name. Beside the name in back-quotes, it cannot."""
+    return "pi" in text and explicit_pi(text) != text and "pi" not in parse_comparisons(text).names
+
+
+def _is_called(match: re.Match[str]) -> bool:
+    return match.string[match.end() :].lstrip()[:1] == "("
 
 
 def _excerpt(text: str) -> str:
@@ -104,7 +131,13 @@ class _Parser:
             spelled = _TYPOGRAPHIC.get(found, found) if match.lastgroup == "mark" else found
             self.tokens.append(_Token(match.lastgroup, spelled, match.start()))
         self.names: dict[str, None] = {}
+        self.operations: dict[sympy.Expr, None] = {}
         self.depth = 0
+
+    def noted(self, value: sympy.Expr) -> sympy.Expr:
+        if not value.is_Rational:
+            self.operations[value] = None
+        return value
 
     def fail(self, problem: str) -> NoReturn:
         raise ExpressionError(f"Cannot read {_excerpt(self.text)}: {problem}")
@@ -153,7 +186,7 @@ class _Parser:
             factor = self.signed()
             if mark == "/" and factor == 0:
                 self.fail("it divides by zero.")
-            factors.append(factor if mark == "*" else 1 / factor)
+            factors.append(factor if mark == "*" else self.noted(1 / factor))
         return sympy.Mul(*factors)
 
     def signed(self) -> sympy.Expr:
@@ -168,7 +201,7 @@ class _Parser:
         else:
             value = self.operand()
             if self.take("**"):
-                value = power(value, self.signed())
+                value = self.noted(power(value, self.signed()))
         if value in (sympy.zoo, sympy.nan):
             self.fail("it divides by zero.")
         self.depth -= 1
@@ -186,12 +219,11 @@ class _Parser:
             if not text.isidentifier():
                 self.fail(f"{text!r} is not a name. Write a power with ** or ^.")
             if self.take("("):
-                return self.closed(self.call(text))
+                return self.closed(sympy.pi if text == "pi" else self.noted(self.call(text)))
             if text == "pi":
                 return sympy.pi
-        name = lookalike(text, self.names) if not text.isascii() else text
-        self.names[name] = None
-        return symbol(name)
+        self.names[text] = None
+        return symbol(text)
 
     def closed(self, value: sympy.Expr) -> sympy.Expr:
         if not self.take(")"):
@@ -218,7 +250,8 @@ class _Parser:
                 self.fail(f"sqrt takes one argument, not {len(arguments)}.")
             return power(arguments[0], sympy.S.Half)
         if name == "log" and len(arguments) == 2:
-            return apply("log", arguments[0]) / apply("log", arguments[1])
+            above, below = (self.noted(apply("log", argument)) for argument in arguments)
+            return above * self.noted(1 / below)
         return call(name, arguments)
 
 

@@ -5,7 +5,7 @@ import re
 import sympy
 
 from symphys.errors import ExpressionError, LimitError
-from symphys.symbolic.atoms import Literal, Slope
+from symphys.symbolic.atoms import Literal, Slope, number
 from symphys.symbolic.operators import Operator
 from symphys.symbolic.trees import adopt
 
@@ -103,6 +103,8 @@ def source_text(formula: object) -> str:
     if isinstance(formula, str):
         return formula
     if isinstance(formula, int | float) and not isinstance(formula, bool):
+        if isinstance(formula, float):
+            number(formula)  # As text, inf and nan would be names.
         return str(formula)
     if isinstance(formula, sympy.Expr):
         try:

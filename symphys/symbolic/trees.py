@@ -36,6 +36,11 @@ def check_numbers(expression: sympy.Expr) -> sympy.Expr:
 
 def adopt(expression: sympy.Basic) -> sympy.Expr:
     """Rebuild a SymPy expression from our own symbols, numbers and operators."""
+    if isinstance(expression, sympy.Dummy):
+        raise ExpressionError(
+            f"SymPy's Dummy {expression.name!r} would become one with any other symbol of that "
+            "name. Use a Symbol with a name of its own."
+        )
     if expression.is_Symbol:
         return symbol(expression.name)
     if expression.is_Rational or expression is sympy.pi or isinstance(expression, Literal):
