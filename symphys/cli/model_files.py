@@ -37,7 +37,7 @@ class Opened(NamedTuple):
 
     @property
     def function(self) -> Any:
-        """What predicts and exports: the content itself, or the model of an audit."""
+        """What predicts: the content itself, or the model of an audit."""
         return self.model if isinstance(self.content, symphys.Audit) else self.content
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from symphys.display import bare
 from symphys.errors import LimitError, ModelError
+from symphys.model.names import fold, matching
 from symphys.model.values import Box, one_of, spans_decades
 from symphys.symbolic.parser import parse_comparisons, rename
 
@@ -36,8 +37,7 @@ class Names:
         awkward = [name for name in self.known if not name.isidentifier()]
         short = {name: _words(bare(name)) for name in awkward}
         for matches in (
-            [name for name in self.known if name == typed],
-            [name for name in self.known if _folded(name) == _folded(typed)],
+            matching(typed, self.known),
             [self.output] if typed == "y" and self.output else [],
             [name for name, words in short.items() if _words(typed) == words],
             [name for name, words in short.items() if _words(typed) in words],
@@ -63,12 +63,16 @@ class Names:
             box[name] = (ends[0], ends[-1])
         return box
 
-    def points(self, settings: Iterable[str], labels: Iterable[str] = ()) -> dict[str, list[Any]]:
+    def points(
+        self, settings: Iterable[str], groups: Mapping[str, Collection[Any]] | None = None
+    ) -> dict[str, list[Any]]:
         """Return columns that hold every combination of the values given for each name."""
         values: dict[str, list[Any]] = {}
         for name, text in map(self._setting, settings):
             values.setdefault(name, []).extend(
-                [_label(text)] if name in labels else _sweep(*_numbers(name, text, most=3))
+                [_label(text, groups[name])]
+                if groups and name in groups
+                else _sweep(*_numbers(name, text, most=3))
             )
         _check_count(math.prod(map(len, values.values())))
         columns = zip(*product(*values.values()), strict=True)
@@ -87,12 +91,8 @@ def setting(text: str, first: bool = False) -> tuple[str, str]:
     return name, value
 
 
-def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())
-
-
 def _words(name: str) -> str:
-    return f" {' '.join(_WORD.findall(name.casefold()))} "
+    return f" {' '.join(_WORD.findall(fold(name)))} "
 
 
 def _numbers(name: str, text: str, most: int) -> list[float]:
@@ -107,7 +107,9 @@ def _numbers(name: str, text: str, most: int) -> list[float]:
     return numbers
 
 
-def _label(text: str) -> str | float:
+def _label(text: str, known: Collection[Any]) -> str | float:
+    if text in known:
+        return text
     try:
         return float(text)
     except ValueError:

@@ -19,8 +19,8 @@ def columns_to_predict(source: Any, table: Any, settings: Sequence[str]) -> Any:
     import pandas as pd
 
     model = getattr(source, "model", None) or source
-    groups = list(getattr(model, "groups", ()))
-    points = Names([*model.inputs, *groups]).points(settings, groups)
+    groups = getattr(model, "groups", {})
+    points = Names(list(dict.fromkeys([*model.inputs, *groups]))).points(settings, groups)
     if table is None:
         if missing := [name for name in (*model.inputs, *groups) if name not in points]:
             raise ModelError(f"Give a table, or --at NAME=VALUE for {', '.join(missing)}.")

@@ -190,7 +190,7 @@ def _default_tolerance(model: Model, box: Box) -> float:
 def export(options: Namespace) -> Outcome:
     if not (language := _language(options)):
         raise ModelError("Choose a language with --to, or name a file such as --out law.c.")
-    source = _opened(options).function
+    source = _opened(options).content
     code = symphys.export(source, language, gradient=options.gradient, name=options.name)
     return _document(code, options)
 

@@ -9,6 +9,7 @@ import numpy as np
 from symphys.errors import ModelError
 from symphys.model.columns import Data, as_table, columns, labels
 from symphys.model.model import Model
+from symphys.model.names import known_label
 from symphys.proof.findings import Audit
 from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
@@ -52,7 +53,9 @@ def proved_rows(audit: Audit, data: Data) -> np.ndarray:
             inside = _inside(scope, inputs)
             for column, label in chosen.items():
                 distinct, codes = labels(table, column)
-                inside = inside & np.array([known == label for known in distinct], bool)[codes]
+                known = audit.model.groups[column]
+                same = [known_label(written, known) == label for written in distinct]
+                inside = inside & np.array(same, bool)[codes]
             proved = proved | inside
     return proved & (audit.verdict == "proved")
 

@@ -59,6 +59,14 @@ def test_a_typed_law_is_fitted_saved_and_used(run):
     assert Path("law.f90").read_text() == symphys.export(symphys.load("fit.json"), "fortran")
 
 
+def test_a_label_that_looks_like_a_number_is_typed_as_written(run):
+    model = Model({"y": "a*x"}, params={"a": symphys.Param(1, per="lot")})
+    data = {"x": [1, 2, 1, 2], "lot": ["1.1", "1.1", "1.10", "1.10"], "y": [1, 2, 3, 6]}
+    symphys.save(symphys.fit(model, data, rules="y > 0"), "lots.json")
+    facts = run("predict lots.json --json --at x=2 lot=1.10 lot=1.1")
+    assert facts["predicted y"] == pytest.approx([6, 2]) and facts["proved"] == [True, True]
+
+
 def test_a_network_needs_only_a_target_and_short_names(run):
     random = np.random.default_rng(0)
     age, water = random.uniform(1, 9, (2, 40))
