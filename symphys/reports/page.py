@@ -12,10 +12,11 @@ from importlib.resources import files
 from typing import Any
 
 import symphys
-from symphys.display import Table, abbreviated, cell, html_of, png
+from symphys.display import Table, abbreviated, html_of, png
 from symphys.errors import ModelError
 from symphys.files import write_atomically
 from symphys.model.model import Model
+from symphys.proof.digits import exact
 from symphys.proof.findings import VERDICTS, Audit
 from symphys.reports.mathml import definition
 from symphys.storage import to_json
@@ -130,7 +131,7 @@ def _domain(model: Model, audit: Audit, fit: Fit | None) -> Iterator[str]:
     boxes = {"audited": audit.domain} if len(audit) else {}
     boxes |= {"in the data": fit.observations.ranges(model)} if fit else {}
     rows = [
-        [name, *(" to ".join(map(cell, dict.fromkeys(box[name]))) for box in boxes.values())]
+        [name, *(" to ".join(map(exact, dict.fromkeys(box[name]))) for box in boxes.values())]
         for name in model.inputs
     ]
     if rows:

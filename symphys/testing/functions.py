@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from symphys.display import describe_point
 from symphys.errors import ModelError
 from symphys.model.rules import Inequality, Rule, Rules, as_rules
 from symphys.model.values import Box, Domain, as_count, as_name
+from symphys.proof.digits import exact_point
 from symphys.symbolic.atoms import Slope
 from symphys.symbolic.printing import to_text
 from symphys.testing.assertions import RuleViolation, some_rules
@@ -104,14 +104,14 @@ def _failure(
         sides = [side for side in (part.greater, part.lesser) if side.free_symbols]
         shown = [f"{to_text(s)} = {subject.estimate(s, point, step).value:.6g}" for s in sides]
     except NoValue as error:
-        message = f"The function {error} at {describe_point(error.point)}."
+        message = f"The function {error} at {exact_point(error.point)}."
         failure = RuleViolation(f"{message}\nWitness: {error.point!r}", rule, error.point)
         failure.__cause__ = error.__cause__
         return failure
     for name in sorted({v.name for slope in part.margin.atoms(Slope) for v in slope.args[1:]}):
         low, high = subject.stencil(name, 1, point, step)
         shown.append(f"with {name} from {low:.8g} to {high:.8g}")
-    message = f"{rule} fails at {describe_point(point)}: {', '.join(shown)}."
+    message = f"{rule} fails at {exact_point(point)}: {', '.join(shown)}."
     return RuleViolation(f"{message}\nWitness: {point!r}", rule, point)
 
 
@@ -167,5 +167,5 @@ def _shrunk(
                     best, point, settled = failure, point | {name: value}, False
                     break
     return best or RuleViolation(
-        f"{rule} failed at {describe_point(point)}, but not when it was tried again.", rule, point
+        f"{rule} failed at {exact_point(point)}, but not when it was tried again.", rule, point
     )

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from symphys.display import describe_point
 from symphys.errors import ModelError, RuleWarning
 from symphys.model.model import Model
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.threads import one_blas_thread
 from symphys.model.values import Domain, as_number, one_of
 from symphys.proof import Audit
+from symphys.proof.digits import exact_point
 from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
 from symphys.training import hybrids
@@ -45,6 +45,7 @@ def probes_for(
     if as_number(timeout, "timeout") <= 0:
         raise ModelError(f"timeout is a positive number of seconds, not {timeout}.")
     conditions = as_rules(where)
+    model.check_rules((*rules, *conditions))
     model.draft(*(part.margin for rule in (*rules, *conditions) for part in rule.parts))
     rows = trainer.observations
     box = model.updated(seen=rows.ranges(model)).box(domain)
@@ -137,7 +138,7 @@ def with_alarms(result: Fit) -> Fit:
     for finding in result.audit:
         rule = finding.rule
         if finding.witness is not None:
-            alarms.append(f"RULE BROKEN: {rule} fails at {describe_point(finding.witness)}.")
+            alarms.append(f"RULE BROKEN: {rule} fails at {exact_point(finding.witness)}.")
         elif finding.verdict != "proved":
             alarms.append(f"RULE NOT PROVED: {rule}. Allow more time, or narrow the domain.")
     if alarms:
