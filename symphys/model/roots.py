@@ -15,6 +15,12 @@ _MAX_ITERATIONS = 600
 _TOLERANCE = 4 * np.finfo(float).eps
 # Newton's error squares at each step, so a step this small lands within rounding of the root.
 _LAST_NEWTON_STEP = 1e-13
+_LEAST_SLOPE = 1e-200
+# Rounding alone keeps 1 - cos(x) at zero for 1e-8 from its root, so a neighbour is further off.
+_NEIGHBOUR = 1e-6
+_HALVINGS = 64
+
+Residual = Callable[[Array], list[Array]]
 
 
 @lru_cache(maxsize=256)
@@ -53,14 +59,38 @@ def _middle(low: Array, high: Array) -> Array:
     )
 
 
-def _find_root(residual: Callable[[Array], list[Array]], low: Array, high: Array) -> Array:
+def _is_flat(residual: Residual, x: Array, step: Array | float) -> np.ndarray:
+    """Whether the residual is zero, has no slope, and is still zero a step away."""
+    value, slope = residual(x)
+    flat = (value == 0) & ~(np.abs(slope) > _LEAST_SLOPE)
+    return flat & (residual(x + step)[0] == 0) if flat.any() else flat
+
+
+def _past_underflow(residual: Residual, end: Array, other: Array) -> Array:
+    """Move an end out of a stretch of zeros, which tell no sign. NaN if they fill the bracket."""
+    reach = np.minimum(np.abs(other - end), np.where(end == 0, 1, np.abs(end)))
+    flat = _is_flat(residual, end, np.copysign(_NEIGHBOUR * reach, other - end)) & (reach > 0)
+    if not flat.any():
+        return end
+    outer, inner = end, other
+    for _ in range(_HALVINGS):
+        middle = _middle(np.minimum(outer, inner), np.maximum(outer, inner))
+        zero = _is_flat(residual, middle, 0.0)
+        outer, inner = np.where(zero, middle, outer), np.where(zero, inner, middle)
+    return np.where(flat, np.where(_is_flat(residual, inner, 0.0), np.nan, inner), end)
+
+
+def _find_root(residual: Residual, low: Array, high: Array) -> Array:
     at_low, at_high = residual(low)[0], residual(high)[0]
+    if np.any((at_low == 0) | (at_high == 0)):
+        low, high = _past_underflow(residual, low, high), _past_underflow(residual, high, low)
+        at_low, at_high = residual(low)[0], residual(high)[0]
     rising = np.where(at_low < at_high, 1.0, -1.0)
     bracketed = (np.sign(at_low) * np.sign(at_high) <= 0) & (low <= high) & np.isfinite(high - low)
     x = np.where(at_low == 0, low, np.where(at_high == 0, high, _middle(low, high)))
     x = np.where(bracketed, x, np.nan)
     done = ~bracketed | (at_low == 0) | (at_high == 0)
-    last = before_last = high - low
+    width = last = before_last = high - low
     for _ in range(_MAX_ITERATIONS):
         value, slope = residual(x)
         below = value * rising < 0
@@ -80,4 +110,9 @@ def _find_root(residual: Callable[[Array], list[Array]], low: Array, high: Array
             break
     # The residual also changes sign across a pole, where it grows and slopes the wrong way.
     pole = (slope * rising < 0) & (np.abs(value) > np.minimum(np.abs(at_low), np.abs(at_high)))
-    return np.where(done & ~pole & np.isfinite(value), x, np.nan)
+    found = done & ~pole & np.isfinite(value)
+    inner_zero = (value == 0) & ~(np.abs(slope) > _LEAST_SLOPE) & (at_low != 0) & (at_high != 0)
+    if inner_zero.any():
+        reach = np.minimum(width, np.maximum(np.abs(x), 1))
+        found &= ~(inner_zero & _is_flat(residual, x, _NEIGHBOUR * reach))
+    return np.where(found, x, np.nan)

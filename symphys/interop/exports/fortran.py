@@ -61,6 +61,7 @@ class FortranWriter(Writer):
         return sections(
             [*header, f"module {module}", *indented(start, 2)],
             *(indented(self.data(name, values), 2) for name, values in self.tables.items()),
+            self.template("interface") if self.kernels else "",
             "contains",
             *(text for entry in entries for text in self.checked_functions(entry)),
             *routines,
