@@ -128,6 +128,24 @@ def test_the_check_catches_a_one_percent_difference(offset):
         convert(estimator)
 
 
+@pytest.mark.parametrize("width", [4, 30])
+def test_the_check_visits_the_corners(width):
+    signs = (-1.0) ** np.arange(width)
+    rows = RANDOM.uniform(size=(99, width))
+    estimator = Ridge(1e-9).fit(rows, rows @ signs)
+    honest, top = estimator.predict, 500 * width
+    estimator.predict = lambda x: np.where(honest(x) > 0.99 * top, 0, honest(x))
+    with pytest.raises(ModelError, match="where the original gives"):
+        convert(estimator, domain={f"x{k}": (0, 1000) for k in range(width)})
+
+
+def test_columns_that_a_step_overwrites_are_not_read_again():
+    steps = [("a", Standard(copy=False), slice(0, 2)), ("b", "passthrough", slice(1, 3))]
+    estimator = scaled(ColumnTransformer(steps)).fit(TABLE.to_numpy().copy(), TARGET)
+    with pytest.raises(ModelError, match="copy=False"):
+        convert(estimator)
+
+
 def graph(body, inputs="float[N, 2] x", outputs="float[N, 1] y"):
     """A small network in ONNX's text syntax."""
     return onnx.parser.parse_model(
@@ -135,7 +153,7 @@ def graph(body, inputs="float[N, 2] x", outputs="float[N, 1] y"):
         net ({inputs}) => ({outputs})
         <float[2] mean = {{3, -1}}, float[2] spread = {{2, 0.5}}, float ten = {{10}},
          float[2, 2] w1 = {{1, -2, 0.5, 3}}, float[2] b1 = {{0.25, -0.5}},
-         float[2, 1] w2 = {{2, -1}}>
+         float[2, 1] w2 = {{2, -1}}, float far = {{1e9}}>
         {{ {body} }}"""
     )
 
@@ -185,12 +203,34 @@ def test_onnx_nodes(body, inputs, expected):
     [
         ("h = Softmax(x)", "the ONNX node Softmax"),
         ("whole = Cast<to = 7>(x)  h = Cast<to = 1>(whole)", "Cast to whole numbers"),
+        ("c = Greater(x, far)  s = Softplus(x)  n = Neg(x)  h = Where(c, n, s)", "Where with"),
+        ("c = Greater(x, far)  s = Softplus(x)  d = Add(s, s)  h = Where(c, x, d)", "Where with"),
+        ("c = Greater(x, far)  s = Softplus(x)  h = Where(c, ten, s)", "Where with"),
+        ("one = Constant<value_int = 1>()  w = CastLike(x, one)  h = CastLike(w, ten)", "whole"),
+        ("half = Cast<to = 10>(x)  h = Cast<to = 1>(half)", "Cast to float16"),
+        ("on = Constant<value = bool {1}>()  h = Dropout(x, ten, on)", "Dropout with"),
+        ("h = BatchNormalization<training_mode = 1>(x, b1, b1, mean, spread)", "Normalization"),
+        ("h = LayerNormalization<axis = 0>(x, spread)", "over the axes"),
+        ("n, m = LayerNormalization(x, spread)  h = Add(n, m)", "further outputs"),
+        (
+            """h = ai.onnx.ml.LinearRegressor<coefficients = [1.0, 2.0, 3.0, 4.0], targets = 2,
+            post_transform = "PROBIT">(x)""",
+            "LinearRegressor with",
+        ),
         ("t = Transpose(x)  square = MatMul(t, x)  h = MatMul(x, square)", "MatMul with these"),
     ],
 )
 def test_an_unknown_onnx_node_is_named(body, message):
     with pytest.raises(ModelError, match=message):
         convert(graph(f"{body}  y = MatMul(h, w2)"))
+
+
+def test_a_division_of_whole_numbers_is_refused():
+    body = (
+        "big = Constant<value_int = 9>()  q = Div(x, big)  h = Cast<to = 1>(q)  y = MatMul(h, w2)"
+    )
+    with pytest.raises(ModelError, match="Div on whole numbers"):
+        convert(graph(body, "int64[N, 2] x"))
 
 
 def test_a_damaged_onnx_file_gives_our_own_error(tmp_path):
@@ -223,6 +263,11 @@ def test_our_own_onnx_reads_back_whole_unless_it_was_edited():
     assert (same.output, same.domain) == ("y", {"T": (0, 1)})
     with pytest.raises(RequirementError, match="c > 0"):
         same.predict({"T": 1, "c": -1})
+    edited = onnx.load_from_string(saved.SerializeToString())
+    entry = next(entry for entry in edited.metadata_props if entry.key == "symphys.model")
+    entry.value = entry.value.replace("erf", "exp")
+    with pytest.raises(ModelError, match="changed after symphys wrote it"):
+        convert(edited)
     next(node for node in saved.graph.node if node.op_type == "Mul").op_type = "Add"
     with pytest.raises(ModelError, match="changed after symphys wrote it"):
         convert(saved)

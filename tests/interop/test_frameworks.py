@@ -86,14 +86,66 @@ def test_onnx_from_torch(name, dynamo, tmp_path):
     assert_same(convert(tmp_path / "net.onnx"), module(torch.tensor(ROWS)).detach())
 
 
-def test_torch_refusals():
+def Forward(forward):
+    import torch
+
+    module = type("Forward", (torch.nn.Module,), {})()
+    module.forward = forward
+    return module
+
+
+def ramp(x):
+    return (x - 1e9).relu()
+
+
+def test_torch_side_effects_are_refused_even_where_no_sample_shows_them():
+    import torch
+
+    def into_a_constant(x):
+        total = torch.zeros(len(x), 3)
+        total[:, :1].add_(ramp(x[:, :1]))
+        return x + total
+
+    calls, scripted = torch.zeros(1), torch.jit.trace(ramp, torch.ones(1, 3))
+    counting = Forward(lambda x: x + ramp(counting.calls.add_(1)))
+    counting.register_buffer("calls", calls)
+    for layer, message in [
+        (Forward(lambda x: (x[:, 0].clamp_(max=1e9), x)[1]), "in place"),
+        (Forward(lambda x: (x[:, :1], x.clamp_(max=1e9))[0]), "in place"),
+        (Forward(lambda x: (x.detach().clamp_(max=1e9), 2 * x)[1]), "in place"),
+        (Forward(lambda x: (torch.nn.Hardtanh(-1e9, 1e9, True)(x.view(-1)), x)[1]), "in place"),
+        (Forward(into_a_constant), "in place"),
+        (Forward(lambda x: x + ramp(torch.autograd.Variable(x))), "memory|compiled"),
+        (Forward(lambda x: x + scripted(x)), "compiled operation"),
+        (Forward(lambda x: torch.cat([x], 1, out=torch.empty(0))), "these arguments"),
+        (Forward(lambda x: x.to(torch.float16).float()), "rounds to torch.float16"),
+        (Forward(lambda x: x + 1e-9 * torch.randn(3)), "random numbers"),
+        (counting, "own tensors"),
+    ]:
+        with pytest.raises(ModelError, match=message):
+            convert(torch.nn.Sequential(torch.nn.Linear(3, 3), layer), index=0)
+
+
+def test_torch_channels_keywords_and_harmless_writes_are_followed():
     import torch
     from torch import nn
 
-    class Forward(nn.Module):
-        def __init__(self, forward):
-            super().__init__()
-            self.forward = forward
+    def in_place(x):
+        h = torch.cat(tensors=[x, x[:, :1]], dim=1) * torch.tensor([0.01, 1, 1, 0.02]).to(x)
+        h += h.tanh()
+        return h.view(-1, 2, 2).sub_(1)
+
+    torch.manual_seed(0)
+    layers = nn.BatchNorm1d(2), nn.PReLU(2), nn.Flatten(), nn.Linear(4, 1)
+    module = nn.Sequential(Forward(in_place), *layers).eval()
+    for parameter in module.parameters():
+        nn.init.normal_(parameter)
+    assert_same(convert(module, list(COLUMNS)), module(torch.tensor(ROWS)).detach())
+
+
+def test_torch_refusals():
+    import torch
+    from torch import nn
 
     for layer, message in [
         (nn.Softmax(1), "softmax in Softmax"),
@@ -164,6 +216,22 @@ def test_keras_with_named_inputs():
     assert_same(model, original([ROWS[:, 2:], ROWS[:, 1:2]])[:, 1])
 
 
+def test_keras_axes_and_settings_are_followed():
+    import keras
+    from keras import layers
+
+    keras.utils.set_random_seed(0)
+    x = keras.Input((3,))
+    h = layers.Reshape((2, 2))(layers.Dense(4)(x))
+    h = layers.BatchNormalization(axis=1, gamma_initializer="random_normal")(h)
+    h = keras.activations.relu(layers.Flatten("channels_first")(h), 0.25, max_value=1e9)
+    original = keras.Model(x, layers.Dense(1)(h))
+    model = convert(original)
+    assert_same(model, original(ROWS))
+    far = model.predict(dict.fromkeys(COLUMNS, 1e14))
+    assert far == pytest.approx(float(original(np.full((1, 3), 1e14))[0, 0]), 1e-4)
+
+
 def test_keras_refusals():
     import keras
     from keras import layers
@@ -171,6 +239,7 @@ def test_keras_refusals():
     for layer, message in [
         (layers.Lambda(lambda x: x**2, name="squares"), r"'squares' \(Lambda\)"),
         (layers.Dense(2, "softmax"), "activation softmax"),
+        (layers.LayerNormalization(rms_scaling=True), "LayerNormalization"),
         (layers.UnitNormalization(), "UnitNormalization"),
     ]:
         with pytest.raises(ModelError, match=message):

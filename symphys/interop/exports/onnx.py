@@ -185,6 +185,10 @@ def fingerprint(graph: Any) -> str:
     return hashlib.sha256(graph.SerializeToString()).hexdigest()
 
 
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def swapped_weights(saved: dict[str, Any], swap: Callable[[Any], Any]) -> dict[str, Any]:
     """Replace each matrix and bias of a saved model, so that a file holds them only once."""
     for node in saved["nodes"]:
@@ -236,5 +240,6 @@ def to_onnx(listing: Listing, source: Model | None) -> bytes:
     names: dict[str, Any] = {"inputs": list(entry.inputs), "output": entry.output, "groups": groups}
     if source:
         names |= {"symphys.model": saved, "symphys.graph": fingerprint(model.graph)}
+        names["symphys.digest"] = digest(json.dumps(saved))
     helper.set_model_props(model, {key: json.dumps(value) for key, value in names.items()})
     return bytes(model.SerializeToString())

@@ -1,6 +1,7 @@
 """Compares a converted model with the predictions of its original."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -12,14 +13,16 @@ from symphys.model.program import Program
 from symphys.symbolic.atoms import Array
 
 _ROWS = 64
+_EVERY_CORNER_UP_TO = 10
 
 
 def probes(model: Model, inputs: Sequence[str]) -> Iterator[Array]:
-    """Yield sets of points: in the domain, where the first layer is not saturated, and far off."""
+    """Yield sets of points: in the domain, at its corners, where units are live, and far off."""
     random = np.random.default_rng(0)
-    if set(inputs) <= set(model.domain):
-        low, high = np.array([model.domain[name] for name in inputs]).T
+    if model.domain:
+        low, high = np.array([model.domain.get(name, (0.1, 1)) for name in inputs]).T
         yield random.uniform(low, high, (_ROWS, len(inputs)))
+        yield np.where(_corners(model, inputs), high, low)
     for net in model.nets.values():
         if tuple(net.inputs) == tuple(inputs):
             weights, bias, _ = net.stacks[0][0]
@@ -30,6 +33,19 @@ def probes(model: Model, inputs: Sequence[str]) -> Iterator[Array]:
     yield random.normal(size=(_ROWS, len(inputs)))
     for scale in (1, 100):
         yield scale * random.uniform(0.1, 1, (_ROWS, len(inputs)))
+
+
+def _corners(model: Model, inputs: Sequence[str]) -> np.ndarray:
+    """Return which inputs are at their high end: at every corner, or at the telling ones."""
+    count = len(inputs)
+    if count <= _EVERY_CORNER_UP_TO:
+        return np.array(list(product((False, True), repeat=count)))
+    corners = [np.ones((1, count), bool), np.random.default_rng(0).random((4 * _ROWS, count)) < 0.5]
+    # A unit of a first layer is greatest at the corner that the signs of its weights point to.
+    first = (net for net in model.nets.values() if tuple(net.inputs) == tuple(inputs))
+    corners += [net.stacks[0][0][0].T > 0 for net in first]
+    some = np.vstack(corners)[: 2**_EVERY_CORNER_UP_TO]
+    return np.vstack([some, ~some])
 
 
 def check(
@@ -47,7 +63,9 @@ def check(
             if not usable.any():
                 continue
             points, ours = points[usable], ours[usable]
-            theirs = np.asarray(original.predict(points), float).reshape(len(points), -1)[:, index]
+            # The original may write into the rows that it is given.
+            theirs = np.asarray(original.predict(points.copy()), float)
+            theirs = theirs.reshape(len(points), -1)[:, index]
             # Far off, a saturated output hardly varies, yet is a sum of terms of the usual size.
             typical = typical or float(np.abs(ours).max())
             allowed = 3 * precision**0.5 * np.ptp(ours)

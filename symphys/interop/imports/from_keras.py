@@ -76,19 +76,21 @@ def _model(model: Any, given: list[Signal]) -> list[Signal]:
     @cache
     def called(layer: Any, node: int) -> list[Signal]:
         call = layer._inbound_nodes[node]
-        if call.arguments.kwargs.get("training"):
-            raise ModelError(f"The layer {layer.name!r} stays in training mode, so it is random.")
+        _check_call(layer, call.arguments.args, call.arguments.kwargs)
         if isinstance(layer, keras.Layer):
             return _step(layer, list(map(signal_of, call.input_tensors)))
         arguments = [
             signal_of(value) if isinstance(value, keras.KerasTensor) else _numbers(value)
             for value in call.arguments.args
         ]
-        if _kind(layer) in _ARITHMETIC:
-            return [_ARITHMETIC[_kind(layer)](*arguments)]
-        if _kind(layer).lower() not in FUNCTIONS:
-            unknown(f"the Keras operation {_kind(layer)}", _KNOWN)
-        return [FUNCTIONS[_kind(layer).lower()](*arguments)]
+        kind = _kind(layer)
+        if kind == "ReLU":
+            return [_layer(layer, kind, *arguments)]
+        rule: Any = _ARITHMETIC.get(kind) or FUNCTIONS.get(kind.lower())
+        settings = {key for key, value in layer.get_config().items() if value is not None}
+        if rule is None or settings - {"name"}:
+            unknown(f"the Keras operation {kind}", _KNOWN)
+        return [rule(*arguments)]
 
     def signal_of(tensor: Any) -> Signal:
         layer, node, position = tensor._keras_history
@@ -97,9 +99,36 @@ def _model(model: Any, given: list[Signal]) -> list[Signal]:
     return list(map(signal_of, model.outputs))
 
 
+def _check_call(layer: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    """Refuse a call with any argument that would not be read."""
+    if kwargs.get("training"):
+        raise ModelError(f"The layer {layer.name!r} stays in training mode, so it is random.")
+    unread = [
+        key
+        for key, value in kwargs.items()
+        if key not in ("training", "inputs")
+        and any(v is not None for v in keras.tree.flatten(value))
+    ]
+    if isinstance(layer, keras.Layer):
+        given = args[0] if args else kwargs.get("inputs")
+        if args[1:] or not all(isinstance(v, keras.KerasTensor) for v in keras.tree.flatten(given)):
+            unread.append("a constant")
+        # Keras then pairs the inputs by name, and not by place.
+        if isinstance(given, dict) and len(given) > 1:
+            own = layer.input if _kind(layer) == "Functional" else None
+            if not isinstance(own, dict) or set(own) != set(given):
+                unread.append("a dict")
+    if unread:
+        unknown(f"the call of {layer.name!r} with {unread[0]} as an argument", _KNOWN)
+
+
 def _step(layer: Any, given: list[Signal]) -> list[Signal]:
     kind = _kind(layer)
+    if "float" not in layer.compute_dtype:
+        unknown(f"the Keras layer {layer.name!r}, which rounds to {layer.compute_dtype}", _KNOWN)
     if kind in ("Sequential", "Functional"):
+        if any("float" not in tensor.dtype for tensor in getattr(layer, "inputs", None) or ()):
+            unknown(f"the inner model {layer.name!r}, whose input is whole numbers", _KNOWN)
         return _model(layer, given)
     if kind in _ARITHMETIC:
         return [reduce(_ARITHMETIC[kind], given)]
@@ -118,21 +147,24 @@ def _layer(layer: Any, kind: str, x: Signal) -> Signal:
         case "Activation":
             return _activated(layer, x)
         case "Flatten":
+            if layer.data_format == "channels_first" and len(x.shape) > 1:
+                x = x.take(np.moveaxis(x.places, 1, -1))
             return reshaped(x, (1, -1))
         case "Reshape":
             return reshaped(x, (1, *layer.target_shape))
-        case "Rescaling":
+        case "Rescaling" if keras.config.image_data_format() == "channels_last" or not np.ndim(
+            layer.scale
+        ):
             return rescaled(x, _numbers(layer.scale), _numbers(layer.offset))
         case "Normalization":
             centre = _numbers(layer.mean)
             spread = np.maximum(np.sqrt(_numbers(layer.variance)), keras.config.epsilon())
             return x * spread + centre if layer.invert else (x - centre) / spread
         case "BatchNormalization":
-            moments = _numbers(layer.moving_mean), _numbers(layer.moving_variance)
-            standard = layers.standardised(x, *moments, layer.epsilon)
-            return rescaled(standard, _numbers(layer.gamma), _numbers(layer.beta))
-        case "LayerNormalization":
-            standard = layers.layer_norm(x, layer.epsilon)
+            channels = layer.moving_mean, layer.moving_variance, layer.gamma, layer.beta
+            return layers.batch_norm(x, layer.axis, layer.epsilon, *map(_numbers, channels))
+        case "LayerNormalization" if not layer.rms_scaling:
+            standard = layers.layer_norm(x, np.ravel(layer.axis).tolist(), layer.epsilon)
             return rescaled(standard, _numbers(layer.gamma), _numbers(layer.beta))
         case "ReLU" if not layer.threshold:
             slope = layer.negative_slope

@@ -4,18 +4,16 @@ import json
 import math
 import os
 from collections.abc import Callable
-from functools import reduce
-from operator import add, matmul, mul, sub, truediv
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from symphys.errors import LimitError, ModelError, StorageError, SymphysError
-from symphys.interop.exports.onnx import fingerprint, onnx, swapped_weights
-from symphys.interop.imports import layers
-from symphys.interop.imports.layers import FUNCTIONS, Original, rescaled, unknown
-from symphys.interop.imports.signals import Signal, joined, rearranged, same_layers
+from symphys.interop.exports.onnx import digest, fingerprint, onnx, swapped_weights
+from symphys.interop.imports.layers import Original, unknown
+from symphys.interop.imports.onnx_nodes import RULES, Comparison
+from symphys.interop.imports.signals import Signal, joined, rearranged
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 
@@ -26,70 +24,6 @@ _MOVES = """
     Identity Reshape Flatten Squeeze Unsqueeze Transpose Gather Slice Split Concat Expand
     ArrayFeatureExtractor
 """
-
-
-def _gemm(x: Signal, weights: Any, bias: Any = None, **options: Any) -> Signal:
-    product = x @ (weights.T if options.get("transB") else weights) * options.get("alpha", 1.0)
-    return product if bias is None else product + bias * options.get("beta", 1.0)
-
-
-def _batch_norm(x: Signal, scale: Any, shift: Any, *moments: Any, **options: Any) -> Signal:
-    return rescaled(layers.standardised(x, *moments, options.get("epsilon", 1e-5)), scale, shift)  # type: ignore[call-arg]
-
-
-def _cast(x: Signal, to: int, **_: Any) -> Signal:
-    if to not in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16):
-        unknown("a Cast to whole numbers", _KNOWN)
-    return x
-
-
-def _extreme(name: str) -> Callable[..., Signal]:
-    def pair(a: Any, b: Any) -> Signal:
-        a, b = (a, b) if isinstance(a, Signal) else (b, a)
-        if isinstance(b, Signal):
-            return a.mapped(name, b)
-        return layers.clip(a, *((b, None) if name == "max" else (None, b)))
-
-    return lambda *values: reduce(pair, values)
-
-
-def _where(condition: tuple[Signal, Any], line: Signal, curve: Signal) -> Signal:
-    """PyTorch writes Softplus with a switch to a straight line, where the two no longer differ."""
-    tested, threshold = condition
-    if np.min(threshold) < 20 or not same_layers(curve, tested.activated("softplus")):
-        raise TypeError
-    return curve
-
-
-def _linear(x: Signal, coefficients: Any, intercepts: Any = 0.0, **options: Any) -> Signal:
-    return x @ np.reshape(coefficients, (options.get("targets", 1), -1)).T + intercepts
-
-
-_RULES: dict[str, Callable[..., Any]] = {
-    **{name.capitalize(): rule for name, rule in FUNCTIONS.items()},
-    **{"Add": add, "Sub": sub, "Mul": mul, "Div": truediv, "MatMul": matmul, "Pow": layers.power},
-    "Sum": lambda *values: reduce(add, values),
-    "Max": _extreme("max"),
-    "Min": _extreme("min"),
-    "Gemm": _gemm,
-    "Cast": _cast,
-    "Greater": lambda x, threshold: (x, threshold),
-    "Where": _where,
-    "Dropout": lambda x, *_, **__: x,
-    "Scaler": lambda x, offset=0.0, scale=1.0: (x - offset) * scale,
-    "LinearRegressor": _linear,
-    "BatchNormalization": _batch_norm,
-    "LayerNormalization": lambda x, scale, shift=None, epsilon=1e-5, **_: rescaled(
-        layers.layer_norm(x, epsilon), scale, shift
-    ),
-    "Clip": lambda x, min=None, max=None: layers.clip(x, min, max),
-    "LeakyRelu": lambda x, alpha=0.01: layers.leaky_relu(x, alpha),
-    "PRelu": layers.leaky_relu,
-    "Elu": layers.elu,
-    "Selu": lambda x, alpha=1.6732632, gamma=1.050701: layers.selu(x, alpha, gamma),
-    "Gelu": lambda x, approximate=b"none": layers.gelu(x, approximate == b"tanh"),
-    "Swish": lambda x, alpha=1.0: (x * alpha).activated("silu") / alpha,
-}
 
 
 def read(source: Any) -> Original | Model:
@@ -138,6 +72,8 @@ class _Graph:
         self._types = {
             i.name: i.type.tensor_type for i in graph.input if i.name not in self._constants
         }
+        self._read = {name for node in graph.node for name in node.input}
+        self._read.update(output.name for output in graph.output)
         self._shapes, self._batch = {}, 0
         for name, kind in self._types.items():
             shape = [axis.dim_value for axis in kind.shape.dim]
@@ -164,6 +100,9 @@ class _Graph:
             return None
         if json.loads(saved["symphys.graph"]) != fingerprint(self._model.graph):
             raise ModelError("The graph was changed after symphys wrote it. Use the original file.")
+        stated = saved.get("symphys.digest")
+        if stated is not None and json.loads(stated) != digest(saved["symphys.model"]):
+            raise ModelError("The model was changed after symphys wrote it. Use the original file.")
         return Model.from_dict(
             swapped_weights(json.loads(saved["symphys.model"]), self._constants.get)
         )
@@ -190,9 +129,21 @@ class _Graph:
     def follow(self, signal: Signal) -> Signal:
         given = {name: signal.take(places) for name, places in self._apart(signal.places).items()}
         values: dict[str, Any] = {"": None} | self._constants | given
+        types = dict(zip(self._shapes, self._dtypes, strict=True))
+        whole = {name for name, kind in types.items() if not np.issubdtype(kind, np.floating)}
         for node in self._model.graph.node:
+            kind = node.op_type
+            if kind == "CastLike" and node.input[1] in whole:
+                unknown("a Cast to whole numbers", _KNOWN)
+            if whole.intersection(node.input) and kind not in ("Cast", "CastLike", "Shape"):
+                if kind in ("Div", "Pow", "Reciprocal", "Gemm"):
+                    unknown(f"the ONNX node {kind} on whole numbers, which rounds", _KNOWN)
+                if node.domain != "ai.onnx.ml" or kind in _MOVES.split():
+                    whole.update(filter(None, node.output))
             results = self._node(node, [values[name] for name in node.input])
             values.update(zip(node.output, results, strict=False))
+            if any(name in self._read for name in node.output[len(results) :] if name):
+                unknown(f"the further outputs of the ONNX node {kind}", _KNOWN)
         outputs = [values[output.name] for output in self._model.graph.output]
         if not all(isinstance(output, Signal) for output in outputs):
             raise ModelError("An output of the graph does not depend on its inputs.")
@@ -201,22 +152,34 @@ class _Graph:
     def _node(self, node: Any, given: list[Any]) -> list[Any]:
         kind, signals = node.op_type, [value for value in given if isinstance(value, Signal)]
         what = f"the ONNX node {kind}" + f" ({node.name!r})" * bool(node.name)
-        known = kind in (*_RULES, *_MOVES.split(), "Constant", "Shape", "CastLike")
+        known = kind in (*RULES, *_MOVES.split(), "Constant", "Shape", "Cast", "CastLike")
         if not known or node.domain not in ("", "ai.onnx", "ai.onnx.ml"):
             unknown(what, _KNOWN)
-        if kind != "Where" and any(isinstance(value, tuple) for value in given):
+        if any((f.domain, f.name) == (node.domain, kind) for f in self._model.functions):
+            unknown(f"{what}, which the file defines anew", _KNOWN)
+        if any(isinstance(value, Comparison) for value in given[kind == "Where" :]):
             unknown(f"{what} of a comparison", _KNOWN)
-        if kind == "CastLike":
-            return given[:1]
-        if kind == "Shape" or not signals:
+        options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+        if kind == "Cast" and signals:
+            return [self._cast(given[0], onnx.helper.tensor_dtype_to_np_dtype(options["to"]))]
+        if kind == "CastLike" and signals:
+            return [self._cast(given[0], getattr(given[1], "dtype", self.dtype))]
+        if kind == "BatchNormalization" and any(node.output[1:]):
+            unknown(f"{what} in training mode", _KNOWN)
+        if kind == "Shape" or not any(isinstance(value, Signal | Comparison) for value in given):
             return self._run(node, [getattr(value, "places", value) for value in given])
         if kind in _MOVES.split():
             return self._move(node, given, signals, what)
-        options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
         try:
-            return [_RULES[kind](*given, **options)]
+            return [RULES[kind](*given, **options)]
         except (TypeError, AttributeError):
             unknown(f"{what} with these arguments", _KNOWN)
+
+    def _cast(self, value: Any, dtype: Any) -> Any:
+        if dtype not in (np.float64, np.float32, self.dtype):
+            target = "whole numbers" if np.dtype(dtype).kind in "iub" else np.dtype(dtype).name
+            unknown(f"a Cast to {target}", _KNOWN)
+        return value if isinstance(value, Signal) else value.astype(float)
 
     def _move(self, node: Any, given: list[Any], signals: list[Signal], what: str) -> list[Signal]:
         if (

@@ -80,7 +80,8 @@ def _follow(step: Any, signal: Signal) -> Signal:
     if kind == "FunctionTransformer":
         return _function(step.func, step.kw_args)(signal)
     if kind == "PCA":
-        scale = np.sqrt(step.explained_variance_) if step.whiten else 1.0
+        spread = np.sqrt(step.explained_variance_)
+        scale = spread.clip(np.finfo(spread.dtype).eps) if step.whiten else 1.0
         return (signal - step.mean_) @ step.components_.T / scale
     scaled = rescaled(signal, *_scaling(step))
     if not getattr(step, "clip", False):
@@ -123,12 +124,21 @@ def _function(function: Any, options: Any) -> Callable[[Signal], Signal]:
     return FUNCTIONS[name]
 
 
+def _may_overwrite(step: Any) -> bool:
+    options = step.get_params() if hasattr(step, "get_params") else {}
+    return any(key.split("__")[-1] == "copy" and not value for key, value in options.items())
+
+
 def _by_columns(transformer: Any, signal: Signal) -> Signal:
-    parts = []
+    parts, overwritten = [], set[int]()
     for name, step, _ in transformer.transformers_:
         # Only this attribute has resolved every way of choosing columns.
         columns = transformer._transformer_to_input_indices[name]
         if len(columns) and step != "drop":
+            if overwritten.intersection(columns):
+                unknown(f"{name!r}, whose columns a step with copy=False may overwrite", _KNOWN)
+            if _may_overwrite(step):
+                overwritten.update(columns)
             weight = (transformer.transformer_weights or {}).get(name, 1.0)
             parts.append(_follow(step, signal.take([columns])) * weight)
     return joined(parts)

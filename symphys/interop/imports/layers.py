@@ -1,7 +1,7 @@
 """The activations and normalisations that frameworks share, written exactly on signals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -49,7 +49,10 @@ def leaky_relu(signal: Signal, slope: Any) -> Signal:
 
 def clip(signal: Signal, low: Any, high: Any) -> Signal:
     if low is not None:
-        signal = signal.activated("relu") if not np.any(low) else signal.mapped("max", low)
+        if isinstance(low, Signal) or np.any(low):
+            signal = signal.mapped("max", low)
+        else:
+            signal = (signal + low).activated("relu")
     return signal if high is None else signal.mapped("min", high)
 
 
@@ -82,11 +85,30 @@ def mean(signal: Signal) -> Signal:
     return signal @ np.full((signal.size, 1), 1 / signal.size)
 
 
-def standardised(signal: Signal, centre: Any, variance: Any, epsilon: float) -> Signal:
-    return (signal - centre) / np.sqrt(np.asarray(variance, float) + epsilon)
+def along(signal: Signal, axis: int, values: Any) -> Any:
+    """Shape a value for each channel so that it broadcasts along one axis of a signal."""
+    rank = len(signal.shape)
+    if np.ndim(values) != 1:
+        return values
+    return np.reshape(values, (-1,) + (1,) * (rank - 1 - axis % rank))
 
 
-def layer_norm(signal: Signal, epsilon: float) -> Signal:
+def batch_norm(signal: Signal, axis: int, epsilon: float, *channels: Any) -> Signal:
+    """``channels`` are the means, variances, scales and shifts; the last two may be None."""
+    centre, variance, scale, shift = (along(signal, axis, values) for values in channels)
+    return rescaled(
+        (signal - centre) / np.sqrt(np.asarray(variance, float) + epsilon), scale, shift
+    )
+
+
+def layer_norm(signal: Signal, axes: Iterable[int], epsilon: float) -> Signal:
+    rank = len(signal.shape)
+    chosen = {axis % rank for axis in axes}
+    if rank - 1 not in chosen or signal.shape[-1] != signal.size or (0 in chosen and rank > 1):
+        raise ModelError(
+            f"Cannot convert a layer normalisation over the axes {sorted(chosen)} of the shape "
+            f"{signal.shape}. symphys converts one over a whole row, along the last axis."
+        )
     centred = signal - mean(signal)
     return centred / power(mean(power(centred, 2)) + epsilon, 0.5)
 
