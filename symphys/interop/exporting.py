@@ -3,16 +3,19 @@
 import builtins
 import keyword
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import symphys
 from symphys.errors import ModelError
 from symphys.interop.exports.c import CWriter
+from symphys.interop.exports.claims import claims
 from symphys.interop.exports.fortran import FortranWriter
 from symphys.interop.exports.matlab import MatlabWriter
 from symphys.interop.exports.models import add_model
 from symphys.interop.exports.names import stem
 from symphys.interop.exports.python import PythonWriter
+from symphys.interop.exports.reserved import unreserved
 from symphys.interop.exports.statements import Listing
 from symphys.model.model import Model, as_model
 from symphys.model.values import one_of
@@ -66,7 +69,8 @@ def export(
     gradient
         Also write the slope of the output along each input.
     name
-        The function's name. Everything else in the file is named after it.
+        The function's name. Everything else in the file is named after it. A name that the
+        language has taken, such as ``floor`` in C, gets the ending ``_model``.
     digits
         For LaTeX and Markdown, how many significant digits to show. By default, all.
 
@@ -83,15 +87,16 @@ def export(
     asked = language.lower() if isinstance(language, str) else language
     language = one_of(asked, list(LANGUAGES), "a language")
     kind = _kind(thing)
+    audit = _audit(thing) if kind == "model" else None
     if kind == "model":
         thing = as_model(thing)
     if language not in (*_WRITERS, "onnx"):
         from symphys.interop.exports.documents import typeset
 
-        return typeset(thing, kind, language, gradient, digits)
+        return typeset(thing, kind, language, gradient, digits, audit)
     if digits is not None:
         raise ModelError("Code keeps every digit. digits is for LaTeX and Markdown.")
-    listing = _listing(thing, kind, _function_name(name), gradient)
+    listing = _listing(thing, kind, unreserved(_function_name(name), language), gradient, audit)
     if language == "onnx":
         from symphys.interop.exports.onnx import to_onnx
 
@@ -111,10 +116,16 @@ def _kind(thing: Any) -> str:
     return "model"
 
 
-def _listing(thing: Any, kind: str, name: str, gradient: bool) -> Listing:
+def _audit(thing: Any) -> Any:
+    """Return the audit that a fit holds, or that was passed itself, if it has any finding."""
+    audit = thing if hasattr(thing, "findings") else getattr(thing, "audit", ())
+    return audit if isinstance(audit, Sequence) and len(audit) else None
+
+
+def _listing(thing: Any, kind: str, name: str, gradient: bool, audit: Any) -> Listing:
     listing = Listing(name)
     if kind == "model":
-        add_model(listing, name, thing, gradient)
+        add_model(listing, name, thing, gradient, list(claims(thing, audit)))
     elif kind == "derivation":
         for step, (_, left, right) in thing.steps.items():
             output = str(left) + "'" * right.has(left)

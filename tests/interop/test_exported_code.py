@@ -2,7 +2,10 @@
 
 import ctypes
 import json
+import re
 import subprocess
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -14,6 +17,7 @@ import symphys
 from symphys import Model, Net, Param, Root, export
 from symphys.errors import ModelError, RequirementError
 from symphys.interop.exporting import LANGUAGES
+from symphys.interop.exports.reserved import unreserved
 from symphys.rheology.quemada_derivation import derive_quemada
 from symphys.rheology.quemada_models import quemada
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
@@ -278,6 +282,15 @@ CASES = {
         Model({"r": Root("r*(r + 1) - a", (0, "b"))}),
         {"a": [0, 2, 1], "b": [1, 1, -1]},
     ),
+    "underflow": lambda: (
+        Model({"r": Root("exp(-8000/r - (r/b)**2)*(1 - r/a)", (1, 2000))}),
+        {"a": [300, 3000, 5, 300, 2000], "b": [1e4, 1e4, 1e4, 30, 1e4]},
+    ),
+    "flat stretch": lambda: (
+        Model({"r": Root("(r - a)*exp(-b/(r**2 + 1e-9))", (-9, 9))}),
+        {"a": [5, 5], "b": [0, 1]},
+    ),
+    "flat root": lambda: (Model({"r": Root("r**3 - a", (0, 3))}), {"a": [0, 8]}),
     "pole": lambda: sampled(Model({"r": Root("1/(r - 2*a) - b", (-3, 3.1))}), rows=60),
     "yield stress": lambda: (
         quemada("stress", stress_c=3, p=0.7, C=2, phi_m=0.64, eta_f=1e-3),
@@ -295,7 +308,15 @@ CASES = {
     "cover of one cell": lambda: sampled(symphys.cover(Model({"y": "a*b"}, domain=BOX), 1e-4)),
     "cover with gaps": cover_with_gaps,
 }
-IMPLICIT = ("root", "root at an end", "pole", "yield stress")
+IMPLICIT = (
+    "root",
+    "root at an end",
+    "pole",
+    "yield stress",
+    "underflow",
+    "flat stretch",
+    "flat root",
+)
 LARGE = {
     "wide": lambda: sampled(Model({"y": network(["a", "b"], (256, 256, 256, 1))})),
     "ensemble": lambda: sampled(Model({"y": ensemble(["a", "b"], (32, 32, 1), 20)})),
@@ -428,6 +449,70 @@ def test_two_exports_and_a_derivation_share_one_program(tmp_path):
     )
     shown = run(tmp_path, "octave-cli", "--norc", "--eval", script)
     assert shown.splitlines() == ["0.2500", "a > 0 does not hold at row 2, x = -1."]
+
+
+def with_every_helper():
+    total = " + ".join(EXPRESSIONS[: EXPRESSIONS.index("a**b") + 1])
+    nodes = {"n": network(["a", "b"], (2, 1)), "r": Root("r**3 + r = n", (-9, 9))}
+    return Model(nodes | {"y": f"r + {total}"})
+
+
+def exports_named(names, model, language):
+    """Yield the export under each name that is not refused."""
+    for name in sorted(set(names)):
+        with suppress(ModelError):
+            yield export(model, language, name=name)
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("compiler", [["gcc", "-std=gnu2x"], ["g++", "-x", "c++", "-std=gnu++20"]])
+def test_no_name_in_the_compilers_headers_breaks_the_c(compiler, tmp_path):
+    (tmp_path / "a.c").write_text("#include <math.h>\n")
+    header = run(tmp_path, "gcc", "-D_GNU_SOURCE", "-E", "-P", "-dD", "a.c")
+    names = [*re.findall(r"\b[A-Za-z]\w*", header), "class", "new", "free", "time", "rand"]
+    named = {unreserved(name, "c"): name for name in names}
+    sources = "".join(exports_named(named.values(), Model({"y": "a"}), "c"))
+    assert "double floor_model(" in sources
+    whole = export(with_every_helper(), "c", gradient=True)
+    (tmp_path / "a.c").write_text(whole + sources)
+    run(tmp_path, *compiler, "-Wall", "-Werror", "-fsyntax-only", "a.c")
+
+
+@pytest.mark.external
+def test_a_name_that_the_fortran_uses_still_compiles(tmp_path):
+    model = with_every_helper()
+    names = re.findall(r"\b(?!predict)([a-z]\w*)\(", export(model, "fortran", gradient=True))
+    (tmp_path / "a.f90").write_text("".join(exports_named(names, model, "fortran")))
+    run(tmp_path, "gfortran", "-std=f2008", "-fsyntax-only", "a.f90")
+
+
+@pytest.mark.parametrize(
+    ("language", "name", "expected"),
+    [
+        ("c", "floor", "double floor_model("),
+        ("python", "floor", "def floor("),
+        ("python", "None", "def None_model("),
+        ("fortran", "Sign", "function Sign_model("),
+        ("matlab", "error", "Save as error_model.m"),
+    ],
+)
+def test_a_reserved_name_gets_an_ending(language, name, expected):
+    assert expected in export(Model({"y": "a"}), language, name=name)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_what_was_proved_travels_with_the_export(language):
+    x = np.linspace(0, 1, 9)
+    result = symphys.fit(Model({"y": "k*x"}, {"k": 1}), {"x": x, "y": 2 * x})
+    rules, box = ["d(y, x) > 0", "y < 0.5"], {"x": (0, 0.37512345678)}
+    audit = symphys.audit(result, rules, box, "x > 0.0625", data={"x": x}, near=0.4375)
+    rounded = {"digits": 2} if language == "markdown" else {}
+    for thing in (replace(result, audit=audit), audit):
+        text = str(export(thing, language, **rounded))
+        for part in ("0.37512345678", "0.0625", "0.4375", "REFUTED: "):
+            assert part in text
+        assert text.count("Proved: ") == 1
+    assert "Proved" not in str(export(result, language))
 
 
 def test_every_function_is_spelled_in_every_language():

@@ -1,4 +1,4 @@
-"""Writes C99 that needs only math.h, allocates nothing and keeps no state."""
+"""Writes C99, also valid as C++, that needs only math.h, allocates nothing and keeps no state."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ class CWriter(Writer):
     def source(self) -> str:
         routines = list(map(self.routine, self.listing.routines()))
         entries = self.listing.entries
-        header = ["/* Exported by symphys. C99; link with -lm, and do not use -ffast-math."]
+        header = ["/* Exported by symphys. C99 or C++; link with -lm, and do not use -ffast-math."]
         for entry in entries:
             header += [" *", *(f" * {line}" for line in self.summary(entry, statuses=True))]
         tables = [
@@ -40,7 +40,9 @@ class CWriter(Writer):
             helpers,
             *map(self.template, sorted(self.kernels)),
             *routines,
+            ["#ifdef __cplusplus", 'extern "C" {', "#endif"],
             *(text for entry in entries for text in self.checked_functions(entry)),
+            ["#ifdef __cplusplus", "}", "#endif"],
         )
 
     def routine(self, routine: Routine) -> list[str]:

@@ -9,12 +9,14 @@ import numpy as np
 import sympy
 
 from symphys.errors import ModelError
+from symphys.interop.exports.claims import OUTCOMES, nearness
 from symphys.interop.exports.latex import LatexPrinter, length, upright, wrapped
 from symphys.interop.exports.pages import Block, Equation, Grid, render
 from symphys.model.calculus import local_slope
 from symphys.model.graph import Root
 from symphys.model.model import Model
 from symphys.model.net import Net
+from symphys.model.rules import Rule
 from symphys.model.steps import Dense, needed
 from symphys.model.values import Box, as_count
 from symphys.symbolic.atoms import number, symbol
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from symphys.expansion.piecewise import Cover
     from symphys.expansion.polynomial import Polynomial
     from symphys.expansion.region import Region
+    from symphys.proof import Audit
 
 MOST_NUMBERS = 5000
 """The weights of a network, or the coefficients of a cover, are listed up to this many."""
@@ -34,7 +37,9 @@ _RELATIONS = {"<=": r"\le", ">=": r"\ge"}
 _LEFT_OUT = "Its {count:,} {what} are too many to print. The exports to code hold them all."
 
 
-def typeset(thing: Any, kind: str, language: str, gradient: bool, digits: int | None) -> str:
+def typeset(
+    thing: Any, kind: str, language: str, gradient: bool, digits: int | None, audit: Audit | None
+) -> str:
     """Return the page of a model, polynomial, region, cover or derivation."""
     if kind == "derivation":
         if gradient or digits is not None:
@@ -42,7 +47,7 @@ def typeset(thing: Any, kind: str, language: str, gradient: bool, digits: int | 
         if language == "markdown":
             return str(thing.to_markdown())
         return str(thing.to_latex(document=language == "latex-document"))
-    page = _Page(None if digits is None else as_count(digits, "digits"), gradient)
+    page = _Page(None if digits is None else as_count(digits, "digits"), gradient, audit)
     return render(list(getattr(page, kind)(thing)), language)
 
 
@@ -51,9 +56,16 @@ def _listed(opening: str, items: list[str]) -> list[str]:
     return wrapped([opening + first, *rest])
 
 
+def _comparison(rule: Rule, model: Model, tex: LatexPrinter) -> str:
+    sides, marks, _ = parse_comparisons(rule.text)
+    first, *rest = (tex(model.expression(side)) for side in sides)
+    pairs = zip(marks, rest, strict=True)
+    return f"${first}{''.join(f' {_RELATIONS.get(m, m)} {side}' for m, side in pairs)}$"
+
+
 class _Page:
-    def __init__(self, digits: int | None, gradient: bool) -> None:
-        self._tex, self._gradient = LatexPrinter(digits), gradient
+    def __init__(self, digits: int | None, gradient: bool, audit: Audit | None) -> None:
+        self._tex, self._gradient, self._audit = LatexPrinter(digits), gradient, audit
 
     def _names(self, names: Sequence[str]) -> str:
         return ", ".join(f"${self._tex.name(name)}$" for name in names)
@@ -65,9 +77,9 @@ class _Page:
     def _slope(self, above: str, below: str, mark: str = r"\partial") -> str:
         return f"\\frac{{{mark} {self._tex.name(above)}}}{{{mark} {self._tex.name(below)}}}"
 
-    def _box(self, box: Box) -> str:
+    def _box(self, box: Box, exact: bool = False) -> str:
         def between(name: str, low: float, high: float) -> str:
-            ends = map(self._tex.number, (low, high))
+            ends = map((LatexPrinter(None) if exact else self._tex).number, (low, high))
             return f" \\le {self._tex.name(name)} \\le ".join(ends)
 
         return ", ".join(f"${between(name, *ends)}$" for name, ends in box.items())
@@ -85,6 +97,8 @@ class _Page:
         yield from self._requirements(model)
         if model.domain:
             yield f"Its domain is {self._box(model.domain)}."
+        if self._audit is not None:
+            yield from self._findings(self._audit)
         if rows := list(self._parameters(model)):
             yield Grid(("parameter", "value", ""), rows)
         if self._gradient:
@@ -113,14 +127,20 @@ class _Page:
             yield self._equation(left, parse(node))
 
     def _requirements(self, model: Model) -> Iterator[Block]:
-        written = []
-        for rule in model.requires:
-            sides, marks, _ = parse_comparisons(rule.text)
-            first, *rest = (self._tex(model.expression(side)) for side in sides)
-            pairs = zip(marks, rest, strict=True)
-            written.append(first + "".join(f" {_RELATIONS.get(m, m)} {side}" for m, side in pairs))
-        if written:
-            yield f"It applies only where {', '.join(f'${rule}$' for rule in written)}."
+        if written := [_comparison(rule, model, self._tex) for rule in model.requires]:
+            yield f"It applies only where {', '.join(written)}."
+
+    def _findings(self, audit: Audit) -> Iterator[Block]:
+        """Nothing here is rounded, since that would change what is claimed."""
+        exact = LatexPrinter(None)
+        for finding in audit:
+            yield f"{OUTCOMES[finding.verdict]}: {_comparison(finding.rule, audit.model, exact)}."
+        limits = [self._box(audit.domain, exact=True)] if audit.domain else []
+        limits += [f"where {_comparison(rule, audit.model, exact)}" for rule in audit.where]
+        if audit.scope.near is not None:
+            limits.append(nearness(audit.scope.near))
+        if limits:
+            yield f"The audit covers only {', '.join(limits)}."
 
     def _parameters(self, model: Model) -> Iterator[Sequence[str]]:
         for name, param in model.params.items():

@@ -162,12 +162,11 @@ def shell(inputs: Sequence[str], output: str) -> Model:
     return Model({(output,): " + ".join(["0", *map(quote, inputs)])})
 
 
-def add_model(listing: Listing, name: str, model: Model, gradient: bool) -> None:
+def add_model(
+    listing: Listing, name: str, model: Model, gradient: bool, notes: Sequence[str] = ()
+) -> None:
     """Add a model's function to a listing."""
     lowering = Lowering(model, listing)
     value = lowering.routine(False)
     slopes = lowering.routine(True) if gradient else None
-    notes = [f"{k!r} ranges from {a:g} to {b:g}." for k, (a, b) in model.domain.items()]
-    if notes:
-        notes.insert(0, "The model's domain is not checked. In it:")
     listing.entries.append(lowering.entry(name, value, slopes, notes))
