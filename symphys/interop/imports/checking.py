@@ -22,7 +22,7 @@ def probes(model: Model, inputs: Sequence[str]) -> Iterator[Array]:
     if model.domain:
         low, high = np.array([model.domain.get(name, (0.1, 1)) for name in inputs]).T
         yield random.uniform(low, high, (_ROWS, len(inputs)))
-        yield np.where(_corners(model, inputs), high, low)
+        yield np.asarray(np.where(_corners(model, inputs), high, low), float)
     for net in model.nets.values():
         if tuple(net.inputs) == tuple(inputs):
             weights, bias, _ = net.stacks[0][0]
