@@ -3,7 +3,6 @@
 import builtins
 import keyword
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import symphys
@@ -87,9 +86,11 @@ def export(
     asked = language.lower() if isinstance(language, str) else language
     language = one_of(asked, list(LANGUAGES), "a language")
     kind = _kind(thing)
-    audit = _audit(thing) if kind == "model" else None
-    if kind == "model":
-        thing = as_model(thing)
+    audit = None
+    if kind == "model" and not isinstance(thing, Model):
+        from symphys.proof.membership import audit_of
+
+        thing, audit = as_model(thing), audit_of(thing)
     if language not in (*_WRITERS, "onnx"):
         from symphys.interop.exports.documents import typeset
 
@@ -114,12 +115,6 @@ def _kind(thing: Any) -> str:
                 return kind.lower()
         raise ModelError(f"Export a polynomial, a region or a cover, not {type(thing).__name__}.")
     return "model"
-
-
-def _audit(thing: Any) -> Any:
-    """Return the audit that a fit holds, or that was passed itself, if it has any finding."""
-    audit = thing if hasattr(thing, "findings") else getattr(thing, "audit", ())
-    return audit if isinstance(audit, Sequence) and len(audit) else None
 
 
 def _listing(thing: Any, kind: str, name: str, gradient: bool, audit: Any) -> Listing:
