@@ -106,7 +106,8 @@ def _constants(module: ModuleType) -> list[tuple[str, Any]]:
 
 def _layout(kind: Any) -> Any:
     """Describe argument types. Code reads a named tuple by position, so its fields count."""
+    parts: Any = kind
     if isinstance(kind, types.BaseNamedTuple):
-        owner = kind.instance_class  # type: ignore[attr-defined]
-        return owner.__module__, owner.__qualname__, owner._fields, _layout(tuple(kind))
-    return [*map(_layout, kind)] if isinstance(kind, tuple | types.BaseTuple) else str(kind)
+        owner = parts.instance_class
+        return owner.__module__, owner.__qualname__, owner._fields, _layout(tuple(parts))
+    return [*map(_layout, parts)] if isinstance(kind, tuple | types.BaseTuple) else str(kind)
