@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from symphys.errors import DataError, ModelError
+from symphys.model.names import known_label
 from symphys.model.values import Bounds, as_bounds, as_number, saved_bounds
 
 Label = str | float
@@ -67,6 +68,7 @@ class Param:
 
     def value_for(self, label: Label) -> float:
         """Return one group's value; before a fit, every group has the start."""
+        label = known_label(label, self.values)
         if self.values and label not in self.values:
             known = ", ".join(map(repr, list(self.values)[:20]))
             raise DataError(f"No value was fitted for {self.per} = {label!r}, only for {known}.")

@@ -31,7 +31,7 @@ Point = dict[str, Any]
 
 @dataclass(frozen=True, repr=False)
 class Finding(Displayed):
-    """What an audit found for one rule.
+    """What an audit found for one rule. It is true only if the rule is proved.
 
     Attributes
     ----------
@@ -56,6 +56,9 @@ class Finding(Displayed):
     boxes: int
     seconds: float = field(compare=False)
     scope: Scope = field(compare=False)
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
 
     @property
     def witness(self) -> Point | None:

@@ -9,8 +9,8 @@ import pytest
 from exact_values import random_net
 from joblib import parallel_config
 
-from symphys import Model, audit
-from symphys.proof import parts, splitting
+from symphys import Model, audit, guaranteed_range
+from symphys.proof import audit_or_abort, parts, splitting
 
 NAMES = list("abcde")
 MODEL = Model(
@@ -35,6 +35,48 @@ def test_threads_change_nothing(alone, monkeypatch):
     monkeypatch.setattr(parts.Cutter, "work", shipped)
     assert audit(MODEL, RULE, timeout=None, n_jobs=3)[0] == alone
     assert alone.verdict == "proved" and len(threads) > 1
+
+
+@pytest.mark.parametrize("backend", ["sequential", "loky", "multiprocessing"])
+def test_every_backend_gives_the_same_finding(alone, backend):
+    with parallel_config(backend=backend):
+        assert audit(MODEL, RULE, timeout=None, n_jobs=2)[0] == alone
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda: audit_or_abort(MODEL, RULE),
+        lambda: audit(MODEL, RULE, timeout=0).rerun(timeout=60),
+        lambda: guaranteed_range(MODEL),
+    ],
+)
+def test_ctrl_c_passes_through_all_but_a_direct_audit(job, monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(parts.Cutter, "step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        job()
+
+
+def test_ctrl_c_stops_the_other_threads_within_a_batch(monkeypatch):
+    step, work, both = parts.Cutter.step, parts.Cutter.work, threading.Barrier(2, timeout=30)
+    done, batches = threading.Event(), []
+
+    def interrupted(self, *arguments):
+        if both.wait():
+            raise KeyboardInterrupt
+        self.stop.wait(30)
+        monkeypatch.setattr(parts.Cutter, "step", lambda *given: batches.append(1) or step(*given))
+        outcome = work(self, *arguments)
+        done.set()
+        return outcome
+
+    monkeypatch.setattr(parts.Cutter, "work", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        audit_or_abort(MODEL, RULE, timeout=None, n_jobs=2)
+    assert done.wait(30) and len(batches) == 1
 
 
 def test_an_audit_can_be_sent_between_processes():
