@@ -92,7 +92,7 @@ def learn_concrete(data: Columns, seed: int, quick: bool) -> dict[str, Any]:
     return {
         name: {"model": result.model.to_dict(), "verdict": str(finding.verdict)}
         for name, result in zip(METHODS, results, strict=True)
-        for finding in result.audit or ()
+        for finding in result.audit
     }
 
 
