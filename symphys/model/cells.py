@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, cast
@@ -20,9 +20,10 @@ _MARKS = ".,"
 _WORDS = {"true": 1.0, "false": 0.0, "nan": np.nan, "inf": np.inf, "-inf": -np.inf, "": np.nan}
 _SYMBOL = (
     r"(?:[nµμumcdkMG]?(?:m|g|s|Pa|Pas|P|N|Nm|J|W|V|A|Hz|[lL]|mol|M|bar|St)|°[CF]?|deg ?[CF]?|K"
+    r"|poise|centipoise|cps|[Cc]elsius|[Kk]elvin"
     r"|%|wt%|vol%|rad|sec|min|h|days?|dyne?|lbf?|ft|psi|rpm|ppm|1)(?:\^?[-⁻]?[1-3¹²³])?"
 )
-_UNIT = re.compile(rf"\[.*\]|\(.*\)|-|{_SYMBOL}(?:[ ./·*]{_SYMBOL}){{0,5}}")
+_UNIT = re.compile(rf"\[.*\]|\(.*\)|-|{_SYMBOL}(?:[- ./·⋅*]{_SYMBOL}){{0,5}}")
 _PLACEHOLDER = re.compile(r"[-–—*?.]+|n\.?/?a\.?n?|null|none|invalid.*|#[\w/]+[!?]|#N/[AV]", re.I)
 
 
@@ -80,6 +81,21 @@ def decimal_mark(cells: Iterable[Cell]) -> str:
     return ""
 
 
+def refuse_thousands_points(columns: Mapping[str, Sequence[Cell]], separator: str) -> None:
+    """Raise if 1.530 may well be 1530, in a table where no cell shows the decimal mark."""
+    texts = {
+        k: [c for c in set(v) if isinstance(c, str) and is_number(c)] for k, v in columns.items()
+    }
+    any_whole = any("." not in text for own in texts.values() for text in own)
+    for name, own in texts.items():
+        pointed = sorted(text for text in own if "." in text)
+        # A fixed format gives every number its decimals, and a free one drops closing zeros.
+        mixed = len(pointed) < len(own) and any(text.endswith("0") for text in pointed)
+        # Spreadsheets write semicolons and tabs where the comma is the decimal mark.
+        if pointed and (mixed or separator == ";" or (separator == "\t" and any_whole)):
+            raise _ambiguous(name, pointed[0], ".")
+
+
 def parse_column(name: str, cells: Sequence[Cell], usual_mark: str) -> NDArray[Any]:
     """Turn stripped cells into floats, with NaN for an empty one.
 
@@ -105,6 +121,13 @@ def parse_column(name: str, cells: Sequence[Cell], usual_mark: str) -> NDArray[A
     doubtful = "." if mark == "," else ","
     _refuse_ambiguity(name, [text for text in texts if doubtful in text], mark or ".", doubtful)
     return np.array(list(map(values.get, cells, cells)), object if words else float)
+
+
+def only_numbers(column: NDArray[Any]) -> NDArray[np.float64]:
+    """Return a parsed column as floats, with NaN in place of text."""
+    if column.dtype != object:
+        return column
+    return np.array([cell if isinstance(cell, float) else np.nan for cell in column], float)
 
 
 def _clean_numbers(cells: Sequence[str], mark: str) -> Sequence[str]:
@@ -135,9 +158,12 @@ def _refuse_ambiguity(name: str, texts: Sequence[str], mark: str, other: str) ->
                 "Use one decimal mark throughout."
             )
     if numbers and all(_fits(text, other) for text in numbers):
-        text = numbers[0]
-        raise DataError(
-            f"{text!r} in column {name!r} is ambiguous: it may mean {text.replace(',', '.')} or "
-            f"{text.replace(other, '')}. Save the table with decimal points and no thousands "
-            "separators, or as a workbook."
-        )
+        raise _ambiguous(name, numbers[0], other)
+
+
+def _ambiguous(name: str, text: str, mark: str) -> DataError:
+    return DataError(
+        f"{text!r} in column {name!r} is ambiguous: it may mean {text.replace(',', '.')} or "
+        f"{text.replace(mark, '')}. Save the table with commas between cells, decimal points and "
+        "no thousands separators, or as a workbook."
+    )

@@ -2,30 +2,39 @@
 
 import math
 import os
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symphys.errors import DataError, suggestion
+from symphys.model.alignment import aligned_columns
+from symphys.model.names import fold, matching
 from symphys.model.param import Label
 from symphys.symbolic.atoms import Array
 
 Data = Any
-"""A DataFrame, a dict of columns or numbers, or the path of a table."""
+"""A pandas or Polars DataFrame, a dict of columns or numbers, or a table's path or open file."""
+
+
+def is_file(data: Data) -> bool:
+    """Tell whether data are a path or an open file."""
+    return isinstance(data, str | os.PathLike) or callable(getattr(data, "read", None))
 
 
 def as_table(data: Data, sheet: str | None = None) -> Any:
-    """Return something indexed by column name, reading a file if given its path."""
+    """Return something indexed by column name, reading a file if given one."""
     if isinstance(data, dict):
-        return data
-    if isinstance(data, str | os.PathLike):
+        return aligned_columns(data)
+    if is_file(data):
+        from symphys.model.sheets import file_name
         from symphys.model.tables import read_table
 
         table = read_table(data, sheet)
-        table.attrs["file"] = os.fspath(data)
+        table.attrs["file"] = file_name(data)
         return table
+    if callable(getattr(data, "get_columns", None)):  # Polars
+        return {column.name: column.to_numpy() for column in data.get_columns()}
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
     if not hasattr(data, "keys"):
@@ -44,17 +53,11 @@ def find_column(table: Any, name: str, others: Sequence[str] = ()) -> Any:
     if name in table:
         return name
     in_file = "any_case" in getattr(table, "attrs", ())
-
-    def normal(text: object) -> str:
-        folded = " ".join(unicodedata.normalize("NFKC", str(text)).split())
-        return folded.casefold() if in_file else folded
-
-    keys = list(table.keys())
-    matches = [key for key in keys if normal(key) == normal(name) and key not in others]
+    matches = matching(name, [key for key in list(table.keys()) if key not in others], in_file)
     if len(matches) > 1:
         raise DataError(f"The columns {matches} could each be {name!r}. Rename all but one.")
-    rivals = [other for other in others if normal(other) == normal(name) and other not in table]
-    return matches[0] if matches and len(set(rivals)) < 2 else None
+    rivals = {k for k in others if fold(k, in_file) == fold(name, in_file) and k not in table}
+    return matches[0] if matches and len(rivals) < 2 else None
 
 
 def raw_column(table: Any, name: str, others: Sequence[str] = ()) -> Any:
@@ -153,6 +156,29 @@ def as_label(value: Any) -> Label:
     return str(value)
 
 
+def _as_written(table: Any, name: str, column: np.ndarray) -> np.ndarray:
+    """Return the file's own text for numbers such as 007, which `read_table` keeps by row."""
+    written = getattr(table, "attrs", {}).get("written", {}).get(find_column(table, name))
+    if written is None or all(isinstance(cell, str) for cell in column):
+        return column
+    texts, values = (np.array(part.split("\0"), object) for part in written)
+    held, rows = list(map(str, column)), table.index
+    if rows.isin(range(len(texts))).all() and held == values[rows].tolist():
+        return np.where(texts[rows] == "", np.nan, texts[rows])
+    # The rows have been renumbered or changed, so only the values say which text each had.
+    spellings: dict[str, set[str]] = {}
+    for value, text in zip(values, texts, strict=True):
+        spellings.setdefault(value, set()).add(text)
+    if not spellings.keys() >= set(held):
+        return column
+    for merged in (sorted(spellings[v]) for v in held if len(spellings[v]) > 1):
+        raise DataError(
+            f"The labels {merged} of column {name!r} are one number, and the rows have been "
+            "renumbered since they were read. Keep the index, or name the column 'label'."
+        )
+    return np.array([min(spellings[value]) or np.nan for value in held], object)
+
+
 def labels(table: Any, name: str) -> tuple[list[Label], np.ndarray]:
     """Return a column's distinct labels, in order of appearance, and each row's place in them."""
     import pandas as pd
@@ -160,7 +186,7 @@ def labels(table: Any, name: str) -> tuple[list[Label], np.ndarray]:
     column = np.asarray(raw_column(table, name), object)
     if column.ndim > 1:
         raise DataError(f"Column {name!r} must be one flat column of labels, named once.")
-    codes, distinct = pd.factorize(column.reshape(-1))
+    codes, distinct = pd.factorize(_as_written(table, name, column).reshape(-1))
     if (codes < 0).any():
         raise DataError(f"Column {name!r} is empty at {row_name(table, int(codes.argmin()))}.")
     return list(map(as_label, distinct)), codes.reshape(column.shape)

@@ -15,12 +15,16 @@ _DECIMAL_IN_TEXT = re.compile(r"\b\d+[.,．]\d")
 
 
 class Header(NamedTuple):
-    """The names and units of a table, the index of the names' row and that of the first data."""
+    """The names and units of a table, the index of the names' row and that of the first data.
+
+    ``remarks`` are the lines of text above and below the table.
+    """
 
     names: list[str]
     units: list[str]
     row: int
     body: int
+    remarks: tuple[str, ...] = ()
 
 
 def header_at(rows: Sequence[Row], names: int, units: int | None = None) -> Header:
@@ -59,7 +63,23 @@ def find_header(rows: Sequence[Row]) -> Header:
 
     has_units = len(above) > 1 and _are_units(rows, above[-1], above[-2])
     units = above.pop() if has_units else None
-    return header_at(rows, max(reversed(above), key=merit), units)
+    names = max(reversed(above), key=merit)
+    header = header_at(rows, names, units)
+    if units is None:
+        # Units may also stand above the names, or above a row of comments.
+        near = [i for i in above if i > names] + [i for i in above if i == names - 1]
+        for index in (i for i in near if _only_units(rows[i], numeric)):
+            body = max(names, index) + 1
+            header = header_at(rows, names, index)._replace(body=body)
+            break
+    closing = [row for row in rows[max(first_data, len(rows) - _SAMPLES) :] if not _numbers(row)]
+    lines = [rows[index] for index in used if index < names] + closing
+    return header._replace(remarks=tuple("\t".join(map(str, row)).strip() for row in lines))
+
+
+def _only_units(row: Row, numeric: set[int]) -> bool:
+    cells = [row[j] for j in filled(row) if j in numeric]
+    return bool(cells) and all(map(is_unit, cells))
 
 
 def _numbers(row: Row) -> set[int]:

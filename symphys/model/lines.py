@@ -14,6 +14,7 @@ import pandas as pd
 
 from symphys.errors import DataError
 from symphys.model.cells import Row, decimal_mark, is_number
+from symphys.model.labels import MOST_LABELS, loses_spelling, names_labels
 from symphys.model.table_limits import MOST_CELLS, check_extent
 
 _BULK_ROWS = 500
@@ -21,6 +22,12 @@ _HEAD_ROWS = 10
 _SAMPLES = 8
 _SAMPLE_CHARACTERS = 2000
 _HEAD_CHARACTERS = 1 << 16
+# Before 3.1 the default converter drops digits.
+_EXACT: dict[str, Any] = (
+    {"float_precision": "round_trip"}
+    if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+    else {}
+)
 _SEPARATING_COMMA = re.compile(r",(?:(?<!\d,)|(?!\d))")
 
 
@@ -53,29 +60,47 @@ def rows_of(text: str, separator: str) -> Sequence[Row]:
         check_extent(height, 1 if separator == " " else 1 + round(text.count(separator) / height))
     lines = text.split("\n")
     check_extent(1, 1 if separator == " " else 1 + max(lines, key=len).count(separator))
+    if separator != " " and (dittos := f'"{separator}"') in text:
+        for line in (line for line in lines if dittos in line):
+            if f"{separator}{dittos}{separator}" in f"{separator}{line}{separator}":
+                _refuse_dittos(line, separator)
     if '"' in text and any(count % 2 for count in map(str.count, lines, repeat('"'))):
         return _parsed(text, separator)
     return Lines(lines, separator)
+
+
+def _refuse_dittos(line: str, separator: str) -> None:
+    """Two ditto marks side by side read as one quoted separator, which shifts the next cells."""
+    if _numbers(line, separator):
+        raise DataError(f"The row {line!r:.60} has quotes for cells. Write their values out.")
 
 
 def _parsed(text: str, separator: str) -> list[Row]:
     # The added line stays a row of its own unless a quote is still open.
     reader = csv.reader(StringIO(text + "\n-"), delimiter=separator, skipinitialspace=True)
     try:
-        rows: list[Row] = [list(map(str.strip, row)) for row in reader]
+        rows = list(reader)
     except csv.Error:
         raise DataError("A cell is too long. Look for a quote that is never closed.") from None
     if reader.line_num > len(rows):
         for index, row in enumerate(rows):
             if (index == len(rows) - 1 and row != ["-"]) or _swallows_rows(row, separator):
-                start = separator.join(map(str, row)).partition("\n")[0]
-                raise DataError(f"The row {start!r:.60} opens a quote that it never closes.")
-    return rows[:-1]
+                start = separator.join(row).partition("\n")[0]
+                raise DataError(
+                    f"The row {start!r:.60} opens a quote that it never closes. Remove the quote, "
+                    "or write the value out if it is a ditto mark."
+                )
+    return [list(map(str.strip, row)) for row in rows[:-1]]
 
 
-def _swallows_rows(row: Row, separator: str) -> bool:
-    cells = (cell for cell in map(str, row) if "\n" in cell)
-    return any(c.count(separator) >= len(row) - 1 and _numbers(c, separator) for c in cells)
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    for cell in (cell for cell in row if "\n" in cell):
+        between_dittos = {cell.strip(" ")[0], cell.strip(" ")[-1]} <= {separator, "\n"}
+        if between_dittos and separator in cell:
+            return True
+        if cell.count(separator) >= len(row) - 1 and _numbers(cell, separator):
+            return True
+    return False
 
 
 def _numbers(text: str, separator: str) -> int:
@@ -108,19 +133,19 @@ def _sample(text: str) -> str:
     return "\n".join(lines.values())
 
 
-def columns_of(rows: Sequence[Row], named: int) -> tuple[list[Any], str]:
-    """Return at least ``named`` columns, each as stripped cells or already as floats.
+def columns_of(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[Any], str]:
+    """Return a column for each name, and any more, each as stripped cells or already as floats.
 
     The second result is the decimal mark, if converting the floats relied on one.
     """
-    check_extent(len(rows), named)
+    check_extent(len(rows), named := len(names))
     columns, mark = None, ""
     if isinstance(rows, Lines):
         text = "\n".join(rows.lines)
         if len(rows) > _BULK_ROWS:
             head = list(rows[:_HEAD_ROWS])
-            mark = decimal_mark(chain.from_iterable(head))
-            columns = _in_bulk(text, rows, _transposed(head, named), mark)
+            mark = decimal_mark(chain(*head, *rows[:: len(rows) // _HEAD_ROWS + 1]))
+            columns = _in_bulk(text, rows, names, _transposed(head, named), mark)
         columns = columns or _regular(text, rows)
         rows = rows if columns else _parsed(text, rows.separator)[: len(rows)]
     columns = columns or _transposed(rows, named)
@@ -145,31 +170,51 @@ def _regular(text: str, rows: Lines) -> list[Any] | None:
     return [cells[position::width] for position in range(width)]
 
 
-def _in_bulk(text: str, rows: Lines, head: list[Any], mark: str) -> list[Any] | None:
+def _in_bulk(
+    text: str, rows: Lines, names: Sequence[str], head: list[Any], mark: str
+) -> list[Any] | None:
     """Convert a long table with pandas, unless it strays from what its first rows show."""
     separator = rows.separator
-    # With no mark yet seen, a comma further down may show that 1.234 was a thousand.
-    if mark == separator or (not mark and separator != "," and "," in text):
+    # With no mark yet seen, 1.234 may be a thousand.
+    if mark == separator or (not mark and any(m in text for m in ".," if m != separator)):
         return None
     check_extent(len(rows), len(head))
-    try:
-        table = pd.read_csv(
+    labelled = {j for j, name in enumerate(names) if names_labels(name)}
+    numeric = {
+        j for j, cells in enumerate(head) if any(cells) and all(map(is_number, filter(None, cells)))
+    } - labelled
+
+    def read(**options: Any) -> pd.DataFrame:
+        return pd.read_csv(
             BytesIO(text.encode()),
             sep=separator,
             decimal=mark or ".",
             names=range(len(head)),
-            dtype={
-                j: float if all(map(is_number, filter(None, cells))) and any(cells) else object
-                for j, cells in enumerate(head)
-            },
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=separator == " " or '"' in text,
             skip_blank_lines=False,
+            **options,
         )
+
+    try:
+        table = read(
+            dtype={j: float if j in numeric else object for j in range(len(head))}, **_EXACT
+        )
+        # A column of few values may hold labels, and only its text can tell.
+        few = [j for j in numeric if _has_few_values(table[j].to_numpy())]
+        for j, column in read(dtype=object, usecols=few).items() if few else ():
+            if loses_spelling("", {level.strip() for level in column.dropna().unique()}):
+                table[j] = column
     except ValueError:
         return None
-    return [_cells(column) for _, column in table.items()] if len(table) == len(rows) else None
+    # Given more cells than names, pandas makes an index of the first.
+    whole = len(table) == len(rows) and isinstance(table.index, pd.RangeIndex)
+    return [_cells(column) for _, column in table.items()] if whole else None
+
+
+def _has_few_values(values: Any) -> bool:
+    return all(len(pd.unique(part)) <= MOST_LABELS for part in (values[: 2 * MOST_LABELS], values))
 
 
 def _cells(column: pd.Series) -> Any:

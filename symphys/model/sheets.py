@@ -3,18 +3,28 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
 from symphys.errors import DataError, LimitError
 from symphys.model.cells import tidy
-from symphys.model.table_limits import check_bytes
+from symphys.model.table_limits import MOST_BYTES, check_bytes
 from symphys.model.workbooks import SIGNATURES, Sheet, workbook
+
+File = str | PathLike[str] | IO[Any]
+"""A path, or a file that is open for reading text or bytes."""
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+
+
+def file_name(file: File) -> str:
+    """Return a file's path, or a stand-in if it has none."""
+    name = file if isinstance(file, str | PathLike) else getattr(file, "name", None)
+    return fspath(name) if isinstance(name, str | PathLike) else "table"
 
 
 @contextmanager
@@ -32,7 +42,7 @@ def read_text(path: str | PathLike[str]) -> str:
         return _text(_bytes(path))
 
 
-def load(path: str | PathLike[str]) -> str | list[Sheet]:
+def load(path: File) -> str | list[Sheet]:
     """Return the text of a file, or the filled sheets of a workbook."""
     raw = _bytes(path)
     content: str | list[Sheet]
@@ -46,7 +56,18 @@ def load(path: str | PathLike[str]) -> str | list[Sheet]:
     return content
 
 
-def _bytes(path: str | PathLike[str]) -> bytes:
+def _remainder(file: IO[Any]) -> bytes:
+    try:
+        content = file.read(MOST_BYTES + 1)
+    except (AttributeError, OSError, ValueError) as error:
+        raise DataError(f"Cannot read it ({error}). Pass a path, or open it as 'rb'.") from None
+    check_bytes(len(content))
+    return content.encode(errors="replace") if isinstance(content, str) else content
+
+
+def _bytes(path: File) -> bytes:
+    if not isinstance(path, str | PathLike):
+        return _remainder(path)
     try:
         file = Path(path).expanduser()
         check_bytes(file.stat().st_size)

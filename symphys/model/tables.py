@@ -1,12 +1,11 @@
 """The one reader of tables, however they were saved."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,18 +13,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from symphys.errors import DataError, suggestion
-from symphys.model.cells import Row, decimal_mark, filled, is_number, parse_column
+from symphys.model.cells import (
+    Row,
+    decimal_mark,
+    filled,
+    is_number,
+    only_numbers,
+    parse_column,
+    refuse_thousands_points,
+)
 from symphys.model.headers import Header, find_header
+from symphys.model.labels import as_written, loses_spelling, names_labels
 from symphys.model.lines import Lines, columns_of, find_separator, rows_of
-from symphys.model.sheets import load, naming
+from symphys.model.sheets import File, file_name, load, naming
+from symphys.model.summaries import refuse_closing_summary, refuse_computed_rows
 from symphys.model.workbooks import Sheet
 
-_SUMMARY = re.compile(
-    r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|somme|mean|average|mittelwert|moyenne):?", re.I
-)
 
-
-def read_table(path: str | PathLike[str], sheet: str | None = None) -> pd.DataFrame:
+def read_table(path: File, sheet: str | None = None) -> pd.DataFrame:
     """Read a table from a text file or a workbook.
 
     The encoding, the separator, the decimal mark and the row of names are found from the file.
@@ -34,7 +39,7 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> pd.DataFr
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or open file
         A text file with commas, semicolons, tabs or spaces, or an .xlsx, .xls, .xlsb or .ods file.
     sheet : str, optional
         The sheet to read, when a workbook has several that hold numbers.
@@ -43,7 +48,7 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> pd.DataFr
     -------
     pandas.DataFrame
         Numeric columns hold floats, with NaN for empty cells. A cell that is not a number stays
-        text.
+        text, and so do labels such as 007 in a column with a name such as ``sample``.
 
     Raises
     ------
@@ -62,7 +67,7 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> pd.DataFr
        rate  stress
     0   0.5    2.25
     """
-    with naming(path):
+    with naming(file_name(path)):
         content = load(path)
         if isinstance(content, str):
             return _frame(grid(rows_of(content, find_separator(content))))
@@ -76,6 +81,7 @@ class Grid:
     header: Header
     cells: list[Any]
     known_mark: str = ""
+    _parsed: dict[int, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def names(self) -> dict[int, str]:
@@ -95,7 +101,8 @@ class Grid:
         return dict(sorted(names.items()))
 
     @cached_property
-    def _mark(self) -> str:
+    def mark(self) -> str:
+        """The decimal mark, if some cell shows it."""
         texts = (cells for cells in self.cells if not isinstance(cells, np.ndarray))
         return self.known_mark or decimal_mark(chain.from_iterable(zip(*texts, strict=True)))
 
@@ -104,7 +111,20 @@ class Grid:
         cells = self.cells[position]
         if isinstance(cells, np.ndarray):
             return cells
-        return parse_column(self.names[position], cells, self._mark)
+        if position not in self._parsed:
+            name = self.names[position]
+            written = self.written(position) if names_labels(name) else None
+            self._parsed[position] = (
+                parse_column(name, cells, self.mark) if written is None else written
+            )
+        return self._parsed[position]
+
+    def written(self, position: int) -> NDArray[Any] | None:
+        """Return a column's own text, if it would lose something as a column of labels."""
+        cells = self.cells[position]
+        if isinstance(cells, np.ndarray) or not loses_spelling(self.names[position], set(cells)):
+            return None
+        return as_written(cells)
 
 
 def grid(rows: Sequence[Row], header: Header | None = None, stop: int | None = None) -> Grid:
@@ -113,17 +133,29 @@ def grid(rows: Sequence[Row], header: Header | None = None, stop: int | None = N
     while stop > header.body and not filled(rows[stop - 1]):
         stop -= 1
     body = rows[header.body : stop]
-    _refuse_summary(body[-3:])
-    spaced = isinstance(rows, Lines) and rows.separator == " "
+    refuse_closing_summary(body[-3:])
+    separator = rows.separator if isinstance(rows, Lines) else ""
+    spaced = separator == " "
     first, *others = header.names or [""]
     # NumPy writes its header as a comment.
     if spaced and first == "#" and body and len(filled(others)) == len(filled(body[0])):
         header = header._replace(names=others, units=header.units[1:])
     elif first.startswith("# ") and not first.startswith("# of "):
         header = header._replace(names=[first[2:], *others])
-    found = Grid(header, *columns_of(body, len(header.names)))
+    found = Grid(header, *columns_of(body, header.names))
     if spaced:
         _refuse_gaps(found)
+    named = {j: header.names[j] for j in filled(header.names)}
+    if not found.mark:
+        texts = (j for j in named if not isinstance(found.cells[j], np.ndarray))
+        measured = {named[j]: found.cells[j] for j in texts if not names_labels(named[j])}
+        refuse_thousands_points(measured, separator)
+    columns = []
+    for position in named:
+        # A column that cannot be read is an error only for a caller that asks for it.
+        with suppress(DataError):
+            columns.append(found.column(position))
+    refuse_computed_rows(columns, header.body + 1)
     return found
 
 
@@ -139,16 +171,6 @@ def _refuse_gaps(found: Grid) -> None:
             f"Row {found.header.body + index + 1} has {np.take(counts, index)} cells between "
             f"spaces, and the header has {width}. Separate them with commas, semicolons or tabs."
         )
-
-
-def _refuse_summary(last_rows: Sequence[Row]) -> None:
-    for row in last_rows:
-        label = next((cell for cell in row if cell != ""), "")
-        if isinstance(label, str) and _SUMMARY.fullmatch(label) and any(map(is_number, row)):
-            raise DataError(
-                f"The table ends with a row labelled {label!r}, which would count as a "
-                "measurement. Remove that row, or rename it if it is one."
-            )
 
 
 def _choose(sheets: Sequence[Sheet], name: str | None) -> Sheet:
@@ -186,4 +208,19 @@ def _frame(found: Grid) -> pd.DataFrame:
     units = found.header.units
     table.attrs["any_case"] = True
     table.attrs["units"] = {found.names[j]: units[j] for j in filled(units) if j in found.names}
+    table.attrs["remarks"] = list(filter(None, found.header.remarks))
+    table.attrs["ranges"] = {
+        name: [float(np.nanmin(values)), float(np.nanmax(values))]
+        for name, column in columns.items()
+        if np.isfinite(values := only_numbers(column)).any()
+    }
+    # Joined, since pandas copies attrs item by item at every operation.
+    table.attrs["written"] = {
+        name: [
+            "\0".join(str(cell) if cell == cell else "" for cell in written[used]),
+            "\0".join(map(str, columns[name].tolist())),
+        ]
+        for j, name in found.names.items()
+        if name in table.attrs["ranges"] and (written := found.written(j)) is not None
+    }
     return table

@@ -1,18 +1,19 @@
 """Turns one table of a file into flow curves in SI units."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symphys.errors import DataError
-from symphys.model.cells import is_placeholder
+from symphys.model.cells import is_placeholder, only_numbers
+from symphys.model.names import fold
 from symphys.model.tables import Grid, refuse_repeats
 from symphys.rheology.grouping import Columns, Groups, by_labels, filled_down, settings, steps
 from symphys.rheology.layouts import Block
-from symphys.rheology.quantities import FLOW, QUANTITIES, Column, fold, locate, meanings
-from symphys.rheology.units import unit_of
+from symphys.rheology.quantities import FLOW, QUANTITIES, Column, locate, meanings
+from symphys.rheology.stated_units import Stated, stated_units, to_si, unit_columns
 from symphys.symbolic.atoms import Array
 
 OWN_COLUMNS = ("curve", *QUANTITIES, "usable", "file")
@@ -52,7 +53,7 @@ def curves_of(block: Block, choices: Choices) -> list[Curve]:
         names = ", ".join(list(found.names.values())[:8])
         return [Curve(block.titles, {}, f"no flow curve in the columns {names:.200}")]
 
-    units = {q: choices.units.get(q, located[q].unit) for q in QUANTITIES if q in located}
+    units = stated_units(found, located, choices.units)
     values = {q: _in_si(found, q, located[q], unit) for q, unit in units.items()}
     columns = {q: v for q, v in values.items() if v is not None}
     measured = sum(np.isfinite(columns[q]).astype(int) for q in present) > 0
@@ -69,7 +70,7 @@ def curves_of(block: Block, choices: Choices) -> list[Curve]:
         titles = (*block.titles, title) if title else block.titles
         if len(taken := rows[kept[rows]]):
             part = {name: column[taken] for name, column in columns.items()}
-            curves.append(Curve(titles, part, kelvin=bool(units.get("temperature"))))
+            curves.append(Curve(titles, part, kelvin=len(units.get("temperature", "")) > 0))
         else:
             reason = "oscillatory" if swaying[rows].any() else "no readings of flow"
             curves.append(Curve(titles, {}, reason))
@@ -86,18 +87,12 @@ def _missing_columns(found: Grid, present: list[str]) -> str:
     )
 
 
-def _numbers(column: NDArray[Any]) -> Array:
-    if column.dtype != object:
-        return column
-    return np.array([cell if isinstance(cell, float) else np.nan for cell in column])
-
-
 def _oscillatory_rows(found: Grid) -> NDArray[np.bool_]:
     """A row is oscillatory if it gives a frequency or a dynamic modulus."""
     rows = np.zeros(len(found.cells[0]), bool)
     for position, meant in meanings(found).items():
         if meant.quantity == "oscillation":
-            rows |= np.abs(_numbers(found.column(position))) > 0
+            rows |= np.abs(only_numbers(found.column(position))) > 0
     return rows
 
 
@@ -107,10 +102,10 @@ def _only(rows: NDArray[np.bool_], found: Grid) -> bool:
     return all(cell == "" or cell != cell for cell in cells)
 
 
-def _in_si(found: Grid, quantity: str, column: Column, unit: str) -> Array | None:
+def _in_si(found: Grid, quantity: str, column: Column, unit: Stated) -> Array | None:
     values = found.column(column.position)
     if values.dtype == object:
-        if quantity == "time" and not unit:
+        if quantity == "time" and not len(unit):
             return None
         for row, cell in enumerate(values, found.header.body + 1):
             if isinstance(cell, str) and not is_placeholder(cell):
@@ -118,8 +113,7 @@ def _in_si(found: Grid, quantity: str, column: Column, unit: str) -> Array | Non
                     f"Column {column.name!r} holds {cell!r:.60}, not a number, in row {row}. "
                     "Correct the cell or empty it."
                 )
-    factor, offset = unit_of(quantity, unit, column.name) if unit else (1.0, 0.0)
-    return _numbers(values) * factor + offset
+    return to_si(only_numbers(values), quantity, unit, column.name)
 
 
 def _complete(columns: Columns, kept: NDArray[np.bool_], located: Mapping[str, Column]) -> None:
@@ -148,16 +142,19 @@ def _plain_groups(
 ) -> Groups:
     """Return a plain table's curves, and add its other columns to ``columns`` as written."""
     used = {located[quantity].position for quantity in FLOW if quantity in located}
+    used |= set(unit_columns(found, located).values())
     names = {j: name for j, name in found.names.items() if j not in used}
     refuse_repeats(list(names.values()))
     others = {name: found.column(j) for j, name in names.items()}
-    columns["usable"] &= _numbers(others.pop("usable", columns["usable"])) != 0
+    columns["usable"] &= only_numbers(others.pop("usable", columns["usable"])) != 0
     for name, column in others.items():
         if name not in columns and fold(name) not in ("curve", "file"):
             columns[name] = column
     rows = np.flatnonzero(kept)
     if "curve" in located:
-        return by_labels({"": filled_down(found.column(located["curve"].position))}, rows)
+        written = found.written(position := located["curve"].position)
+        titles = found.column(position) if written is None else written
+        return by_labels({"": filled_down(titles)}, rows)
     meant = {found.names[j]: m.quantity for j, m in meanings(found).items()}
     free = {k: v for k, v in others.items() if meant.get(k) in (None, "temperature", "time")}
     temperatures = [name for name in free if meant.get(name) == "temperature"]

@@ -156,7 +156,7 @@ class FamilyFit(Fit):
             f"Master curve: {listed(self.laws)}.",
             *(f"Stress follows {name} as {listed(odds)}." for name, odds in self.scalings.items()),
             *self.notes,
-            *(self.audit.blocks() if self.audit else ()),
+            *(self.audit.blocks() if len(self.audit) else ()),
         ]
 
     def to_dict(self) -> dict[str, Any]:

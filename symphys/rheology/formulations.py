@@ -12,7 +12,7 @@ import pandas as pd
 from symphys.errors import DataError, suggestion
 from symphys.model.cells import parse_column
 from symphys.model.columns import Data, as_label, as_table
-from symphys.rheology.quantities import fold
+from symphys.model.names import fold
 
 _CURVE_KEYS = ("curve", "curve name", "curve_name")
 _FILE_KEYS = ("file", "filename", "file name", "file_name")
@@ -43,9 +43,17 @@ class Joined(NamedTuple):
 def _key(cell: Any) -> str:
     if pd.isna(cell):
         return ""
-    # A sheet holds the name 007 as the number 7.
-    text = fold(as_label(cell)).replace("\\", "/")
-    return str(as_label(float(text))) if re.fullmatch(r"\d{1,15}(\.\d+)?", text) else text
+    return fold(as_label(cell)).replace("\\", "/")
+
+
+def _as_number(key: str) -> str:
+    return str(as_label(float(key))) if re.fullmatch(r"\d{1,15}(\.\d+)?", key) else key
+
+
+def _rows(aliases: set[str], rows_of: Mapping[str, set[int]], taken: set[str]) -> set[int]:
+    """A sheet may hold the name 007 as the number 7, unless 7 is itself a name."""
+    keys = aliases & rows_of.keys() or set(map(_as_number, aliases)) - taken
+    return rows_of[""].union(*(rows_of.get(key, ()) for key in keys))
 
 
 def join(sheet: Data, origins: Sequence[Origin]) -> Joined:
@@ -65,11 +73,10 @@ def join(sheet: Data, origins: Sequence[Origin]) -> Joined:
     blank = set.intersection(*(rows[""] for rows in rows_of.values()))
     shown = [" / ".join(map(str, row.dropna())) for _, row in table[list(kinds)].iterrows()]
 
-    chosen = []
+    chosen, taken = [], set().union(*(origin.aliases("any") for origin in origins))
     for origin in origins:
         matches = [
-            rows_of[name][""].union(*(rows_of[name].get(key, ()) for key in origin.aliases(kind)))
-            for name, kind in kinds.items()
+            _rows(origin.aliases(kind), rows_of[name], taken) for name, kind in kinds.items()
         ]
         rows = sorted(set.intersection(*matches) - blank)
         if len(rows) > 1:
@@ -99,6 +106,7 @@ def _key_columns(table: pd.DataFrame, origins: Sequence[Origin]) -> dict[str, st
     if kinds:
         return kinds
     known = set().union(*(origin.aliases("any") for origin in origins))
+    known |= set(map(_as_number, known))
     hits = {name: len(known.intersection(map(_key, table[name]))) for name in table}
     best = [name for name in hits if hits[name] == max(hits.values()) > 0]
     if len(best) != 1:

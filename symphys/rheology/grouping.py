@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from symphys.model.columns import as_label
+from symphys.model.names import fold
 from symphys.model.tables import Grid
-from symphys.rheology.quantities import fold
 from symphys.symbolic.atoms import Array
 
 Columns = dict[str, NDArray[Any]]

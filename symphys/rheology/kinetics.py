@@ -13,8 +13,9 @@ from symphys.model.columns import Data, find_column, raw_column
 from symphys.model.model import Model, as_model
 from symphys.model.param import Param
 from symphys.rheology.kinetics_derivation import derive_kinetics
-from symphys.rheology.kinetics_history import STEP_INPUTS, Protocol, Steps, history_table, steps_of
+from symphys.rheology.kinetics_history import STEP_INPUTS, Protocol, Steps, steps_of
 from symphys.rheology.laws import EXPONENTS, defined
+from symphys.rheology.stated_units import flow_table
 from symphys.symbolic.atoms import Array, symbol
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def simulate(
     """
     import pandas as pd
 
-    model, table = as_step_model(model), history_table(history)
+    model, table = as_step_model(model), flow_table(history)
     steps = steps_of(table, Protocol(by, preshear, between), model.inputs)
     trace = model.trace(last_steps(model, steps))
     shown = {name: trace[name] for name in ("shear_rate", "S", "viscosity", "stress")}

@@ -21,12 +21,12 @@ from symphys.rheology.kinetics_history import (
     Indices,
     Protocol,
     Steps,
-    history_table,
     steps_of,
 )
 from symphys.rheology.kinetics_problem import ChainProblem
 from symphys.rheology.kinetics_result import KineticFit
 from symphys.rheology.measurements import TARGET, measurements
+from symphys.rheology.stated_units import flow_table
 from symphys.symbolic.atoms import Array
 from symphys.training.engine import summarise
 from symphys.training.intervals import Calibrated
@@ -75,7 +75,7 @@ def fit_kinetics(
     model = as_step_model(kinetic_model(params, **definitions))
     if not all(net.frozen for net in model.nets.values()):
         raise ModelError("fit_kinetics fits constants and equations, and cannot train a network.")
-    table, protocol = history_table(data), Protocol(by, preshear, between)
+    table, protocol = flow_table(data), Protocol(by, preshear, between)
     steps, found = steps_of(table, protocol, model.inputs), measurements(table)
     rows, viscosity = np.flatnonzero(found.usable), found.table["viscosity"]
     notes = list(found.notes)

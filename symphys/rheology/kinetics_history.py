@@ -1,6 +1,5 @@
 """A history of shear rates, as a chain of steps at a constant rate."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symphys.errors import DataError, LimitError
-from symphys.model.columns import Data, as_table, columns, find_column, labels, row_name
+from symphys.model.columns import columns, find_column, labels, row_name
 from symphys.model.values import as_name, as_number, one_of
 from symphys.symbolic.atoms import Array
 
@@ -50,15 +49,6 @@ class Steps:
     clock: Array
     history: Indices
     names: list[Any]
-
-
-def history_table(data: Data) -> Any:
-    """Return a table, reading it from an instrument's files if given their path."""
-    if isinstance(data, str | os.PathLike):
-        from symphys.rheology.reading import read
-
-        return read(data)
-    return as_table(data)
 
 
 def steps_of(table: Any, protocol: Protocol, inputs: Sequence[str]) -> Steps:

@@ -12,7 +12,8 @@ from symphys.display import label, new_figure
 from symphys.model.columns import Data
 from symphys.model.values import as_number
 from symphys.rheology.kinetics import last_steps
-from symphys.rheology.kinetics_history import Protocol, history_table, steps_of
+from symphys.rheology.kinetics_history import Protocol, steps_of
+from symphys.rheology.stated_units import flow_table
 from symphys.symbolic.atoms import Array
 from symphys.training.result import Fit
 
@@ -40,7 +41,7 @@ class KineticFit(Fit):
     histories: Sequence[str]
 
     def _inputs(self, data: Data) -> dict[str, Array]:
-        table = history_table(data)
+        table = flow_table(data)
         return last_steps(self.model, steps_of(table, self.protocol, self.model.inputs))
 
     def predict(self, data: Data) -> Array:

@@ -61,8 +61,15 @@ def flow_law(
     law, shift = law_name(law), shift_name(shift)
     model = plain_model(law, shift)
     if data is not None:
-        model = started(law, measurements(data, other_inputs(model)).table, shift)
+        model = started(law, _measured(data, model, shift).table, shift)
     return defined(model, definitions, params)
+
+
+def _measured(data: Data, model: Model, shift: str | None) -> Measurements:
+    rows = measurements(data, other_inputs(model))
+    if shift:
+        rows.require_kelvin()
+    return rows
 
 
 def other_inputs(model: Model) -> list[str]:
@@ -108,7 +115,7 @@ def fit_law(
     law, shift = law_name(law), shift_name(shift)
     options = {name: settings.pop(name) for name in _FIT_OPTIONS if name in settings}
     draft = defined(plain_model(law, shift), settings, params)
-    rows = measurements(data, other_inputs(draft))
+    rows = _measured(data, draft, shift)
     if not rows.by and not draft.groups:
         require_one_curve(rows)
         options.setdefault("starts", None if settings else 1)

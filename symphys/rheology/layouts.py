@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,10 @@ from symphys.errors import DataError
 from symphys.model.cells import Row, filled, is_number
 from symphys.model.headers import HEAD_ROWS, Header, find_header, header_at
 from symphys.model.lines import Lines, find_separator, rows_of
-from symphys.model.sheets import load, naming
+from symphys.model.names import fold
+from symphys.model.sheets import File, load, naming
 from symphys.model.tables import Grid, grid
-from symphys.rheology.quantities import FLOW, fold, meaning
+from symphys.rheology.quantities import FLOW, meaning
 
 Rows = Sequence[Row]
 
@@ -38,7 +38,7 @@ class Block(NamedTuple):
     whole: bool = False
 
 
-def blocks(path: str | PathLike[str]) -> Iterator[Block]:
+def blocks(path: File) -> Iterator[Block]:
     """Yield a file's tables. A sheet that names no quantity of flow need not be one."""
     content = load(path)
     if isinstance(content, str):
@@ -120,6 +120,10 @@ def _plain(name: str, rows: Rows, titles: tuple[str, ...]) -> Iterator[Block]:
     ):
         units = start + header.body - 1 - header.row
         own = header_at(rows, start, units if start < units < len(rows) else None)
+        # Units that stand apart from the names are given once, for all the tables.
+        own = own._replace(
+            units=own.units if units > start else header.units, remarks=header.remarks
+        )
         title = _label(rows[top]) if top < start else f"table {number}"
         yield Block((*titles, title), grid(rows, own, stop))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from symphys.errors import DataError, ModelError
-from symphys.model.columns import Data, as_table, columns, find_column, labels, numbers, raw_column
+from symphys.model.columns import Data, columns, find_column, labels, numbers
 from symphys.model.values import as_name
+from symphys.rheology.stated_units import flow_table, lacks_scale
 from symphys.symbolic.atoms import Array
 
 TARGET = "log10(viscosity)"
@@ -36,6 +36,7 @@ class Measurements:
     notes: tuple[str, ...] = ()
     source: Any = None
     usable: Any = None
+    bare_temperature: bool = False
 
     def __len__(self) -> int:
         return len(self.table["shear_rate"])
@@ -45,14 +46,24 @@ class Measurements:
         curves = None if self.curves is None else self.curves[rows]
         return replace(self, table=table, curves=curves, notes=(), source=None, usable=None)
 
+    def require_kelvin(self) -> None:
+        if self.bare_temperature:
+            values = self.table["temperature"]
+            raise DataError(
+                f"The temperature, from {values.min():g} to {values.max():g}, has no unit, and a "
+                "shift needs one. Name the column 'temperature (°C)' or 'temperature (K)', or "
+                "use rheology.read(..., units={'temperature': '°C'})."
+            )
+
     @property
     def with_stress(self) -> dict[str, Array]:
         return {**self.table, "stress": self.table["shear_rate"] * self.table["viscosity"]}
 
     def labelled(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        """Return the table with some more of the source's columns, as they are stored."""
-        extra = {name: np.asarray(raw_column(self.source, name)) for name in names}
-        taken = {k: v[self.usable] if v.ndim else np.full(len(self), v) for k, v in extra.items()}
+        """Return the table with some more of the source's columns, as labels."""
+        rows = rows_of(self.source, self.usable)
+        extra = {name: labels(rows, name) for name in names}
+        taken = {k: np.array(own, object)[np.full(len(self), at)] for k, (own, at) in extra.items()}
         return taken | dict(self.table)
 
     @cached_property
@@ -86,11 +97,7 @@ def as_columns(by: By) -> tuple[str, ...]:
 def measurements(data: Data, by: By = ()) -> Measurements:
     """Check a table, or read an instrument's files, and leave out the rows that are not usable."""
     by = as_columns(by)
-    if isinstance(data, str | os.PathLike):
-        from symphys.rheology.reading import read
-
-        data = read(data)
-    source = as_table(data)
+    source = flow_table(data)
     rate, viscosity = _rate_and_viscosity(source)
     usable = (rate > 0) & (viscosity > 0) & np.isfinite(rate * viscosity)
     if "usable" in source:
@@ -108,7 +115,8 @@ def measurements(data: Data, by: By = ()) -> Measurements:
     table = {"shear_rate": rate[kept], "viscosity": viscosity[kept]}
     table = columns(table | {name: numbers(rows, name, by) for name in by}, [*table, *by])
     curves = np.full(len(kept), labels(rows, "curve")[1]) if "curve" in source else None
-    return Measurements(table, by, curves, tuple(notes), source, usable)
+    bare = "temperature" in by and lacks_scale(source, table["temperature"])
+    return Measurements(table, by, curves, tuple(notes), source, usable, bare)
 
 
 def rows_of(source: Any, mask: np.ndarray) -> Any:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from symphys.errors import DataError
+from symphys.model.names import fold, matching
 from symphys.model.tables import Grid
 from symphys.rheology.units import is_blank, readings
 
@@ -73,13 +74,8 @@ class Meaning(NamedTuple):
     unit: str
 
 
-def fold(name: object) -> str:
-    """Return a name as it is compared: letter case and runs of spaces do not count."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
-
-
 def _key(name: str) -> str:
-    return re.sub(r"[\s_.\-\u0300-\u036f]", "", unicodedata.normalize("NFKD", name).casefold())
+    return re.sub(r"[\s_.\-\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(name)).lower())
 
 
 _RANKS = {
@@ -146,8 +142,11 @@ def locate(found: Grid, chosen: Mapping[str, str | None]) -> dict[str, Column]:
     """Return the column of each quantity that a table holds. ``chosen`` are the user's choices."""
     meant = meanings(found)
     picked = {
-        quantity: [j for j, own in found.names.items() if name and fold(own) == fold(name)]
+        quantity: [
+            j for j, own in found.names.items() if own in matching(name, found.names.values())
+        ]
         for quantity, name in chosen.items()
+        if name
     }
     taken = {j for positions in picked.values() for j in positions}
     located = {}

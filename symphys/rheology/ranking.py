@@ -128,7 +128,11 @@ def _candidates(laws: Any, rows: Measurements) -> dict[str, Any]:
     if "phi" not in rows.by and (needy := set(names) & set(PHI_LAWS)):
         raise ModelError(f"{needy.pop()} depends on the volume fraction, so it needs by='phi'.")
     found: dict[str, Any] = {name: (name, None) for name in names}
-    if "temperature" in rows.by and rows.table["temperature"].min() > 100:
+    if (
+        "temperature" in rows.by
+        and not rows.bare_temperature
+        and rows.table["temperature"].min() > 100
+    ):
         found |= {f"{name}, {shift}": (name, shift) for name in names for shift in SHIFTS}
     return found
 
@@ -167,6 +171,8 @@ def rank_laws(
     if not rows.by:
         require_one_curve(rows)
     candidates, fits, notes = _candidates(laws, rows), {}, list(rows.notes)
+    if rows.bare_temperature:
+        notes.append("The temperature has no unit, so no Arrhenius or WLF shift was tried.")
     failures = []
     for name, candidate in candidates.items():
         try:

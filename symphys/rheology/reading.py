@@ -13,19 +13,21 @@ import pandas as pd
 
 from symphys.display import progress
 from symphys.errors import DataError, LimitError
-from symphys.model.columns import Data
-from symphys.model.sheets import naming
+from symphys.model.columns import Data, as_table, find_column, is_file
+from symphys.model.names import fold
+from symphys.model.sheets import File, file_name, naming
 from symphys.model.values import one_of
 from symphys.rheology.curves import OWN_COLUMNS, Choices, Curve, curves_of
 from symphys.rheology.formulations import Origin, from_names, join
 from symphys.rheology.grouping import Columns
 from symphys.rheology.layouts import blocks
-from symphys.rheology.quantities import QUANTITIES, fold
+from symphys.rheology.quantities import QUANTITIES
+from symphys.rheology.stated_units import si_table, to_si
 
 MOST_FILES = 10_000
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xls", ".xlsx", ".xlsm", ".xlsb", ".ods")
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Paths = File | Iterable[File]
 
 
 class SkippedWarning(UserWarning):
@@ -44,14 +46,15 @@ def read(
     Parameters
     ----------
     paths
-        A file, a folder, or several of either.
+        A file, a folder, or several of either. A file may be open.
     formulations
         A table, or its path, with a ``curve`` or a ``file`` column. Its other columns are added.
     columns
         The name of the column that holds shear_rate, stress, viscosity, temperature, time or
         curve, where it is not recognised or several fit. None leaves that quantity out.
     units
-        A quantity's unit, in place of what the file says. Where neither says, SI is assumed.
+        A quantity's unit, in place of what the file says. Where neither says, SI is assumed,
+        except that a temperature stays as written and is never taken for kelvin.
     patterns
         Columns to take from the curves' names, each by a regular expression with one group.
 
@@ -84,8 +87,9 @@ def read(
         _by_quantity(columns, "columns", (*QUANTITIES, "curve")),
         _by_quantity(units, "units", QUANTITIES),
     )
-    files, written = _files(paths, formulations), set[str]()
-    found = [(file, _of_file(file, choices, written)) for file in _shown(files)]
+    sources, written = _files(paths, formulations), set[str]()
+    files = list(sources)
+    found = [(file, _of_file(sources[file], choices, written)) for file in _shown(files)]
     skipped, curves, origins = {}, [], []
     for (file, own), prefix in zip(found, _prefixes(files), strict=True):
         for curve, title in zip(own, _distinct([curve.titles for curve in own]), strict=True):
@@ -108,14 +112,36 @@ def read(
     if skipped:
         warnings.warn(notes[0], SkippedWarning, stacklevel=2)
 
-    table = _table(curves, origins, formulations, patterns or {}, notes)
+    sheet = None if formulations is None else as_table(formulations)
+    table = _table(curves, origins, sheet, patterns or {}, notes)
     if unusable := int((~table["usable"].to_numpy()).sum()):
         notes.append(
             f"{unusable} of {len(table)} readings are missing, zero or negative. They are kept, "
             "with usable=False."
         )
     table.attrs = {"notes": notes, "skipped": list(skipped), "any_case": True}
+    if (key := find_column(table, "temperature")) is not None and table[key].dtype.kind in "fi":
+        own = [curve.kelvin for curve in curves if "temperature" in curve.columns]
+        if not (all(own) if own else _added_in_kelvin(table, key, sheet, choices)):
+            table.attrs["bare_temperature"] = [float(table[key].min()), float(table[key].max())]
     return table
+
+
+def _added_in_kelvin(table: pd.DataFrame, key: str, sheet: Any, choices: Choices) -> bool:
+    """Convert a temperature from the formulations or the names, and tell if it has a unit."""
+    if not (unit := choices.units.get("temperature")):
+        if sheet is None or key not in sheet:
+            return False
+        converted = si_table(sheet, ("temperature",))
+        if "bare_temperature" in getattr(converted, "attrs", ()):
+            return False
+        if converted is not sheet:
+            table[key] = table[key].map(
+                dict(zip(sheet[key], converted["temperature"], strict=True))
+            )
+        return True
+    table[key] = to_si(table[key].to_numpy(float), "temperature", unit, key)
+    return True
 
 
 def _shown(files: list[Path]) -> Iterable[Path]:
@@ -131,13 +157,20 @@ def _by_quantity(given: Any, option: str, known: Sequence[str]) -> dict[str, Any
     return {one_of(key, known, "a quantity"): value for key, value in (given or {}).items()}
 
 
-def _files(paths: Paths, formulations: Data) -> list[Path]:
-    """Return the files named, and the tables in the folders named, each once."""
+def _files(paths: Any, formulations: Data) -> dict[Path, File]:
+    """Return the files given, and the tables in the folders named, each once and by name."""
+    opened: dict[Path, File] = {}
+    named = []
     try:
-        named = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+        for given in [paths] if is_file(paths) else paths:
+            if hasattr(given, "read"):
+                name = Path(file_name(given))
+                opened[Path(f"{name} {len(opened) + 1}") if name in opened else name] = given
+            else:
+                named.append(Path(given))
     except TypeError:
-        raise DataError(f"read takes paths, not {type(paths).__name__}.") from None
-    files = []
+        raise DataError(f"read takes paths or open files, not {type(paths).__name__}.") from None
+    files = list(opened)
     for path in map(Path.expanduser, named):
         files += _tables_in(path) if path.is_dir() else [path]
     distinct = {os.path.realpath(file): file for file in files}
@@ -148,7 +181,7 @@ def _files(paths: Paths, formulations: Data) -> list[Path]:
         raise DataError(f"No measurements ({' '.join(_SUFFIXES)}) are in {where}. Check the path.")
     if len(distinct) > MOST_FILES:
         raise LimitError(f"There are {len(distinct)} files. Read at most {MOST_FILES} at a time.")
-    return list(distinct.values())
+    return {file: opened.get(file, file) for file in distinct.values()}
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -161,10 +194,10 @@ def _tables_in(folder: Path) -> list[Path]:
     return [entry for entry in shown if entry.suffix.lower() in _SUFFIXES and entry.is_file()]
 
 
-def _of_file(file: Path, choices: Choices, written: set[str]) -> list[Curve]:
+def _of_file(file: File, choices: Choices, written: set[str]) -> list[Curve]:
     """Return a file's curves, and add the names of its columns to ``written``."""
     curves = []
-    with naming(file), np.errstate(all="ignore"):
+    with naming(file_name(file)), np.errstate(all="ignore"):
         for block in blocks(file):
             with naming(repr(block.titles[0])) if block.titles else nullcontext():
                 curves += curves_of(block, choices)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from symphys.errors import ModelError
+from symphys.model.alignment import aligned
 from symphys.model.columns import Data, as_table, raw_column
 from symphys.model.model import Model, as_model
 from symphys.model.values import as_count
@@ -124,6 +125,7 @@ def cross_validate(
         return _with_baselines(result, rows, target, seed, n_jobs)
 
     data = as_table(data)
+    weights = aligned(weights, data, "weights")
     flow = _as_flow(model, data, target) if groups else None
     if flow and flow[0].notes:
         usable = flow[0].usable

@@ -12,6 +12,7 @@ import sympy
 
 from symphys.display import describe_point
 from symphys.errors import DataError, ModelError, suggestion
+from symphys.model.alignment import aligned
 from symphys.model.columns import Data, as_table, labels, numbers, row_count, row_name
 from symphys.model.model import Model
 from symphys.model.param import Label
@@ -116,9 +117,9 @@ def observe(
     sized = found | {name: codes for name, (_, codes) in groups.items()}
     if weights is not None:
         weights = sized["weights"] = (
-            numbers(table, weights)
+            numbers(table, weights, wanted)
             if isinstance(weights, str)
-            else numbers({"weights": weights}, "weights")
+            else numbers({"weights": aligned(weights, table, "weights")}, "weights")
         )
     rows = row_count(sized)
     if not rows:
