@@ -13,7 +13,7 @@ from symphys.errors import ModelError
 from symphys.model.columns import Data, as_table, columns
 from symphys.model.model import Model
 from symphys.model.values import as_count, one_of
-from symphys.proof import audit
+from symphys.proof import audit_or_abort
 from symphys.rheology.forecast import forecast
 from symphys.rheology.law_fits import determined, fit_plain, other_inputs
 from symphys.rheology.laws import CURVE_LAWS, law_name
@@ -226,7 +226,7 @@ def fit_family(data: Data, by: By, *, rising: bool = True, seed: int = 0) -> Fam
         found.model,
         replace(observe(found.model, dict(rows.table), TARGET), source=None),
         found.spread,
-        audit=audit(found.model, RISING) if rising else (),
+        audit=audit_or_abort(found.model, RISING) if rising else (),
         notes=rows.notes + found.notes,
         laws=found.surface.master.weights,
         scalings={

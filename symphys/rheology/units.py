@@ -88,7 +88,8 @@ def readings(quantity: str, text: str) -> tuple[Unit, ...]:
     """Return the units that a text may mean. Letter case counts only where it tells two apart."""
     known, plain = _UNITS[quantity], _plain(text)
     alike = [name for name in known if name.casefold() == plain.casefold()]
-    exact = [name for name in alike if name[:3] == plain[:3]]
+    # Capitalising words turns mPa s into MPa S, so mega must be spelt exactly.
+    exact = [name for name in alike if name == plain or name[:3] == plain[:3] != "MPa"]
     return tuple({known[name] for name in exact or alike})
 
 

@@ -80,6 +80,7 @@ def test_readings_that_cannot_be_fitted_are_kept_and_flagged(write):
         ("rate,viscosity (cSt)\n1,2\n", r"'\(cSt\)' of column .* unknown", {"viscosity": "Pa s"}),
         ("rate (rpm),viscosity\n1,2\n", r"'\(rpm\)' of column .* unknown", {"shear_rate": "1/s"}),
         ("rate,viscosity (MPA.S)\n1,2000\n", "milli and M is mega", {"viscosity": "mPa s"}),
+        ("rate,Viscosity (MPa S)\n1,2000\n", "milli and M is mega", {"viscosity": "mPa s"}),
         ("rate,stress,viscosity\n1,2,2000\n", "1e\\+03 times 'stress'", {"viscosity": "cP"}),
     ],
 )
