@@ -85,7 +85,7 @@ def _summarises(label: str, columns: Sequence[Array], row: int, rows: NDArray[An
     for column in columns:
         values = column[rows][np.isfinite(column[rows])]
         if np.isfinite(column[row]) and len(values) > 1 and np.ptp(values):
-            expected = np.hstack([find(values) for find in (np.sum, np.mean, *named)])
+            expected = np.hstack([values.sum(), values.mean(), *(find(values) for find in named)])
             decimals = len(np.format_float_positional(column[row]).partition(".")[2])
             rounded = decimals > 0 and (expected.round(decimals) == column[row]).any()
             agree.append(rounded or np.isclose(expected, column[row], _ROUNDING, 0).any())

@@ -121,8 +121,8 @@ def read(
         )
     table.attrs = {"notes": notes, "skipped": list(skipped), "any_case": True}
     if (key := find_column(table, "temperature")) is not None and table[key].dtype.kind in "fi":
-        own = [curve.kelvin for curve in curves if "temperature" in curve.columns]
-        if not (all(own) if own else _added_in_kelvin(table, key, sheet, choices)):
+        kelvin = [curve.kelvin for curve in curves if "temperature" in curve.columns]
+        if not (all(kelvin) if kelvin else _added_in_kelvin(table, key, sheet, choices)):
             table.attrs["bare_temperature"] = [float(table[key].min()), float(table[key].max())]
     return table
 
