@@ -144,7 +144,10 @@ class Finding(Displayed):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Displayed, Sequence[Finding]):
-    """One `Finding` for each rule, and what is needed to run the audit again."""
+    """One `Finding` for each rule, and what is needed to run the audit again.
+
+    It is true only if it has a rule, and every rule is proved.
+    """
 
     findings: tuple[Finding, ...]
     scope: Scope
@@ -159,6 +162,9 @@ class Audit(Displayed, Sequence[Finding]):
 
     def __len__(self) -> int:
         return len(self.findings)
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
 
     @property
     def verdict(self) -> str:

@@ -134,4 +134,4 @@ def test_a_printed_witness_is_a_witness():
 def test_an_audit_is_true_only_if_it_proved_something_and_all_of_it(rules, truths):
     found = audit(Model({"y": "x"}), rules, UNIT)
     assert list(map(bool, found)) == truths
-    assert (found.verdict == "proved") == (truths == [True, True])
+    assert bool(found) == (found.verdict == "proved") == (truths == [True, True])
