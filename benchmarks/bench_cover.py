@@ -11,7 +11,7 @@ import numpy as np
 from harness import best_time, reference, show, timed
 
 from symphys import Model, Net
-from symphys.expansion.cover import build_cover
+from symphys.expansion.covers.build import build_cover
 
 FIVE = {f"x{k}": (0, 1) for k in range(1, 6)}
 SHARED = "10*sin(pi*x1*x2) + 20*(x3 - 0.5)**2 + 10*x4"

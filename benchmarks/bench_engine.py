@@ -21,10 +21,10 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 import symphys
-from symphys.rheology.quemada_models import paper_suspension
-from symphys.training import hybrids
-from symphys.training.lbfgs import lbfgs, objective
-from symphys.training.observations import observe
+from symphys.rheology.suspensions.models import paper_suspension
+from symphys.training.optimisers.lbfgs import lbfgs, objective
+from symphys.training.problem.observations import observe
+from symphys.training.recipes import ridge_path
 
 HIDDEN = (128, 32, 8)
 TABLES = ((1, 100), (1, 675), (2, 2700))
@@ -109,8 +109,8 @@ class Watch:
 def race_ours(training, test, seed):
     """Return the watch, and the starting layers, which the peers get too."""
     model, (x, y) = network(training[0]), training
-    problem, base = hybrids.prepare(model, observe(model, named(x) | {"y": y}, None, None), seed)
-    start = hybrids.start(problem, base, 0, np.random.default_rng(seed))
+    problem, base = ridge_path.prepare(model, observe(model, named(x) | {"y": y}, None, None), seed)
+    start = ridge_path.start(problem, base, 0, np.random.default_rng(seed))
     (scaled,) = problem.coordinates.networks.values()
     watch, loss = Watch(test), objective(problem)
 

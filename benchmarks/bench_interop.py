@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import symphys
 from symphys import Model, Net, convert, export
-from symphys.rheology.quemada_models import quemada
+from symphys.rheology.suspensions.models import quemada
 
 RANDOM = np.random.default_rng(0)
 LOOP = """

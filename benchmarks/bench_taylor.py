@@ -14,7 +14,7 @@ import numpy as np
 from harness import best_time, geometric_mean, show, timed
 
 from symphys import Model, Net
-from symphys.expansion.taylor import taylor
+from symphys.expansion.series.taylor import taylor
 
 CASES = [  # inputs, degree, hidden layers, points
     (2, 2, (20, 20, 20), 200),

@@ -2,14 +2,15 @@ from . import rheology as rheology
 from . import sklearn as sklearn
 from . import studies as studies
 from . import testing as testing
+from .data.tables import read_table as read_table
 from .errors import RuleWarning as RuleWarning
 from .errors import SymphysError as SymphysError
-from .expansion.explanation import Explanation as Explanation
-from .expansion.piecewise import Cover as Cover
-from .expansion.polynomial import Polynomial as Polynomial
-from .expansion.region import Region as Region
-from .expansion.region import region as region
-from .expansion.taylor import taylor as taylor
+from .expansion.covers.cover import Cover as Cover
+from .expansion.regions.region import Region as Region
+from .expansion.regions.region import region as region
+from .expansion.series.explanation import Explanation as Explanation
+from .expansion.series.polynomial import Polynomial as Polynomial
+from .expansion.series.taylor import taylor as taylor
 from .interop.converting import convert as convert
 from .interop.exporting import export as export
 from .model.graph import Root as Root
@@ -17,7 +18,6 @@ from .model.model import Model as Model
 from .model.net import Net as Net
 from .model.param import Param as Param
 from .model.rules import Rule as Rule
-from .model.tables import read_table as read_table
 from .proof.auditing import audit as audit
 from .proof.covers import cover as cover
 from .proof.findings import Audit as Audit
@@ -25,19 +25,19 @@ from .proof.findings import Finding as Finding
 from .proof.ranges import Range as Range
 from .proof.ranges import guaranteed_range as guaranteed_range
 from .reports import report as report
-from .rheology.family import FamilyFit as FamilyFit
-from .rheology.kinetics_result import KineticFit as KineticFit
+from .rheology.families.family import FamilyFit as FamilyFit
+from .rheology.kinetics.result import KineticFit as KineticFit
 from .rheology.validation import cross_validate as cross_validate
 from .storage import load as load
 from .storage import save as save
-from .training.descent import Adam as Adam
-from .training.descent import AdamW as AdamW
-from .training.descent import Lion as Lion
-from .training.descent import Nadam as Nadam
 from .training.fit import fit as fit
-from .training.penalties import MeanDerivative as MeanDerivative
+from .training.optimisers.descent import Adam as Adam
+from .training.optimisers.descent import AdamW as AdamW
+from .training.optimisers.descent import Lion as Lion
+from .training.optimisers.descent import Nadam as Nadam
 from .training.repair import repair as repair
 from .training.result import Fit as Fit
+from .training.rules.penalties import MeanDerivative as MeanDerivative
 from .training.validation import CrossValidation as CrossValidation
 
 __version__: str

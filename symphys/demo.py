@@ -12,12 +12,12 @@ from symphys.display import Displayed, Table, new_figure, png
 from symphys.files import make_folder, write_atomically
 from symphys.model.model import Model
 from symphys.model.net import Net
-from symphys.rheology.baselines import interpolate_neighbours, plain_network
 from symphys.rheology.examples import example_family
-from symphys.rheology.measurements import TARGET
-from symphys.rheology.quemada_models import quemada
+from symphys.rheology.families.baselines import interpolate_neighbours, plain_network
+from symphys.rheology.instruments.measurements import TARGET
+from symphys.rheology.suspensions.models import quemada
 from symphys.symbolic.atoms import Array
-from symphys.training.observations import observe
+from symphys.training.problem.observations import observe
 from symphys.training.result import Fit
 from symphys.training.validation import CrossValidation, Refit, compare, split
 

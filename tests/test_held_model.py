@@ -81,6 +81,6 @@ def test_only_audit_itself_outlives_ctrl_c(monkeypatch, call):
     def pressed(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("symphys.proof.search.Search.explore", pressed)
+    monkeypatch.setattr("symphys.proof.search.counterexamples.Search.explore", pressed)
     with pytest.raises(KeyboardInterrupt):
         call()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import symphys
 from symphys import Model, Param, testing
 from symphys.errors import ModelError
-from symphys.rheology.quemada_models import quemada
+from symphys.rheology.suspensions.models import quemada
 from symphys.testing import RuleViolation, assert_obeys, check_function
 
 JAMMING = Model(

@@ -12,7 +12,7 @@ from symphys.cli.outputs import Outcome, fit_outcome, held_out_facts, text_write
 from symphys.display import Table
 from symphys.errors import ModelError
 from symphys.files import csv_text
-from symphys.rheology.reading import SkippedWarning
+from symphys.rheology.instruments.reading import SkippedWarning
 
 _READINGS = ("curve", "shear_rate", "stress", "viscosity", "time", "usable", "file")
 _LEVEL = 0.9

@@ -50,7 +50,7 @@ def open_model(path: Path, inputs: Sequence[str] = (), index: int | None = None)
 
 
 def _typed(path: Path) -> Opened:
-    from symphys.model.sheets import read_text
+    from symphys.data.sheets import read_text
 
     text = read_text(path)
     try:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from symphys.data.names import fold, matching
 from symphys.display import bare
 from symphys.errors import LimitError, ModelError
-from symphys.model.names import fold, matching
 from symphys.model.values import Box, one_of, spans_decades
 from symphys.symbolic.parser import parse_comparisons, rename
 

@@ -7,9 +7,9 @@ from typing import Any
 import symphys
 from symphys.cli.names import Names
 from symphys.cli.outputs import Outcome, text_writer
+from symphys.data.columns import find_column
 from symphys.errors import DataError, ModelError
 from symphys.files import csv_text
-from symphys.model.columns import find_column
 from symphys.proof.findings import describe_scope
 from symphys.proof.membership import proved_rows
 

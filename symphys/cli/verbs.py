@@ -23,8 +23,8 @@ from symphys.cli.outputs import (
     text_writer,
 )
 from symphys.cli.predictions import columns_to_predict, predicted_table, table_outcome
+from symphys.data.columns import as_table
 from symphys.errors import DataError, ModelError, optional
-from symphys.model.columns import as_table
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.values import Box

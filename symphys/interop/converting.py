@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from symphys.data.columns import Data, columns
 from symphys.errors import DataError, ModelError
 from symphys.interop.imports.checking import check, probes
 from symphys.interop.imports.layers import Original
 from symphys.interop.imports.signals import Graph, Signal
-from symphys.model.columns import Data, columns
 from symphys.model.graph import Node, names_used
 from symphys.model.model import Model
 from symphys.model.values import Domain, as_box, as_count, as_name

@@ -7,15 +7,15 @@ from typing import Any
 
 import symphys
 from symphys.errors import ModelError
-from symphys.interop.exports.c import CWriter
-from symphys.interop.exports.claims import claims
-from symphys.interop.exports.fortran import FortranWriter
-from symphys.interop.exports.matlab import MatlabWriter
-from symphys.interop.exports.models import add_model
+from symphys.interop.exports.languages.c import CWriter
+from symphys.interop.exports.languages.fortran import FortranWriter
+from symphys.interop.exports.languages.matlab import MatlabWriter
+from symphys.interop.exports.languages.python import PythonWriter
+from symphys.interop.exports.languages.reserved import unreserved
+from symphys.interop.exports.lowering.models import add_model
+from symphys.interop.exports.lowering.statements import Listing
+from symphys.interop.exports.lowering.verdicts import claims
 from symphys.interop.exports.names import stem
-from symphys.interop.exports.python import PythonWriter
-from symphys.interop.exports.reserved import unreserved
-from symphys.interop.exports.statements import Listing
 from symphys.model.model import Model, as_model
 from symphys.model.values import one_of
 from symphys.symbolic.derivation import Derivation
@@ -92,14 +92,14 @@ def export(
 
         thing, audit = as_model(thing), audit_of(thing)
     if language not in (*_WRITERS, "onnx"):
-        from symphys.interop.exports.documents import typeset
+        from symphys.interop.exports.typesetting.documents import typeset
 
         return typeset(thing, kind, language, gradient, digits, audit)
     if digits is not None:
         raise ModelError("Code keeps every digit. digits is for LaTeX and Markdown.")
     listing = _listing(thing, kind, unreserved(_function_name(name), language), gradient, audit)
     if language == "onnx":
-        from symphys.interop.exports.onnx import to_onnx
+        from symphys.interop.exports.languages.onnx import to_onnx
 
         return to_onnx(listing, thing if kind == "model" else None)
     return _WRITERS[language](listing).source()
@@ -126,7 +126,7 @@ def _listing(thing: Any, kind: str, name: str, gradient: bool, audit: Any) -> Li
             output = str(left) + "'" * right.has(left)
             add_model(listing, f"{name}_{stem(step)}", Model({(output,): right}), gradient)
     else:
-        from symphys.interop.exports import polynomials
+        from symphys.interop.exports.lowering import polynomials
 
         getattr(polynomials, f"add_{kind}")(listing, name, thing, gradient)
     return listing

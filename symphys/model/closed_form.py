@@ -3,8 +3,8 @@
 import mpmath
 import sympy
 
-from symphys.model.program import Program
-from symphys.model.steps import Assign, Solve
+from symphys.model.program.program import Program
+from symphys.model.program.steps import Assign, Solve
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import OPERATORS
 from symphys.symbolic.trees import standard, standard_number

@@ -10,8 +10,8 @@ import sympy
 
 from symphys.errors import ExpressionError, ModelError
 from symphys.model.net import Net
+from symphys.model.program.steps import Assign, Solve, Step, needed, readable
 from symphys.model.rules import Rule
-from symphys.model.steps import Assign, Solve, Step, needed, readable
 from symphys.model.values import as_name
 from symphys.symbolic.atoms import Slope, symbol
 from symphys.symbolic.parser import explicit_pi, parse, parse_expression, rename

@@ -9,19 +9,19 @@ from typing import Any
 
 import sympy
 
+from symphys.data.columns import Data, Label, as_label
 from symphys.display import Displayed, Table, cell
 from symphys.errors import LimitError, ModelError, suggestion
 from symphys.model import graph
-from symphys.model.calculus import Differentiator
 from symphys.model.closed_form import closed_form
-from symphys.model.columns import Data, as_label
 from symphys.model.graph import Node, Nodes, Root
 from symphys.model.net import Net
-from symphys.model.param import Label, Param
+from symphys.model.param import Param
 from symphys.model.prediction import Predictor
-from symphys.model.program import Program, fitted_layers
+from symphys.model.program.calculus import Differentiator
+from symphys.model.program.program import Program, fitted_layers
+from symphys.model.program.steps import Assign, Step, needed
 from symphys.model.rules import Rule, Rules, as_rules
-from symphys.model.steps import Assign, Step, needed
 from symphys.model.values import Box, Domain, as_box, as_name, held_at, one_of
 from symphys.symbolic.atoms import Array, names_in, symbol
 from symphys.symbolic.names import lookalike, two_encodings, two_pis

@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 
 from symphys.errors import LimitError, ModelError
-from symphys.model.steps import Assign, Dense, Layer, Step
+from symphys.model.program.steps import Assign, Dense, Layer, Step
 from symphys.model.values import (
     Bounds,
     as_bounds,

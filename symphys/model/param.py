@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
+from symphys.data.columns import Label
+from symphys.data.names import known_label
 from symphys.errors import DataError, ModelError
-from symphys.model.names import known_label
 from symphys.model.values import Bounds, as_bounds, as_number, saved_bounds
-
-Label = str | float
 
 
 @dataclass(frozen=True)

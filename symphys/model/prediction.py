@@ -12,13 +12,13 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 import sympy
 
+from symphys.data.columns import Data, all_true, as_table, labels, numbers, row_count, row_name
 from symphys.display import describe_point
 from symphys.errors import RequirementError
-from symphys.model.columns import Data, all_true, as_table, labels, numbers, row_count, row_name
 from symphys.model.param import Param
-from symphys.model.program import Program
+from symphys.model.program.program import Program
+from symphys.model.program.steps import Solve, readable
 from symphys.model.rules import Rule
-from symphys.model.steps import Solve, readable
 from symphys.symbolic.atoms import Array, names_in
 
 _THREADED_ROWS = 2**19

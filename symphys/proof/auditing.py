@@ -12,19 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from symphys.data.columns import Data, Label
 from symphys.display import describe_point
-from symphys.model.columns import Data
-from symphys.model.param import Label
 from symphys.model.rules import Rule, RuleLike, Rules, as_rules
 from symphys.model.values import Domain, as_count, as_jobs
-from symphys.proof.arguments import argument
-from symphys.proof.claim import Claim
-from symphys.proof.digits import exact_point
+from symphys.proof.claims.arguments import argument
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.digits import exact_point
+from symphys.proof.claims.scope import Scope
+from symphys.proof.enclosures.networks import load_kernel
 from symphys.proof.findings import VERDICTS, Audit, Finding, as_timeout
-from symphys.proof.networks import load_kernel
-from symphys.proof.scope import Scope
-from symphys.proof.search import Search
-from symphys.proof.splitting import Splitter
+from symphys.proof.search.counterexamples import Search
+from symphys.proof.search.splitting import Splitter
 from symphys.symbolic.atoms import Array
 
 _MANY_CELLS = 2000

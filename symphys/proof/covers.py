@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from symphys.expansion.cover import build_cover
-from symphys.expansion.gauge import Gauge, Patches
-from symphys.expansion.monomials import Monomials, fits, monomials
-from symphys.expansion.piecewise import Cover
+from symphys.expansion.covers.build import build_cover
+from symphys.expansion.covers.cover import Cover
+from symphys.expansion.series.error_search import Gauge, Patches
+from symphys.expansion.series.monomials import Monomials, fits, monomials
 from symphys.model.model import as_model
+from symphys.model.program.steps import needed
 from symphys.model.rules import Rule
-from symphys.model.steps import needed
 from symphys.model.values import Domain
-from symphys.proof.affine import Enclosure, shares, side
-from symphys.proof.claim import Claim
-from symphys.proof.expanding import Expander
-from symphys.proof.intervals import Interval
-from symphys.proof.judging import halved
-from symphys.proof.scope import Scope
-from symphys.proof.taylor_models import TaylorModel
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.scope import Scope
+from symphys.proof.enclosures.affine import Enclosure, shares, side
+from symphys.proof.enclosures.expanding import Expander
+from symphys.proof.enclosures.intervals import Interval
+from symphys.proof.enclosures.taylor_models import TaylorModel
+from symphys.proof.search.judging import halved
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.printing import quote
 
@@ -59,7 +59,7 @@ def cover(
         Otherwise the error is hunted for by sampling and climbing.
     options
         ``relative``, ``strategy``, ``economise``, ``min_width``, ``max_cells`` and ``timeout``,
-        as in `symphys.expansion.cover.build_cover`.
+        as in `symphys.expansion.covers.build.build_cover`.
 
     Examples
     --------

@@ -16,10 +16,10 @@ from matplotlib.patches import Patch
 from symphys.display import describe_point, label, new_figure
 from symphys.errors import ModelError
 from symphys.model.values import one_of
-from symphys.proof.claim import Claim
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.scope import Scope
 from symphys.proof.findings import Finding
 from symphys.proof.maps import RuleMap
-from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
 
 _COLOURS = {"holds": "#b7d7ec", "fails": "#f0996b", "invalid": "0.55", "open": "#f3eec2"}

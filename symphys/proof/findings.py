@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from symphys.data.columns import as_label
 from symphys.display import Displayed, Table, describe_point
 from symphys.errors import ModelError
-from symphys.model.columns import as_label
 from symphys.model.model import Model
 from symphys.model.rules import Rule
 from symphys.model.values import Box, Domain, as_box, as_count, as_number, one_of
-from symphys.proof.digits import exact
-from symphys.proof.scope import Scope
+from symphys.proof.claims.digits import exact
+from symphys.proof.claims.scope import Scope
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

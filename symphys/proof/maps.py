@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from symphys.data.columns import Data, columns
 from symphys.display import Displayed, Table
 from symphys.errors import LimitError
-from symphys.model.columns import Data, columns
 from symphys.model.values import Box, Domain, as_count, one_of
 from symphys.proof.auditing import LEAST_SECONDS
-from symphys.proof.claim import Claim
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.scope import Scope
+from symphys.proof.enclosures.networks import load_kernel
 from symphys.proof.findings import Finding, as_timeout, describe_scope, percent
-from symphys.proof.judging import halved, judge
-from symphys.proof.networks import load_kernel
-from symphys.proof.scope import Scope
+from symphys.proof.search.judging import halved, judge
 from symphys.symbolic.atoms import Array
 
 if TYPE_CHECKING:

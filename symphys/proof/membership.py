@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from symphys.data.columns import Data, as_table, columns, labels
+from symphys.data.names import known_label
 from symphys.errors import ModelError
-from symphys.model.columns import Data, as_table, columns, labels
 from symphys.model.model import Model
-from symphys.model.names import known_label
+from symphys.proof.claims.scope import Scope
 from symphys.proof.findings import Audit
-from symphys.proof.scope import Scope
 from symphys.symbolic.atoms import Array
 
 

@@ -7,20 +7,20 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from symphys.data.columns import Data
 from symphys.display import Displayed, Table
 from symphys.errors import ModelError, RequirementError
-from symphys.model.columns import Data
 from symphys.model.rules import Rule, Rules
 from symphys.model.values import Domain, as_jobs, as_number
+from symphys.proof.algebra.signs import scalar
 from symphys.proof.auditing import LEAST_SECONDS
-from symphys.proof.claim import Claim
-from symphys.proof.digits import exact_point
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.digits import exact_point
+from symphys.proof.claims.scope import Scope
+from symphys.proof.enclosures.networks import load_kernel
 from symphys.proof.findings import Point, as_timeout, describe_scope
-from symphys.proof.networks import load_kernel
-from symphys.proof.scope import Scope
-from symphys.proof.search import Search
-from symphys.proof.signs import scalar
-from symphys.proof.splitting import Splitter
+from symphys.proof.search.counterexamples import Search
+from symphys.proof.search.splitting import Splitter
 from symphys.symbolic.printing import quote, source_text
 
 

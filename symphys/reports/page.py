@@ -16,7 +16,7 @@ from symphys.display import Table, abbreviated, html_of, png
 from symphys.errors import ModelError
 from symphys.files import write_atomically
 from symphys.model.model import Model
-from symphys.proof.digits import exact
+from symphys.proof.claims.digits import exact
 from symphys.proof.findings import VERDICTS, Audit
 from symphys.reports.mathml import definition
 from symphys.storage import to_json

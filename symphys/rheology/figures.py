@@ -11,15 +11,15 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from symphys.data.columns import Data, columns
 from symphys.display import describe_point, label, new_figure
 from symphys.errors import DataError, FitError
-from symphys.model.columns import Data, columns
-from symphys.rheology.law_fits import determined, fit_plain, other_inputs
+from symphys.rheology.laws.fits import determined, fit_plain, other_inputs
 from symphys.symbolic.atoms import Array
 from symphys.training.result import Fit
 
 if TYPE_CHECKING:
-    from symphys.rheology.family import FamilyFit
+    from symphys.rheology.families.family import FamilyFit
 
 _LABELS = {"stress": "stress (Pa)", "viscosity": "viscosity (Pa s)"}
 _RATE = "shear rate (1/s)"

@@ -10,16 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from symphys.data.columns import Data
 from symphys.display import Displayed, Table
 from symphys.errors import DataError, FitError, ModelError
-from symphys.model.columns import Data
 from symphys.model.model import Model, as_model
 from symphys.model.param import Param
 from symphys.model.values import as_count
-from symphys.rheology.axes import Axis
-from symphys.rheology.law_fits import other_inputs, require_one_curve, started
-from symphys.rheology.laws import CURVE_LAWS, EXPONENTS, PHI_LAWS, SHIFTS, defined, law_name
-from symphys.rheology.measurements import TARGET, By, Measurements, measurements
+from symphys.rheology.families.axes import Axis
+from symphys.rheology.instruments.measurements import TARGET, By, Measurements, measurements
+from symphys.rheology.laws.catalogue import (
+    CURVE_LAWS,
+    EXPONENTS,
+    PHI_LAWS,
+    SHIFTS,
+    defined,
+    law_name,
+)
+from symphys.rheology.laws.fits import other_inputs, require_one_curve, started
 from symphys.rheology.validation import OnCurves, held_out_curves, neighbours
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import quote

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from symphys.data.alignment import aligned
+from symphys.data.columns import Data, as_table, raw_column
 from symphys.errors import ModelError
-from symphys.model.alignment import aligned
-from symphys.model.columns import Data, as_table, raw_column
 from symphys.model.model import Model, as_model
 from symphys.model.values import as_count
-from symphys.rheology.baselines import interpolate_neighbours, plain_network
-from symphys.rheology.family import fit_family, is_family, is_rising
-from symphys.rheology.forecast import forecast
-from symphys.rheology.law_fits import other_inputs
-from symphys.rheology.measurements import TARGET, Measurements, measurements, rows_of
+from symphys.rheology.families.baselines import interpolate_neighbours, plain_network
+from symphys.rheology.families.family import fit_family, is_family, is_rising
+from symphys.rheology.families.forecast import forecast
+from symphys.rheology.instruments.measurements import TARGET, Measurements, measurements, rows_of
+from symphys.rheology.laws.fits import other_inputs
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.parser import rename
 from symphys.symbolic.printing import source_text
 from symphys.training import validation
 from symphys.training.fit import fit
-from symphys.training.observations import observe, read_target
+from symphys.training.problem.observations import observe, read_target
 from symphys.training.validation import CrossValidation, Method, Refit, compare, split
 
 Predictor = Callable[[Measurements, Mapping[str, Array]], Array]

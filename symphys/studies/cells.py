@@ -15,7 +15,7 @@ import joblib
 
 from symphys.display import Table, png, progress
 from symphys.files import csv_text, make_folder, write_atomically
-from symphys.model.threads import one_blas_thread
+from symphys.kernels.threads import one_blas_thread
 from symphys.model.values import as_jobs
 
 if TYPE_CHECKING:

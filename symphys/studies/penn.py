@@ -24,7 +24,7 @@ from symphys.studies.penn_methods import (
     Method,
     trial,
 )
-from symphys.training.descent import DESCENTS
+from symphys.training.optimisers.descent import DESCENTS
 
 Trials = list[tuple[Sample, Method]]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from symphys.model.model import Model
 from symphys.model.param import Param
-from symphys.rheology.quemada_models import PAPER_DOMAIN, paper_suspension, quemada
+from symphys.rheology.suspensions.models import PAPER_DOMAIN, paper_suspension, quemada
 from symphys.symbolic.atoms import Array
 
 Columns: TypeAlias = dict[str, Array]

@@ -11,16 +11,16 @@ import numpy as np
 from symphys.errors import RequirementError
 from symphys.model.model import Model
 from symphys.model.net import Net
-from symphys.model.steps import Dense
-from symphys.rheology.quemada_models import quemada, quemada_case2
+from symphys.model.program.steps import Dense
+from symphys.rheology.suspensions.models import quemada, quemada_case2
 from symphys.studies.penn_data import Columns, Sample
 from symphys.symbolic.atoms import Array
-from symphys.training.coordinates import Coordinates
-from symphys.training.descent import Adam, History, descend
 from symphys.training.fit import fit
-from symphys.training.observations import observe
-from symphys.training.problem import Problem
-from symphys.training.weights import Network
+from symphys.training.optimisers.descent import Adam, History, descend
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.networks import Network
+from symphys.training.problem.observations import observe
+from symphys.training.problem.problem import Problem
 
 PAPERS_NETWORKS = {"NN 32-8": (32, 8), "NN 128-32-8": (128, 32, 8)}
 """ReLU networks, trained as in the paper."""

@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from symphys.data.columns import columns
 from symphys.errors import DataError
-from symphys.model.columns import columns
 from symphys.model.model import Model
 from symphys.studies import taylor_functions, taylor_tables
 from symphys.studies.cells import Folder, run_cells, write_outputs

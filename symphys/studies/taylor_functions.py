@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from symphys.display import Table, new_figure
-from symphys.expansion.cover import build_cover
-from symphys.expansion.piecewise import Cover
-from symphys.expansion.region import STRATEGIES, Region, region
-from symphys.expansion.taylor import taylor
+from symphys.expansion.covers.build import build_cover
+from symphys.expansion.covers.cover import Cover
+from symphys.expansion.regions.region import STRATEGIES, Region, region
+from symphys.expansion.series.taylor import taylor
 from symphys.model.model import Model
 from symphys.studies.cells import Outputs
 from symphys.studies.taylor_networks import FUNCTIONS

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from symphys.display import Table, new_figure
-from symphys.expansion.polynomial import Polynomial, term_name
-from symphys.expansion.taylor import taylor
+from symphys.expansion.series.polynomial import Polynomial, term_name
+from symphys.expansion.series.taylor import taylor
 from symphys.model.model import Model
 from symphys.studies.cells import Outputs
 

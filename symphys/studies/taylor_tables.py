@@ -8,10 +8,10 @@ import numpy as np
 
 from symphys.display import Table, new_figure
 from symphys.errors import RuleWarning
-from symphys.expansion.cover import build_cover
-from symphys.expansion.polynomial import term_name
-from symphys.expansion.region import STRATEGIES
-from symphys.expansion.taylor import taylor
+from symphys.expansion.covers.build import build_cover
+from symphys.expansion.regions.region import STRATEGIES
+from symphys.expansion.series.polynomial import term_name
+from symphys.expansion.series.taylor import taylor
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.studies.cells import Outputs

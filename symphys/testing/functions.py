@@ -10,7 +10,7 @@ import numpy as np
 from symphys.errors import ModelError
 from symphys.model.rules import Inequality, Rule, Rules, as_rules
 from symphys.model.values import Box, Domain, as_count, as_name
-from symphys.proof.digits import exact_point
+from symphys.proof.claims.digits import exact_point
 from symphys.symbolic.atoms import Slope
 from symphys.symbolic.printing import to_text
 from symphys.testing.assertions import RuleViolation, some_rules

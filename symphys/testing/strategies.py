@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symphys.errors import ModelError, optional
-from symphys.interop.exports.models import shell
+from symphys.interop.exports.lowering.models import shell
 from symphys.model.model import as_model
 from symphys.model.net import Net
-from symphys.model.program import Program
+from symphys.model.program.program import Program
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Box, Domain, as_box, as_count, as_name, spans_decades
 from symphys.symbolic.operators import ACTIVATIONS

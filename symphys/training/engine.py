@@ -9,17 +9,17 @@ import numpy as np
 from symphys.errors import DataError, LimitError, ModelError
 from symphys.model.model import Model
 from symphys.model.values import one_of
-from symphys.training import hybrids
-from symphys.training.coordinates import Coordinates
-from symphys.training.descent import DESCENTS, Adam, descend
-from symphys.training.laws import fit_law, minimise, no_start
-from symphys.training.lbfgs import lbfgs, objective
-from symphys.training.limits import enter
-from symphys.training.marquardt import Solution
-from symphys.training.observations import Observations
-from symphys.training.problem import Problem
+from symphys.training.optimisers.descent import DESCENTS, Adam, descend
+from symphys.training.optimisers.lbfgs import lbfgs, objective
+from symphys.training.optimisers.marquardt import Solution
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.observations import Observations
+from symphys.training.problem.problem import Problem
+from symphys.training.recipes import ridge_path
+from symphys.training.recipes.multistart import fit_law, minimise, no_start
+from symphys.training.recipes.requirements import enter
 from symphys.training.result import Fit
-from symphys.training.uncertainty import assess
+from symphys.training.uncertainty.assessment import assess
 
 Solver = str | Adam | None
 
@@ -66,18 +66,18 @@ def solve(
     with np.errstate(all="ignore"):
         decay = 0.0
         if trains_networks:
-            problem, base = hybrids.prepare(model, observations, seed)
+            problem, base = ridge_path.prepare(model, observations, seed)
         else:
             problem, base = Problem(coordinates, observations), coordinates.start
         if isinstance(solver, Adam):
             random = np.random.default_rng(seed)
             runs = (
-                descend(problem, solver, hybrids.start(problem, base, number, random), random)
+                descend(problem, solver, ridge_path.start(problem, base, number, random), random)
                 for number in range(starts or 1)
             )
             solution = min(runs, key=lambda run: run.cost)
         elif trains_networks:
-            solution, decay, _ = hybrids.fit_hybrid(problem, base, starts, solver, seed)
+            solution, decay, _ = ridge_path.fit_hybrid(problem, base, starts, solver, seed)
         elif solver == "lbfgs":
             if (inside := enter(problem, base)) is None:
                 no_start(problem)
@@ -104,8 +104,8 @@ def _reweigh(
             break
         weighted = Problem(problem.coordinates, replace(rows, weights=own * shares))
         if problem.coordinates.networks:
-            newton = hybrids.suits_marquardt(problem, by_rows=True)
-            refined = hybrids.refine(weighted, solution.vector, decay, 5, newton)
+            newton = ridge_path.suits_marquardt(problem, by_rows=True)
+            refined = ridge_path.refine(weighted, solution.vector, decay, 5, newton)
             solution = refined._replace(converged=solution.converged, history=solution.history)
         else:
             solution = minimise(weighted, solution.vector)

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import sympy
 
-from symphys.model.columns import Data
+from symphys.data.columns import Data
 from symphys.model.model import Model, as_model
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain, as_count, one_of
 from symphys.training.engine import Solver, as_solver
-from symphys.training.observations import observe
+from symphys.training.problem.observations import observe
 from symphys.training.result import Fit
 from symphys.training.trainer import Trainer
 
 if TYPE_CHECKING:
-    from symphys.training.penalties import MeanDerivative
+    from symphys.training.rules.penalties import MeanDerivative
 
 
 def fit(
@@ -89,6 +89,6 @@ def fit(
     trainer = Trainer(rows, seed, starts, as_solver(solver), loss).with_effort(steps, n_jobs)
     if not (rules := as_rules(rules)):
         return trainer.fit(model)
-    from symphys.training.ruled import fit_under_rules, with_alarms
+    from symphys.training.rules.constrained import fit_under_rules, with_alarms
 
     return with_alarms(fit_under_rules(model, trainer, rules, enforce, domain, where, timeout))

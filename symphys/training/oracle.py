@@ -13,10 +13,10 @@ from symphys.errors import DataError, ModelError
 from symphys.model.model import Model
 from symphys.proof import Audit
 from symphys.symbolic.atoms import Array
-from symphys.training.observations import Observations, observe
-from symphys.training.probes import Probes, far_apart
+from symphys.training.problem.observations import Observations, observe
+from symphys.training.problem.scaling import spread
 from symphys.training.result import Fit
-from symphys.training.scaling import spread
+from symphys.training.rules.probes import Probes, far_apart
 from symphys.training.trainer import Trainer
 
 Oracle = Callable[..., Any]

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symphys.data.columns import Data
 from symphys.errors import ModelError
-from symphys.model.columns import Data
 from symphys.model.model import Model, as_model
 from symphys.model.net import Net
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain, as_count
 from symphys.symbolic.parser import rename
-from symphys.training.observations import Observations, observe
 from symphys.training.oracle import Oracle, consult, joined, points_to_measure
-from symphys.training.plain import is_lone_network
-from symphys.training.probes import Probes, around
+from symphys.training.problem.observations import Observations, observe
+from symphys.training.recipes.single_network import is_lone_network
 from symphys.training.result import Before, Fit
-from symphys.training.ruled import fit_under_rules, probes_for, with_alarms
+from symphys.training.rules.constrained import fit_under_rules, probes_for, with_alarms
+from symphys.training.rules.probes import Probes, around
 from symphys.training.trainer import Trainer
 
 _ROWS_WITH_TEACHER = 1000

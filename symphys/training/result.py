@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from symphys.data.columns import Data, as_table, columns
 from symphys.display import Displayed, Table
 from symphys.errors import FitError, ModelError
-from symphys.model.columns import Data, as_table, columns
 from symphys.model.model import Model
 from symphys.model.values import as_number
 from symphys.symbolic.atoms import Array
-from symphys.training.descent import History
-from symphys.training.intervals import Calibrated, Covariance, output_at, spread_from_dict
-from symphys.training.observations import Observations, observe
+from symphys.training.optimisers.descent import History
+from symphys.training.problem.observations import Observations, observe
+from symphys.training.uncertainty.bands import Calibrated, Covariance, output_at, spread_from_dict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
-from symphys.model.threads import one_blas_thread
 from symphys.model.values import as_count, as_jobs
-from symphys.training.construction import construct
 from symphys.training.engine import Solver, solve, summarise
-from symphys.training.marquardt import Solution
-from symphys.training.observations import Observations
-from symphys.training.plain import Trained, is_plain, train_plain
-from symphys.training.problem import Problem
+from symphys.training.optimisers.marquardt import Solution
+from symphys.training.problem.observations import Observations
+from symphys.training.problem.problem import Problem
+from symphys.training.recipes.single_network import Trained, is_plain, train_plain
 from symphys.training.result import Fit
+from symphys.training.rules.construction import construct
 
 
 class Solved(NamedTuple):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from symphys.data.columns import Data, labels
 from symphys.display import Displayed, Table, progress
 from symphys.errors import DataError, FitError, ModelError, RequirementError
-from symphys.model.columns import Data, labels
 from symphys.model.model import Model, as_model
 from symphys.model.values import as_count
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
-from symphys.training.observations import Observations, observe
+from symphys.training.problem.observations import Observations, observe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from symphys import Model, Net
 from symphys.errors import LimitError, ModelError, RequirementError, StorageError
-from symphys.expansion.cover import build_cover
-from symphys.expansion.piecewise import Cover
-from symphys.expansion.taylor import taylor
+from symphys.expansion.covers.build import build_cover
+from symphys.expansion.covers.cover import Cover
+from symphys.expansion.series.taylor import taylor
 
 SQUARE = {"x": (-2, 2), "y": (-2, 2)}
 FIVE = {f"x{k}": (0, 1) for k in range(1, 6)}

@@ -6,9 +6,9 @@ import pytest
 
 from symphys import Model, Net, Root, taylor
 from symphys.errors import LimitError
-from symphys.expansion.monomials import monomials
-from symphys.expansion.multiprecision import precise_series
-from symphys.expansion.series import expand
+from symphys.expansion.series.arithmetic import expand
+from symphys.expansion.series.monomials import monomials
+from symphys.expansion.series.multiprecision import precise_series
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
 
 

@@ -4,10 +4,10 @@ import pytest
 from symphys import Model
 from symphys.display import png
 from symphys.errors import ModelError
-from symphys.expansion.cover import build_cover
-from symphys.expansion.polynomial import Polynomial
-from symphys.expansion.region import region
-from symphys.expansion.taylor import taylor
+from symphys.expansion.covers.build import build_cover
+from symphys.expansion.regions.region import region
+from symphys.expansion.series.polynomial import Polynomial
+from symphys.expansion.series.taylor import taylor
 
 DRAG = Model(
     {"drag": "3*speed - 0.5*depth**2 + 2*speed*depth"}, domain={"speed": (-1, 1), "depth": (-4, 4)}

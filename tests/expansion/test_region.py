@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from symphys import Model
 from symphys.errors import DataError, ModelError, RequirementError
-from symphys.expansion.bisection import bisect
-from symphys.expansion.paper import part_counts
-from symphys.expansion.region import region
+from symphys.expansion.covers.even_cuts import part_counts
+from symphys.expansion.regions.bisection import bisect
+from symphys.expansion.regions.region import region
 
 HILL = Model({"z": "x*exp(-(x**2 + y**2))"}, domain={"x": (-2, 2), "y": (-2, 2)})
 BUMP = "x - 0.5*(tanh(200*(x - 0.11)) - tanh(200*(x - 0.14)))"

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from symphys import Model, Net, Param, Root
 from symphys.errors import DataError, LimitError, ModelError, RequirementError, StorageError
-from symphys.expansion import kernels, networks
-from symphys.expansion.monomials import monomials
-from symphys.expansion.polynomial import Polynomial
-from symphys.expansion.taylor import taylor
+from symphys.expansion.series import loops, networks
+from symphys.expansion.series.monomials import monomials
+from symphys.expansion.series.polynomial import Polynomial
+from symphys.expansion.series.taylor import taylor
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
 
 X, Y = sympy.symbols("x y", real=True)
@@ -140,7 +140,7 @@ def test_new_shapes_compile_nothing():
         names = list("abc"[: widths[0]])
         model = Model({"n": Net.from_weights(names, *random_layers(widths, 0)), "z": "n*exp(n)"})
         taylor(model, dict.fromkeys(names, 0.1), degree).predict(dict.fromkeys(names, [0.0, 1.0]))
-    for kernel in (networks.through, kernels.combine, kernels.evaluate):
+    for kernel in (networks.through, loops.combine, loops.evaluate):
         assert len(kernel.signatures) == 1
 
 

@@ -17,9 +17,9 @@ import symphys
 from symphys import Model, Net, Param, Root, export
 from symphys.errors import ModelError, RequirementError
 from symphys.interop.exporting import LANGUAGES
-from symphys.interop.exports.reserved import unreserved
-from symphys.rheology.quemada_derivation import derive_quemada
-from symphys.rheology.quemada_models import quemada
+from symphys.interop.exports.languages.reserved import unreserved
+from symphys.rheology.suspensions.derivation import derive_quemada
+from symphys.rheology.suspensions.models import quemada
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
 from symphys.symbolic.printing import quote
 

@@ -7,7 +7,7 @@ import pytest
 
 import symphys
 from symphys import Model, Net, Param, Root, export
-from symphys.rheology.quemada_derivation import derive_quemada
+from symphys.rheology.suspensions.derivation import derive_quemada
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import symphys
-from symphys.expansion import networks
+from symphys.expansion.series import networks
 from symphys.kernels.cache import sources
 
 FILES = {

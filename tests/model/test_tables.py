@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from symphys.data import lines
+from symphys.data.tables import read_table
 from symphys.errors import DataError, LimitError
-from symphys.model import lines
-from symphys.model.tables import read_table
 
 CLEAN = "sample,T (°C),η\nA,20.5,0.001\nB,1040,1.234\nC,-3,2.5e-07\n"
 EXPECTED = {"sample": ["A", "B", "C"], "T (°C)": [20.5, 1040, -3], "η": [0.001, 1.234, 2.5e-7]}

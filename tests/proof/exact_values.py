@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 
 from symphys import Net
-from symphys.model.steps import Assign, Solve
+from symphys.model.program.steps import Assign, Solve
 from symphys.symbolic.atoms import Literal
 
 mp = mpmath.mp.clone()

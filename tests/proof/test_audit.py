@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import symphys
 from symphys import Model, Net, Param, Root, audit
 from symphys.errors import DataError, ModelError, StorageError
-from symphys.proof import parts, splitting
-from symphys.rheology.quemada_models import paper_suspension, quemada
+from symphys.proof.search import parts, splitting
+from symphys.rheology.suspensions.models import paper_suspension, quemada
 
 LINE = {"x": (-1, 1)}
 UNIT = {"x": (0, 1)}

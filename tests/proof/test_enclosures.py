@@ -11,14 +11,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from symphys import Model, Root, Rule, SymphysError, audit
-from symphys.expansion.monomials import monomials
-from symphys.proof import relaxations
-from symphys.proof.affine import centred, side
-from symphys.proof.claim import Claim
+from symphys.expansion.series.monomials import monomials
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.scope import Scope
 from symphys.proof.covers import linear
-from symphys.proof.expanding import Expander
-from symphys.proof.intervals import Interval
-from symphys.proof.scope import Scope
+from symphys.proof.enclosures.affine import centred, side
+from symphys.proof.enclosures.expanding import Expander
+from symphys.proof.enclosures.intervals import Interval
+from symphys.proof.zonotopes import relaxations
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
 
@@ -228,7 +228,7 @@ def test_the_kernels_forms_hold_on_a_dense_grid(activation, seed, wrt, hidden):
 def test_the_kernels_own_exponential_and_logarithm_are_accurate():
     from numba import njit
 
-    from symphys.expansion.lanes import WIDTH, load, store
+    from symphys.kernels.lanes import WIDTH, load, store
 
     @njit
     def run(points, results):

@@ -6,7 +6,7 @@ from exact_values import FUNCTIONS, Undefined, mp, real
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from symphys.proof.intervals import Interval, applied
+from symphys.proof.enclosures.intervals import Interval, applied
 from symphys.symbolic.operators import OPERATORS
 from symphys.symbolic.range_rules import RELATIVE_ERROR
 

@@ -10,7 +10,8 @@ from exact_values import random_net
 from joblib import parallel_config
 
 from symphys import Model, audit, guaranteed_range
-from symphys.proof import audit_or_abort, parts, splitting
+from symphys.proof import audit_or_abort
+from symphys.proof.search import parts, splitting
 
 NAMES = list("abcde")
 MODEL = Model(

@@ -7,8 +7,8 @@ import sympy
 from hypothesis import given
 
 from symphys import Param, fit
-from symphys.rheology.quemada_derivation import derive_quemada
-from symphys.rheology.quemada_models import paper_suspension, quemada, quemada_case2
+from symphys.rheology.suspensions.derivation import derive_quemada
+from symphys.rheology.suspensions.models import paper_suspension, quemada, quemada_case2
 from symphys.symbolic.atoms import symbol
 from symphys.testing import points, quemada_parameters, values
 

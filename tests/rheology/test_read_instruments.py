@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from python_calamine import CalamineWorkbook
 
+from symphys.data.tables import read_table
 from symphys.errors import DataError, SymphysError
-from symphys.model.tables import read_table
 from symphys.rheology import SkippedWarning, read
 
 FLOW = ["shear_rate", "stress", "viscosity"]

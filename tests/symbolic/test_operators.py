@@ -11,9 +11,9 @@ from symphys import Model
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.operators import OPERATORS
-from symphys.training.coordinates import Coordinates
-from symphys.training.observations import observe
-from symphys.training.problem import Problem
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.observations import observe
+from symphys.training.problem.problem import Problem
 
 PUBLIC = [name for name, row in OPERATORS.items() if row.public]
 x, a = symbol("x"), symbol("a")

@@ -6,9 +6,10 @@ from scipy import optimize, stats
 import symphys
 from symphys import Model, Net, Param, Root, cross_validate, fit
 from symphys.errors import DataError, FitError, ModelError
-from symphys.training import hybrids, problem
-from symphys.training.grams import Square, Wide
-from symphys.training.observations import observe
+from symphys.training.optimisers.grams import Square, Wide
+from symphys.training.problem import problem
+from symphys.training.problem.observations import observe
+from symphys.training.recipes import ridge_path
 
 LINE = Model({"y": "a*x + b"}, {"a": 1, "b": 0})
 X = np.linspace(0, 1, 30)
@@ -215,8 +216,8 @@ def test_the_jacobian_through_networks_and_roots_matches_differences():
         {"k": Param(2, log=True), "g": Param(1, per="run")},
     )
     with np.errstate(all="ignore"):
-        posed, base = hybrids.prepare(model, observe(model, NOISY_LINE | {"run": X > 0.5}), 0)
-        vector = hybrids.start(posed, base, 1, np.random.default_rng(0))
+        posed, base = ridge_path.prepare(model, observe(model, NOISY_LINE | {"run": X > 0.5}), 0)
+        vector = ridge_path.start(posed, base, 1, np.random.default_rng(0))
         point, steps = posed.at(vector), 1e-6 * np.eye(len(vector))
         changes = [posed.at(vector + s).residuals - posed.at(vector - s).residuals for s in steps]
     assert point.jacobian() == pytest.approx(np.array(changes) / 2e-6, abs=1e-6)
@@ -266,8 +267,8 @@ def test_intervals_stay_honest_with_more_weights_than_rows():
 def test_the_step_by_rows_equals_the_step_by_weights():
     model = Model({"f": Net([*"abc"], (12, 6)), "y": "f*exp(-k*t)"}, {"k": 1})
     with np.errstate(all="ignore"):
-        problem, base = hybrids.prepare(model, observe(model, decays(25, 0)), 0)
-    point = problem.at(hybrids.start(problem, base, 0, np.random.default_rng(0)))
+        problem, base = ridge_path.prepare(model, observe(model, decays(25, 0)), 0)
+    point = problem.at(ridge_path.start(problem, base, 0, np.random.default_rng(0)))
     ridge, side = np.full(len(base), 0.01), np.cos(np.arange(len(base)))
     jacobian = point.jacobian()
     matrix = jacobian @ jacobian.T + np.diag(ridge)

@@ -5,8 +5,9 @@ from scipy.optimize import minimize
 import symphys
 from symphys import Model, Net, RuleWarning
 from symphys.errors import DataError, ModelError
-from symphys.training import hybrids, margins
-from symphys.training.observations import observe
+from symphys.training.problem.observations import observe
+from symphys.training.recipes import ridge_path
+from symphys.training.rules import margins
 
 
 def verdicts(audit):
@@ -144,7 +145,7 @@ def test_the_mean_derivative_loss_trades_accuracy_for_slope():
 def test_margins_match_the_true_derivatives(text):
     model, data = Model({"g": Net(["a", "b"], (3,)), "y": "k*a*g"}, {"k": 1}), table(plateau, 9)
     with np.errstate(all="ignore"):
-        problem, base = hybrids.prepare(model, observe(model, data), 0)
+        problem, base = ridge_path.prepare(model, observe(model, data), 0)
     random = np.random.default_rng(0)
     vector, move = base + random.normal(size=base.size), 1e-5 * random.normal(size=base.size)
     box = {"a": (-1, 2), "b": (-1, 2)}

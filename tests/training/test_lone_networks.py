@@ -5,8 +5,8 @@ import pytest
 import symphys
 from symphys import Model, Net
 from symphys.errors import DataError
-from symphys.training.ensemble import plan
-from symphys.training.stack import Stack
+from symphys.training.problem.stack import Stack
+from symphys.training.recipes.ensemble import plan
 
 
 def table(rows, formula, noise=0.0, seed=0):

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from symphys import Model, Net
 from symphys.errors import ModelError
 from symphys.model.rules import as_rules
-from symphys.training.construction import construct
-from symphys.training.priors import Prior
-from symphys.training.signs import draw, stack_of, weight_bounds
-from symphys.training.stack import Stack
+from symphys.training.problem.stack import Stack
+from symphys.training.problem.weight_bounds import draw, stack_of, weight_bounds
+from symphys.training.recipes.priors import Prior
+from symphys.training.rules.construction import construct
 
 ACTIVATIONS = {
     "tanh": anp.tanh,

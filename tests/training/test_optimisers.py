@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import symphys
 from symphys import Adam, AdamW, Lion, Model, Nadam, Net, Param
 from symphys.errors import DataError, ModelError
-from symphys.model.threads import one_blas_thread
+from symphys.kernels.threads import one_blas_thread
 from symphys.symbolic.operators import ACTIVATIONS
-from symphys.training import hybrids
-from symphys.training.coordinates import Coordinates
-from symphys.training.descent import descend
-from symphys.training.lbfgs import lbfgs, objective
-from symphys.training.lone import Lone
-from symphys.training.observations import observe
+from symphys.training.optimisers.descent import descend
+from symphys.training.optimisers.lbfgs import lbfgs, objective
+from symphys.training.problem.compiled import Lone
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.observations import observe
+from symphys.training.recipes import ridge_path
 
 
 def table(rows=110, noise=0.0):
@@ -33,8 +33,8 @@ def network(activation="tanh", hidden=(7, 5), **options):
 
 def prepared(model, data, target=None, weights=None):
     with np.errstate(all="ignore"):
-        problem, base = hybrids.prepare(model, observe(model, data, target, weights), 0)
-        return problem, hybrids.start(problem, base, 0, np.random.default_rng(0))
+        problem, base = ridge_path.prepare(model, observe(model, data, target, weights), 0)
+        return problem, ridge_path.start(problem, base, 0, np.random.default_rng(0))
 
 
 def assert_kernel_agrees(problem, vector):

@@ -9,7 +9,7 @@ from symphys.display import describe_point
 from symphys.errors import ModelError
 from symphys.interop.imports.layers import Original
 from symphys.model.model import Model
-from symphys.model.program import Program
+from symphys.model.program.program import Program
 from symphys.symbolic.atoms import Array
 
 _ROWS = 64

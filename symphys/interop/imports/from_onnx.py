@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from symphys.errors import LimitError, ModelError, StorageError, SymphysError
-from symphys.interop.exports.onnx import digest, fingerprint, onnx, swapped_weights
+from symphys.interop.exports.languages.onnx import digest, fingerprint, onnx, swapped_weights
 from symphys.interop.imports.layers import Original, unknown
 from symphys.interop.imports.onnx_nodes import RULES, Comparison
 from symphys.interop.imports.signals import Signal, joined, rearranged

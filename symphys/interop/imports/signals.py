@@ -18,7 +18,7 @@ from symphys.errors import LimitError, ModelError
 from symphys.model.graph import Node
 from symphys.model.model import MAX_NODES
 from symphys.model.net import Net
-from symphys.model.steps import Layer
+from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array, number, symbol
 from symphys.symbolic.operators import apply
 from symphys.symbolic.printing import to_text

@@ -1,0 +1,1 @@
+"""Tables: reading them however they were saved, and taking checked columns from them."""

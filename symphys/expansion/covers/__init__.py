@@ -1,0 +1,1 @@
+"""Polynomials that tile a domain."""

@@ -1,0 +1,1 @@
+"""The box round a point in which a polynomial stays within a tolerance."""

@@ -1,0 +1,1 @@
+"""Truncated Taylor series, and the polynomials that they give."""

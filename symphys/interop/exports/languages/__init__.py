@@ -1,0 +1,1 @@
+"""Writes statements in each language."""

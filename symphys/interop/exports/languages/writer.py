@@ -1,0 +1,141 @@
+"""What the writers of all source languages share."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from importlib.resources import files
+from string import Template
+
+import numpy as np
+import sympy
+
+from symphys.interop.exports.lowering.statements import (
+    Entry,
+    Listing,
+    Routine,
+    Statement,
+    split,
+)
+from symphys.interop.exports.names import inert
+from symphys.symbolic.operators import Operator
+from symphys.symbolic.printing import Printer
+
+
+class Writer(Printer):
+    """Writes a listing. A subclass has a method ``write_<kind>`` for each kind of statement.
+
+    While routines are written, the helpers, tables and kernels that they need are noted.
+    """
+
+    language: str
+    first_index = 0
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self.helpers: dict[str, tuple[str, str]] = {}
+        self.tables: dict[str, np.ndarray] = {}
+        self.kernels: set[str] = set()
+        self.sizes: dict[str, int] = {}
+
+    def source(self) -> str:
+        raise NotImplementedError
+
+    def element(self, vector: str, position: int | str) -> str:
+        return f"{vector}[{position}]"
+
+    def whole(self, vector: str) -> str:
+        """Write a vector inside a statement that goes element by element."""
+        return vector
+
+    def name(self, name: str) -> str:
+        variable, position = split(name)
+        if position is not None:
+            return self.element(variable, position + self.first_index)
+        return self.whole(variable) if self.sizes[variable] else variable
+
+    def number(self, value: float) -> str:
+        return repr(float(value))
+
+    def pi(self) -> str:
+        return self.number(math.pi)
+
+    def call(self, operator: Operator, arguments: list[str]) -> str:
+        return self.function(operator.name, operator.spelling[self.language], *arguments)
+
+    def function(self, name: str, spelling: str, *arguments: str) -> str:
+        """Call a function of the language, or else a helper whose body is a formula of a and b."""
+        if not re.fullmatch(r"[\w.]+", spelling):
+            body, spelling = spelling, f"{self.listing.name}_{name}"
+            self.helpers[spelling] = ("ab"[: len(arguments)], body)
+        return f"{spelling}({', '.join(arguments)})"
+
+    def power_by_call(self, base: sympy.Expr, exponent: sympy.Expr, root: str, general: str) -> str:
+        """Write a power with a language's two functions, or as a product if that is quicker."""
+        if exponent.is_Integer and 2 <= exponent <= 4:
+            return self.function(f"power{exponent}", "*".join("a" * int(exponent)), self(base))
+        if exponent is sympy.S.Half:
+            return f"{root}({self(base)})"
+        return f"{general}({self(base)}, {self(exponent)})"
+
+    def table(self, name: str) -> np.ndarray:
+        """Return a table, and note that the file needs it."""
+        return self.tables.setdefault(name, self.listing.tables[name])
+
+    def body(self, routine: Routine) -> Iterator[str]:
+        self.sizes = routine.sizes
+        for statement in routine.statements:
+            yield from self.statement(statement)
+
+    def statement(self, statement: Statement) -> Iterable[str]:
+        return getattr(self, f"write_{type(statement).__name__.lower()}")(*statement)
+
+    def template(self, part: str, **values: object) -> str:
+        """Fill in a piece of fixed text from the folder of templates."""
+        text = (files(__package__) / "templates" / f"{self.language}_{part}.txt").read_text("utf-8")
+        return Template(text).substitute({"name": self.listing.name} | values).rstrip()
+
+    def checked_functions(self, entry: Entry) -> Iterator[str]:
+        """Fill in the functions that users of a compiled language call."""
+        for routine, part in zip(entry.routines, ("value", "gradient"), strict=False):
+            yield self.template(
+                part,
+                name=entry.name,
+                routine=routine.name,
+                columns=routine.inputs,
+                inputs=len(entry.inputs),
+                last=len(entry.problems),
+            )
+
+    def summary(self, entry: Entry, statuses: bool = False) -> list[str]:
+        """Describe a function's arguments, in lines that are safe inside any comment."""
+        described = [*map(repr, entry.inputs)]
+        for column, codes in entry.groups.items():
+            listed = (f"{code:g} for {k!r}" if k != code else repr(k) for k, code in codes.items())
+            described.append(f"{column!r}: {', '.join(listed)}.")
+        lines = [f"{entry.name} gives {entry.output!r} from:" if described else "No inputs."]
+        lines += [f"  {self.name(f'x[{k}]')}  {text}" for k, text in enumerate(described)]
+        lines += entry.notes
+        if statuses:
+            lines.append("The result is NaN when the status is not 0:")
+            lines += [f"  {k}  {problem}." for k, problem in enumerate(entry.problems, 1)]
+        return list(map(inert, lines))
+
+
+def numbers(
+    values: np.ndarray, per_line: int = 4, separator: str = ", ", spell: Callable[[str], str] = str
+) -> list[str]:
+    """Return lines of numbers, each with the fewest digits that give the same double back."""
+    texts = list(map(spell, map(repr, values.ravel().tolist())))
+    return [separator.join(texts[k : k + per_line]) for k in range(0, len(texts), per_line)]
+
+
+def indented(lines: Iterable[str], width: int = 4) -> list[str]:
+    return [" " * width + line for line in lines]
+
+
+def sections(*parts: str | Iterable[str], gap: int = 1) -> str:
+    """Join pieces of a file, each given as text or as lines, with blank lines between."""
+    texts = (part if isinstance(part, str) else "\n".join(part) for part in parts)
+    return ("\n" * (gap + 1)).join(text for text in texts if text) + "\n"

@@ -1,0 +1,1 @@
+"""Lowers models and polynomials to plain statements."""

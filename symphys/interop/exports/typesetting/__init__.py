@@ -1,0 +1,1 @@
+"""Writes models as LaTeX and Markdown."""

@@ -1,0 +1,1 @@
+"""The straight line of steps that a model lowers to, its derivatives and its float evaluation."""

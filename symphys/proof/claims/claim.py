@@ -1,0 +1,252 @@
+"""A statement about a model, broken into goals that enclosures can settle box by box."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from symphys.model.program.program import Program
+from symphys.model.program.steps import Assign, Dense, Solve, Step, needed, readable
+from symphys.model.rules import Inequality, Rule
+from symphys.proof.algebra.signs import Reasoner
+from symphys.proof.claims.scope import Scope
+from symphys.proof.enclosures import affine
+from symphys.proof.enclosures.affine import Enclosure
+from symphys.proof.enclosures.expressions import Evaluator, Knowledge, call, constant
+from symphys.proof.enclosures.intervals import Interval, applied
+from symphys.proof.enclosures.networks import cost
+from symphys.proof.enclosures.programs import run
+from symphys.symbolic.atoms import Array, Slope, symbol
+from symphys.symbolic.operators import OPERATORS, apply
+from symphys.symbolic.parser import _order
+from symphys.symbolic.trees import differentiate
+
+_BATCH_VALUES = 2**23
+"""A batch of boxes keeps about this many doubles alive: 64 MB."""
+_BATCH_WORK = 2**28
+_MAX_BATCH = 4096
+_SLOPE_SECONDS = 1.0
+
+
+class Goal(NamedTuple):
+    """A quantity that must be defined and, unless ``strict`` is None, not below zero."""
+
+    name: str
+    strict: bool | None
+    rule: Rule | None = None
+
+    def holds(self, values: Evaluator) -> np.ndarray:
+        ends = values.named(self.name).range
+        return ends.defined if self.strict is None else ends.holds(self.strict)
+
+    def fails(self, values: Evaluator) -> np.ndarray:
+        return values.named(self.name).range.fails(bool(self.strict)) & (self.strict is not None)
+
+
+def every(masks: Sequence[np.ndarray], count: int) -> np.ndarray:
+    return reduce(np.logical_and, masks, np.ones(count, bool))
+
+
+def some(masks: Sequence[np.ndarray], count: int) -> np.ndarray:
+    return reduce(np.logical_or, masks, np.zeros(count, bool))
+
+
+class Claim:
+    """That some inequalities hold, and the model is valid, throughout a scope.
+
+    Attributes
+    ----------
+    margins
+        A goal for each inequality.
+    conditions
+        The ``where`` conditions, outside which nothing is claimed.
+    doubts
+        The model's requirements and quantities that sign reasoning could not show to be valid.
+    """
+
+    def __init__(
+        self, scope: Scope, rules: Sequence[Rule], deadline: float, slopes: bool = False
+    ) -> None:
+        model = scope.model
+        model.check_rules([*scope.where, *rules])
+        self.scope, self.rules = scope, rules
+        parts = [part for rule in rules for part in rule.parts]
+        if slopes:
+            moved = [Slope(part.margin, symbol(name)) for part in parts for name in scope.free]
+            parts = [Inequality(slope, sympy.S.Zero, False) for slope in moved]
+        groups: list[list[tuple[Inequality, Rule | None]]] = [
+            [(part, rule) for rule in scope.where for part in rule.parts],
+            [(part, rule) for rule in model.requires for part in rule.parts],
+            [(part, None) for part in parts],
+        ]
+        margins = [part.margin for group in groups for part, _ in group]
+        # A margin may have a formula where the rule has no value, as x/x and d(log(x), x) do.
+        claimed = () if slopes else (*model.requires, *rules)
+        assumed, written = (
+            [operation for rule in some_rules for operation in rule.operations]
+            for some_rules in (scope.where, claimed)
+        )
+        program = model.program(*margins, *assumed, *map(symbol, model.quantities), *written)
+        names = iter(program.outputs)
+        self.conditions, requirements, self.margins = (
+            [Goal(next(names), part.strict, rule) for part, rule in group] for group in groups
+        )
+        self._constants = {**program.constants, **scope.fixed}
+        self._program = program
+
+        formulas = {s.name: s.expression for s in program.steps if isinstance(s, Assign)}
+        facts = [(formulas.get(g.name, symbol(g.name)), bool(g.strict)) for g in self.conditions]
+        self.conditions += [Goal(next(names), None) for _ in assumed]
+        # The derivative of a spike has a range but no formula that algebra could use.
+        spiked = any(formula.has(OPERATORS["spike"].function) for formula in formulas.values())
+        if spiked and max(map(_order, margins)) > 2:
+            deadline = -math.inf
+        ranges = {name: Interval(*map(np.float64, scope.box[name])) for name in scope.free}
+        self.reasoner = Reasoner(ranges, self._constants, facts, deadline)
+        self.reasoner.follow(program.steps)
+        self.is_reasoned = time.monotonic() < deadline
+        validity = [*requirements, *(Goal(name, None) for name in dict.fromkeys(names))]
+        self.doubts = [goal for goal in validity if not np.all(goal.holds(self.reasoner))]
+        self.steps = self._steps_of([*self.margins, *self.doubts])
+        self._condition_steps = self._steps_of(self.conditions)
+
+    def _steps_of(self, goals: Sequence[Goal]) -> tuple[Step, ...]:
+        return needed(self._program.steps, [goal.name for goal in goals])
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether reasoning alone has proved the claim."""
+        return not self.doubts and all(np.all(goal.holds(self.reasoner)) for goal in self.margins)
+
+    @cached_property
+    def networks(self) -> list[Dense]:
+        return [step for step in (*self.steps, *self._condition_steps) if isinstance(step, Dense)]
+
+    @cached_property
+    def _leaning(self) -> Knowledge:
+        """What is known, and for each name whether the margins rise or fall with it throughout."""
+        signs = {goal.name: {1.0} for goal in self.margins}
+        values = Evaluator(self.reasoner.values)
+        for step in reversed(self.steps if self.networks else ()):
+            passed = set().union(*(signs.get(name, ()) for name in step.outputs))
+            for name in step.inputs if passed else ():
+                sign = 0.0
+                if isinstance(step, Assign):
+                    slope = values(differentiate(step.expression, symbol(name))).range
+                    sign = float(np.all(slope.low >= 0)) - float(np.all(slope.high <= 0))
+                signs.setdefault(name, set()).update(sign * each for each in passed)
+        leans = {name: max(found) for name, found in signs.items() if len(found) == 1}
+        return replace(self.reasoner.knowledge, leans=leans)
+
+    @cached_property
+    def batch(self) -> int:
+        """How many boxes to enclose at once, so that memory and any delay stay small."""
+        sides = len(self.scope.free)
+        nodes = len(self.reasoner.values) + 20 * sum(isinstance(s, Solve) for s in self.steps)
+        nodes += sum(2 * len(step.inputs) for step in self.networks)
+        widest = max((layer.bias.size for s in self.networks for layer in s.layers), default=1)
+        work = 1 + self._network_cost
+        size = _BATCH_VALUES // ((2 * sides + 8) * nodes + 64 * widest)
+        return max(16, min(size, _BATCH_WORK // work, _MAX_BATCH) // 16 * 16)
+
+    @cached_property
+    def small_batch(self) -> int:
+        """About how many boxes cost no more than the calls into NumPy that any batch needs."""
+        calls = 2**19 * (len(self.reasoner.values) + 4)
+        return int(np.clip(calls // (self._network_cost + calls // 512), 16, self.batch))
+
+    @property
+    def _network_cost(self) -> int:
+        return sum(cost(step, len(self.scope.free)) for step in self.networks)
+
+    def enclose(self, boxes: Array, forms: bool = True, leaning: bool = False) -> Evaluator:
+        """Enclose the margins and doubts at the points of each box that meet the conditions.
+
+        With ``leaning``, the margins' lower bounds are improved at the cost of the upper ones.
+        """
+        knowledge = self._leaning if leaning else self.reasoner.knowledge
+        return self._run(self.steps, boxes, forms, knowledge)
+
+    def enclose_conditions(self, boxes: Array, forms: bool = True) -> Evaluator:
+        if not self.conditions:
+            return Evaluator({})
+        return self._run(self._condition_steps, boxes, forms, Knowledge())
+
+    def _run(
+        self, steps: Sequence[Step], boxes: Array, forms: bool, knowledge: Knowledge
+    ) -> Evaluator:
+        scope = self.scope
+        values = Evaluator({symbol(k): constant(v) for k, v in self._constants.items()}, knowledge)
+        for position, name in enumerate(scope.free):
+            ends = Interval(boxes[0, position], boxes[1, position])
+            value = affine.side(ends, position, len(scope.free)) if forms else Enclosure(ends)
+            if forms and position in scope.offsets:
+                offset = scope.offsets[position]
+                span = applied(OPERATORS["log"], ends + Interval.point(offset))
+                logarithm = affine.side(span, position, len(scope.free))
+                values.values[apply("log", scope.shifted(position))] = logarithm
+                moving = affine.total([call(OPERATORS["exp"], logarithm), constant(-offset)])
+                value = Enclosure(ends, moving.form)
+            values.bind(symbol(name), value)
+        return run(steps, values, boxes.shape[2])
+
+    @cached_property
+    def _floats(self) -> tuple[list[Goal], Program]:
+        goals = [*self.conditions, *self.doubts, *self.margins]
+        outputs = tuple(goal.name for goal in goals)
+        return goals, replace(self._program, steps=self._steps_of(goals), outputs=outputs)
+
+    def sample(self, points: Array) -> tuple[Array, np.ndarray, np.ndarray]:
+        """Return the least margin at points, in floats, and which are in the domain and valid."""
+        goals, program = self._floats
+        count = points.shape[1]
+        values = [np.resize(v, count) for v in program.evaluate(self.scope.columns(points))]
+        met = [
+            np.isfinite(value) if goal.strict is None else value > 0 if goal.strict else value >= 0
+            for goal, value in zip(goals, values, strict=True)
+        ]
+        first, last = len(self.conditions), -len(self.margins)
+        margin = reduce(np.minimum, values[last:])
+        return (
+            margin,
+            every(met[:first], count),
+            every([*met[first:last], ~np.isnan(margin)], count),
+        )
+
+    def is_inside(self, boxes: Array) -> np.ndarray:
+        """Return which boxes certainly meet the conditions throughout."""
+        values = self.enclose_conditions(boxes, forms=False)
+        return every([goal.holds(values) for goal in self.conditions], boxes.shape[2])
+
+    def is_valid(self, values: Evaluator, count: int) -> np.ndarray:
+        """Return on which boxes the model and the margins are certainly defined and valid."""
+        defined = [values.named(goal.name).range.defined for goal in self.margins]
+        return every([*defined, *(goal.holds(values) for goal in self.doubts)], count)
+
+    def obstacle(self, box: Array) -> str | None:
+        """Say what keeps the model from being shown valid on one very small box, if anything."""
+        values = self.enclose(box, forms=False)
+        for goal in self.doubts:
+            if goal.rule and np.all(values.named(goal.name).range.defined & ~goal.holds(values)):
+                state = "does not hold" if np.all(goal.fails(values)) else "reaches its limit"
+                return f"the requirement {goal.rule} {state}"
+        for step in self.steps:
+            if not np.all(values.named(step.outputs[0]).range.defined):
+                name = "the rule" if step.outputs[0][0] == "`" else readable(step.outputs[0])
+                if isinstance(step, Solve):
+                    return f"the bracket of {name} is not shown to hold exactly one root"
+                return f"{name} has a pole or is undefined"
+        return None
+
+    @cached_property
+    def slopes(self) -> Claim:
+        """A claim whose margins are those of this one, differentiated by each free input."""
+        deadline = time.monotonic() + _SLOPE_SECONDS if self.is_reasoned else -math.inf
+        return Claim(self.scope, self.rules, deadline, slopes=True)

@@ -1,0 +1,1 @@
+"""TRUSTED: sound enclosures of every step. A fault here could give a false proof."""

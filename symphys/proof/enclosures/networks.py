@@ -1,0 +1,160 @@
+"""Encloses a network or one of its partial derivatives.
+
+Layer-by-layer intervals keep the signs that the weights imply, need no compiler and are tight at
+a point. The compiled kernel gives the far narrower affine forms.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from importlib import import_module
+from itertools import combinations
+from operator import add, mul
+
+import numpy as np
+
+from symphys.model.program.dense import partitions
+from symphys.model.program.steps import Dense
+from symphys.proof.enclosures import affine
+from symphys.proof.enclosures.affine import Enclosure, Form
+from symphys.proof.enclosures.expressions import derivatives
+from symphys.proof.enclosures.intervals import Interval
+from symphys.proof.enclosures.patterns import slope_over_patterns
+from symphys.symbolic.atoms import Array
+from symphys.symbolic.operators import OPERATORS
+from symphys.symbolic.range_rules import ABSOLUTE_ERROR
+
+_MOST_ENTRIES = 2**20
+"""With this many coefficients a box, the kernel's workspace takes 128 MB."""
+
+
+def _parts(step: Dense) -> int:
+    return len(step.wrt) + len(set(step.wrt)) // 2 + 1
+
+
+def _rows(step: Dense) -> int:
+    widest = max(max(layer.weights.shape) for layer in step.layers)
+    return (len(step.layers) + 2) * _parts(step) * widest
+
+
+def tracked(step: Dense, terms: int) -> list[int]:
+    """Return how many neurons of each hidden layer get unknowns for their errors: all, or none."""
+    widths = []
+    for layer in step.layers[: -1 if step.layers[-1].activation == "identity" else None]:
+        fits = (terms + _parts(step) * layer.bias.size) * _rows(step) <= _MOST_ENTRIES
+        widths.append(layer.bias.size * fits)
+        terms += _parts(step) * widths[-1]
+    return widths
+
+
+def _has_forms(step: Dense, sides: int) -> bool:
+    return len(step.wrt) <= 2 and (sides + len(step.inputs)) * _rows(step) <= _MOST_ENTRIES
+
+
+def _has_kinks(step: Dense) -> bool:
+    return any(layer.activation == "relu" for layer in step.layers)
+
+
+def cost(step: Dense, sides: int) -> int:
+    """Return roughly the work of one box, in units of a tenth of a nanosecond."""
+    weights, parts = sum(layer.weights.size for layer in step.layers), _parts(step)
+    neurons = sum(layer.bias.size for layer in step.layers)
+    forms = (2 * sides + parts * sum(tracked(step, sides))) * parts * weights // 4
+    by_intervals = _has_kinks(step) or not _has_forms(step, sides)
+    return forms + by_intervals * 2 ** len(step.wrt) * (10 * weights + 2000 * neurons)
+
+
+def enclose_network(
+    step: Dense, inputs: Sequence[Enclosure], leans: Mapping[str, float]
+) -> list[Enclosure]:
+    """Return an enclosure of each output of a step, closest on the side that ``leans`` names."""
+    forms = [value.form for value in inputs if value.form]
+    if not forms:
+        return [Enclosure(interval) for interval in _ranges(step, inputs)]
+    sides = len(forms[0].slopes)
+    if not _has_forms(step, sides):
+        reach = np.abs(step.layers[0].weights).sum(axis=1)
+        moves = [k * v.form.spread for k, v in zip(reach, inputs, strict=True) if v.form]
+        spread = reduce(add, moves)
+        return [Enclosure(ends, affine.flat(ends, spread)) for ends in _ranges(step, inputs)]
+
+    from symphys.proof.enclosures.zonotopes import network_forms
+
+    blank = np.broadcast_to(0.0, forms[0].slopes.shape)
+    every = [value.form or affine.flat(value.range, blank) for value in inputs]
+    # A ReLU's slope is exactly zero over whole regions, which only intervals can show.
+    if _has_kinks(step):
+        ranges = _ranges(step, inputs)
+    else:
+        defined = reduce(np.logical_and, (value.range.defined for value in inputs))
+        ranges = [Interval(-np.inf, np.inf).only(defined)] * len(step.outputs)
+    outputs: list[Form] = network_forms(
+        step, every, np.array([leans.get(n, 0) for n in step.outputs])
+    )
+    return [affine.settled(*pair, forms) for pair in zip(ranges, outputs, strict=True)]
+
+
+def _ranges(step: Dense, inputs: Sequence[Enclosure]) -> list[Interval]:
+    parts = [part for v in inputs for part in (v.range.low, v.range.high, v.range.nonzero)]
+    shape = np.broadcast_shapes(*map(np.shape, parts))
+    stacked = np.array(np.broadcast_arrays(*parts)).reshape(len(inputs), 3, -1)
+    value = Interval(stacked[:, 0], stacked[:, 1], stacked[:, 2] > 0)
+    defined = value.defined.all(axis=0)
+    wrt = step.wrt
+    slopes = {
+        index: Interval.point(np.eye(len(inputs))[:, index[:1]] * (len(index) == 1))
+        for order in range(len(wrt))
+        for index in combinations(wrt, order + 1)
+    }
+    gates = []
+    for weights, bias, activation in step.layers:
+        value = _weighted(weights, value) + Interval.point(bias[:, None])
+        slopes = {index: _weighted(weights, slope) for index, slope in slopes.items()}
+        if activation != "identity":
+            value, *outer = derivatives(OPERATORS[activation], value, len(wrt))
+            slopes = {index: _chain(outer, slopes, index) for index in slopes}
+            gates += outer[:1]
+    result = (slopes[wrt] if wrt else value).only(defined)
+    if len(wrt) == 1 and {layer.activation for layer in step.layers} - {"identity"} == {"relu"}:
+        result = result.within(slope_over_patterns(step, gates))
+    every = np.arange(defined.size).reshape(shape)
+    return [result[unit, every] for unit in range(len(step.outputs))]
+
+
+def _chain(
+    outer: list[Interval], inner: dict[tuple[int, ...], Interval], index: tuple[int, ...]
+) -> Interval:
+    terms = []
+    for blocks in partitions(index):
+        factors = [inner[block].whole_power(blocks.count(block)) for block in dict.fromkeys(blocks)]
+        terms.append(reduce(mul, factors, outer[len(blocks) - 1]))
+    return reduce(add, terms)
+
+
+def _weighted(weights: Array, value: Interval) -> Interval:
+    """Enclose ``weights.T @ value`` by sums of terms of one sign, whose rounding keeps the sign."""
+    sizes = np.maximum(np.concatenate([weights, -weights]).T, 0)
+    links = np.sign(sizes)
+    error = affine.rounding(2 * len(weights))
+
+    def upper(highs: Array) -> Array:
+        gains, losses = np.maximum(highs, 0), np.maximum(-highs, 0)
+        unbounded = np.isinf(gains)
+        gain = sizes @ np.where(unbounded, 0, gains) * (1 + error)
+        gain += ABSOLUTE_ERROR * np.sign(links @ np.sign(gains))
+        loss = np.minimum(sizes @ losses, 1e308) * (1 - error) - ABSOLUTE_ERROR
+        return np.where(links @ unbounded > 0, np.inf, gain - np.maximum(loss, 0))
+
+    rises = np.concatenate([value.high, -value.low])
+    falls = np.concatenate([-value.low, value.high])
+    one_sided = (links @ (rises > 0) == 0) | (links @ (falls > 0) == 0)
+    moves = np.abs(np.sign(weights.T)) @ value.signed > 0
+    return Interval(-upper(falls), upper(rises), one_sided & moves)
+
+
+def load_kernel(steps: Sequence[Dense]) -> float:
+    """Compile the kernel, or read it from disk, if there are networks. Return the seconds taken."""
+    start = time.monotonic()
+    if steps:
+        import_module("symphys.proof.zonotopes.kernel")
+    return time.monotonic() - start

@@ -1,0 +1,1 @@
+"""Looks for violations, and splits the domain into boxes for the enclosures to judge."""

@@ -1,0 +1,151 @@
+"""Judges a batch of boxes, and cuts those that are still open where it helps their bound most."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symphys.proof.claims.claim import Claim, Goal, every, some
+from symphys.proof.claims.scope import Scope
+from symphys.proof.enclosures.affine import shares
+from symphys.proof.enclosures.expressions import Evaluator
+from symphys.symbolic.atoms import Array
+
+_NARROWEST = 2.0**-50
+"""No side is cut below this share of the domain."""
+_SLOPE_WEIGHT = 0.2
+_GAIN = 0.6
+"""A cut removes about this much of a side's share of the radius."""
+_MOST_CUTS_AHEAD = 3
+
+
+class Judgement(NamedTuple):
+    """For each box: what is certain, a lower bound on its margin, and the promise of each side.
+
+    ``shortfall`` is the share of the margin's radius that has to go before the box can hold.
+    """
+
+    holds: np.ndarray
+    fails: np.ndarray
+    invalid: np.ndarray
+    outside: np.ndarray
+    inside: np.ndarray
+    valid: np.ndarray
+    bound: Array
+    scores: Array
+    downhill: Array
+    shortfall: Array
+
+
+def judge(
+    claim: Claim, boxes: Array, floor: float | None = None, leaning: bool = True
+) -> Judgement:
+    """Judge boxes. With a ``floor``, a box holds once its margin cannot be below that."""
+    count = boxes.shape[2]
+    values, conditions = claim.enclose(boxes, leaning=leaning), claim.enclose_conditions(boxes)
+    lows = [values.named(goal.name).range.low for goal in claim.margins]
+    met = [goal.holds(values) for goal in claim.margins] if floor is None else [lows[0] >= floor]
+    valid = claim.is_valid(values, count)
+    scores = np.zeros(boxes.shape[1:])
+    for goal, holds in zip(claim.margins, met, strict=True):
+        scores += ~holds * _promise(goal, values)
+    for goal in claim.doubts:
+        scores += ~goal.holds(values) * _promise(goal, values)
+    for goal in claim.conditions:
+        scores += ~goal.holds(conditions) * _promise(goal, conditions) / 2
+    form = values.named(claim.margins[0].name).form
+    return Judgement(
+        holds=valid & every(met, count),
+        fails=valid & some([goal.fails(values) for goal in claim.margins], count),
+        invalid=some([goal.fails(values) for goal in claim.doubts], count),
+        outside=some([goal.fails(conditions) for goal in claim.conditions], count),
+        inside=every([goal.holds(conditions) for goal in claim.conditions], count),
+        valid=valid,
+        bound=np.where(valid, reduce(np.minimum, lows), -np.inf),
+        scores=scores,
+        downhill=-form.slopes if form else scores * 0,
+        shortfall=((floor or 0) - lows[0]) / (form.radius if form else np.full(count, np.inf)),
+    )
+
+
+def _promise(goal: Goal, values: Evaluator) -> Array | float:
+    form = values.named(goal.name).form
+    if form is None:
+        return 0.0
+    weights = form.blame + _SLOPE_WEIGHT * np.abs(form.slopes)
+    return np.fmax(shares(weights), 0)
+
+
+def holds_on_faces(claim: Claim, boxes: Array) -> np.ndarray:
+    """Return the boxes on which each margin is least on a face, and is met there.
+
+    This closes boxes in which a margin touches zero, where no enclosure of the box itself can.
+    """
+    slopes, (_, sides, count) = claim.slopes, boxes.shape
+    gradients = slopes.enclose(boxes)
+    met = []
+    for index, goal in enumerate(claim.margins):
+        faces = boxes.copy()
+        for position, slope in enumerate(slopes.margins[index * sides : (index + 1) * sides]):
+            ends, (low, high) = gradients.named(slope.name).range, boxes[:, position]
+            lowest = np.where(ends.low >= 0, low, high)
+            faces[:, position] = np.where((ends.low >= 0) | (ends.high <= 0), lowest, (low, high))
+        met.append(goal.holds(claim.enclose(faces)))
+    return every(met, count)
+
+
+def cuts_needed(scores: Array, shortfall: Array) -> np.ndarray:
+    """Return how often to cut each box, so that pieces with no chance of holding are not judged."""
+    columns, weights = np.arange(len(shortfall)), shares(scores)
+    times = np.ones(len(columns), int)
+    for _ in range(_MOST_CUTS_AHEAD - 1 if len(weights) else 0):
+        axes = weights.argmax(axis=0)
+        shortfall = shortfall - _GAIN * weights[axes, columns]
+        times += shortfall > 0
+        weights[axes, columns] /= 2
+    return times
+
+
+def halved(
+    scope: Scope, boxes: Array, scores: Array, times: Any = 1, round_cuts: bool = False
+) -> tuple[Array, np.ndarray, np.ndarray]:
+    """Cut boxes along their most promising sides, ``times`` times each.
+
+    Returns the pieces, the box that each came from, and which boxes were too small to cut.
+    """
+    if not scope.free:
+        return boxes[:, :, :0], np.zeros(0, int), np.ones(boxes.shape[2], bool)
+    widths = scope.widths(boxes)
+    scores = scores + 1e-9 * widths
+    parents, stuck = np.arange(boxes.shape[2]), np.zeros(boxes.shape[2], bool)
+    times = times + np.zeros(len(parents), int)
+    most = times.max(initial=0)
+    for turn in range(most):
+        columns, axes = np.arange(len(parents)), scores.argmax(axis=0)
+        low, high = boxes[0, axes, columns], boxes[1, axes, columns]
+        cuts = low / 2 + high / 2
+        for position, offset in scope.offsets.items():
+            by_ratio = np.sqrt(low + offset) * np.sqrt(high + offset) - offset
+            cuts = np.where(
+                (axes == position) & (low < by_ratio) & (by_ratio < high), by_ratio, cuts
+            )
+        if round_cuts:
+            grid = 2 ** np.floor(np.log2(np.minimum(cuts - low, high - cuts)))
+            cuts = np.round(cuts / grid) * grid
+        cuttable = (low < cuts) & (cuts < high) & (turn < times[parents])
+        if turn == 0:
+            cuttable &= widths[axes, columns] > _NARROWEST
+            stuck = ~cuttable
+        # After the first turn a piece that cannot be cut stays whole, to be judged.
+        lower = columns[cuttable] if turn == 0 else columns
+        kept = np.append(lower, columns[cuttable])
+        pieces, place = boxes[:, :, kept], np.arange(len(kept))
+        ends = (place < len(lower)).astype(int)
+        pieces[ends, axes[kept], place] = np.where(cuttable, cuts, high)[kept]
+        boxes, parents = pieces, parents[kept]
+        if turn + 1 < most:
+            scores = scores[:, kept]
+            scores[axes[kept], place] /= 2
+    return boxes, parents, stuck

@@ -1,0 +1,150 @@
+"""The work on one part of a proof, which any thread, process or machine can do."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from threading import Event
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symphys.model.rules import as_rules
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.scope import Scope
+from symphys.proof.search.judging import cuts_needed, halved, holds_on_faces, judge
+from symphys.symbolic.atoms import Array
+
+_PROBES = 8
+
+
+class Boxes(NamedTuple):
+    """Boxes, each with a lower bound on the margin inside it."""
+
+    boxes: Array
+    bounds: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.bounds)
+
+    def take(self, index: slice | np.ndarray) -> Boxes:
+        return Boxes(self.boxes[:, :, index], self.bounds[index])
+
+
+def joined(piles: Sequence[Boxes]) -> Boxes:
+    return Boxes(*(np.concatenate(parts, axis=-1) for parts in zip(*piles, strict=True)))
+
+
+class Outcome(NamedTuple):
+    """What became of some boxes.
+
+    Attributes
+    ----------
+    pieces, stuck
+        The boxes that are still open, and those that cutting cannot help.
+    probes, doubtful
+        Points at which the margin may be least, and points at which the model may be invalid.
+    proved, outside
+        The volumes on which the claim holds, and on which the conditions do not.
+    bound
+        The least margin that is possible in the boxes that are no longer open.
+    """
+
+    pieces: Boxes
+    stuck: Boxes
+    probes: Array
+    doubtful: Array
+    judged: int = 0
+    proved: float = 0.0
+    outside: float = 0.0
+    bound: float = math.inf
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """Judges boxes and cuts the open ones. What it returns depends on nothing but the boxes.
+
+    A thread cannot be killed, so those that share a cutter leave their work once ``stop`` is set.
+    """
+
+    claim: Claim
+    on_faces: bool
+    stop: Event = field(default_factory=Event, compare=False)
+
+    def step(self, pile: Boxes, floor: float | None) -> Outcome:
+        """Judge one batch. With a ``floor``, a box holds once its margin cannot be below that."""
+        claim, scope, boxes = self.claim, self.claim.scope, pile.boxes
+        with np.errstate(all="ignore"):
+            found = judge(claim, boxes, floor)
+            holds = found.holds & ~found.outside
+            if self.on_faces and (candidates := found.valid & found.inside & ~holds).any():
+                holds[candidates] = holds_on_faces(claim, boxes[:, :, candidates])
+            bounds = np.maximum(found.bound, np.where(found.valid, pile.bounds, -np.inf))
+            abandoned = found.invalid & found.inside
+            rows = np.flatnonzero(~(holds | found.outside | abandoned))
+            # A small batch costs as much as a larger one, so it is cut several times over.
+            least = min(int(math.log2(claim.small_batch / max(len(rows), 1))), 5)
+            scores = found.scores[:, rows]
+            times = np.maximum(cuts_needed(scores, found.shortfall[rows]), least)
+            pieces, parents, stuck = halved(scope, boxes[:, :, rows], scores, times, self.on_faces)
+            abandoned[rows[stuck]] = True
+            worst = rows[np.argpartition(bounds[rows], min(_PROBES, len(rows)) - 1)[:_PROBES]]
+            corners = (np.sign(np.nan_to_num(found.downhill[:, worst])) + 1) / 2
+            centres = scope.inside(boxes[:, :, worst], 0.5)
+            return Outcome(
+                Boxes(pieces, bounds[rows[parents]]),
+                Boxes(boxes, bounds).take(abandoned),
+                np.hstack([centres, scope.inside(boxes[:, :, worst], corners)]),
+                centres[:, ~found.valid[worst]],
+                pile.size,
+                scope.volume(boxes[:, :, holds]),
+                scope.volume(boxes[:, :, found.outside]),
+                bounds.min(initial=np.inf, where=holds | abandoned),
+            )
+
+    def work(self, pile: Boxes, floor: float | None, steps: int, seconds: float) -> Outcome:
+        """Judge up to ``steps`` batches, always of the boxes that are nearest to holding."""
+        deadline, batch, none = time.monotonic() + seconds, self.claim.batch, pile.take(slice(0))
+        outcomes = [Outcome(none, none, none.boxes[0], none.boxes[0])]
+        while pile.size and len(outcomes) <= steps and time.monotonic() < deadline:
+            order = (
+                np.argsort(pile.bounds, kind="stable")
+                if pile.size > batch
+                else np.arange(pile.size)
+            )
+            outcome = self.step(pile.take(order[-batch:]), floor)
+            pile = joined([pile.take(order[:-batch]), outcome.pieces])
+            outcomes.append(outcome._replace(pieces=none))
+            if outcome.stuck.size or self.stop.is_set():
+                break
+        _, stuck, probes, doubtful, judged, proved, outside, bounds = zip(*outcomes, strict=True)
+        return Outcome(
+            pile,
+            joined(stuck),
+            np.hstack(probes),
+            np.hstack(doubtful),
+            sum(judged),
+            sum(proved),
+            sum(outside),
+            min(bounds),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        claim = self.claim
+        scope = json.dumps(replace(claim.scope, rows=None, near=None).to_dict())
+        return _rebuilt, (scope, tuple(map(str, claim.rules)), claim.is_reasoned, self.on_faces)
+
+
+@lru_cache(maxsize=4)
+def _rebuilt(scope: str, rules: tuple[str, ...], reasoned: bool, on_faces: bool) -> Cutter:
+    """A worker reasons about a claim once, however many parts of it arrive."""
+    deadline = math.inf if reasoned else -math.inf
+    with np.errstate(all="ignore"):
+        return Cutter(
+            Claim(Scope.from_dict(json.loads(scope)), as_rules(rules), deadline), on_faces
+        )

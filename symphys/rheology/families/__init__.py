@@ -1,0 +1,1 @@
+"""Flow curves as functions of the formulation."""

@@ -1,0 +1,81 @@
+"""What a rheologist does without a model: interpolate between the nearest measured curves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from symphys.data.columns import Data, columns
+from symphys.errors import DataError
+from symphys.model.model import Model
+from symphys.model.net import Net
+from symphys.rheology.instruments.measurements import By, measurements
+from symphys.symbolic.atoms import Array
+
+
+def interpolate_neighbours(train: Data, test: Data, by: By) -> Array:
+    """Return the viscosity at each row of ``test``, from the curves of ``train`` on either side.
+
+    Each curve is interpolated in log-log, and the results are joined by a straight line in the
+    formulation. Past the last curve, that line runs through the last two. With several columns it
+    is a plane through the nearest curves.
+
+    Examples
+    --------
+    >>> train = {"c": [1, 1, 3, 3], "shear_rate": [1, 100, 1, 100], "viscosity": [4, 1, 16, 4]}
+    >>> interpolate_neighbours(train, {"c": 2, "shear_rate": 10}, by="c").round(6)
+    array([4.])
+    """
+    known = measurements(train, by)
+    places, owner = known.formulations
+    wanted = columns(test, [*known.by, "shear_rate"])
+    settings = np.column_stack([wanted[name] for name in known.by])
+    asked, asker = np.unique(settings, axis=0, return_inverse=True)
+    if wanted["shear_rate"].min() <= 0:
+        raise DataError("Every shear rate to predict at must be positive.")
+    x, y = np.log(known.table["shear_rate"]), np.log(known.table["viscosity"])
+    at, result = np.log(wanted["shear_rate"]), np.zeros(len(asker))
+    for index, place in enumerate(asked):
+        rows = asker == index
+        for curve, weight in enumerate(_weights(places, place)):
+            if weight:
+                result[rows] += weight * extended(x[owner == curve], y[owner == curve], at[rows])
+    return np.exp(result)
+
+
+def extended(x: Array, y: Array, at: Array) -> Array:
+    """Interpolate a curve, and continue it by a line through the three points at each end."""
+    x, group = np.unique(x, return_inverse=True)
+    y = np.bincount(group, y) / np.bincount(group)
+    values = np.interp(at, x, y)
+    if len(x) > 1:
+        for beyond, end in ((at < x[0], slice(3)), (at > x[-1], slice(-3, None))):
+            values[beyond] = np.polyval(np.polyfit(x[end], y[end], 1), at[beyond])
+    return values
+
+
+def _weights(places: Array, place: Array) -> Array:
+    """Return each measured formulation's share in a new one."""
+    from scipy.optimize import linprog
+
+    span = np.ptp(places, axis=0)
+    offsets = (places - place)[:, span > 0] / span[span > 0]
+    squares = (offsets**2).sum(axis=1)
+    terms = np.column_stack([np.ones(len(places)), offsets])
+    # The mixture of the nearest formulations is the Delaunay cell round the new one.
+    mixture = linprog(squares, A_eq=terms.T, b_eq=np.eye(terms.shape[1])[0])
+    if mixture.success:
+        return mixture.x
+    order, rank = np.argsort(squares, kind="stable"), np.linalg.matrix_rank(terms)
+    counts = range(2 * offsets.shape[1] or 1, len(places))
+    near = order[
+        : next((n for n in counts if np.linalg.matrix_rank(terms[order[:n]]) == rank), None)
+    ]
+    centre = offsets[near].mean(axis=0)
+    weights = np.zeros(len(places))
+    weights[near] = 1 / len(near) - np.linalg.lstsq((offsets[near] - centre).T, centre)[0]
+    return weights
+
+
+def plain_network(by: Sequence[str]) -> Model:
+    """Return the baseline with no physics: one network of the formulation and the log rate."""
+    return Model({"viscosity": Net([*by, "shear_rate"], log=["shear_rate"], members=1)})

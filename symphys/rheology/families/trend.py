@@ -1,0 +1,228 @@
+"""Predicts the level of a flow curve, its mean log10 stress, from the formulation.
+
+The level is a straight line on an unknown axis, plus a smooth departure, a rough one and each
+batch's own error. The axis is ``asinh((value - pole)/width)``: a power law in the distance from a
+pole, rounded off so that nothing diverges. That covers jamming, Krieger-Dougherty divergence, power
+laws in concentration, and Arrhenius and WLF shifts. Axes and amplitudes are averaged over their
+posterior, by sequential Monte Carlo.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from symphys.rheology.families.axes import Axis, distances
+from symphys.symbolic.atoms import Array
+
+SCALINGS = (
+    "a straight line",
+    "a power law about a fitted pole",
+    "a power law",
+    "a power law about close packing",
+    "an Arrhenius or WLF shift",
+)
+_ODDS = {
+    "fraction": (0.2, 0.4, 0.15, 1.0, 0),
+    "temperature": (0.2, 0.4, 0, 0, 2.0),
+    "other": (0.6, 0.4, 0.45, 0, 0),
+    "logarithmic": (0.6, 0.4, 0, 0, 0),
+}
+_CLOSE_PACKING = 0.635
+_SHARED, _EACH = 5, 5
+"""Normal draws that a particle has for the whole family, and for each column."""
+_MOST_PLACES = 40
+_WORK = 150_000
+"""Particles times the square of the number of formulations."""
+_CAUTION = 0.3
+"""The greatest share that is given to plain interpolation, against a wrong prior."""
+
+
+def _matern(distance: Array) -> Array:
+    return (1 + np.sqrt(3) * distance) * np.exp(-np.sqrt(3) * distance)
+
+
+class _Warp:
+    """One column's axis, for each particle."""
+
+    def __init__(self, axis: Axis, effect: float, draws: Array) -> None:
+        from scipy.special import ndtr
+
+        odds = np.array(_ODDS[axis.kind]) * [1, 1, axis.low > 0, 1, 1]
+        chance = np.cumsum(odds / odds.sum())[:-1]
+        self.scaling = np.searchsorted(chance, ndtr(draws[:, :1]), "right")
+        place, zero = draws[:, 1:2], -axis.low / axis.span
+        # For temperature, a pole some 100 K below bends the axis as 1/(T - T0) does.
+        poles_and_widths: tuple[tuple[Any, Any], ...] = (
+            (-1e3, 1.0),
+            (0.5 + np.sign(draws[:, 2:3]) * np.exp(1.2 * place), 0.35),
+            (zero, 0.2 * abs(zero)),
+            (zero + (_CLOSE_PACKING + 0.02 * place) / axis.span, 0.03 / axis.span),
+            (0.5 - np.maximum(100 * np.exp(0.5 * place) / axis.span, 0.7), 0.1),
+        )
+        self.pole, width = (np.choose(self.scaling, v) for v in zip(*poles_and_widths, strict=True))
+        self.width = width * np.exp(0.6 * draws[:, 3:4])
+        self._start = np.arcsinh(-self.pole / self.width)
+        self._rise = np.arcsinh((1 - self.pole) / self.width) - self._start
+        # Critical exponents are of order one, so the size of the effect says where the pole is.
+        usual, spread = (4.0, 0.9) if axis.kind == "temperature" else (2.0, 0.6)
+        surprise = np.log(effect * np.log(10) / self._rise / usual) / spread
+        curved = -2.5 * np.log1p(surprise**2 / 4) - np.log(spread)
+        self.log_prior = np.where(self.scaling == 0, -0.9, curved)[:, 0]
+
+    def __call__(self, t: Array) -> Array:
+        """Beyond the data, the bend fades towards the tangent."""
+        inside = np.clip(t, 0, 1)
+        at, edge = (t - self.pole) / self.width, (inside - self.pole) / self.width
+        tangent = np.arcsinh(edge) + (at - edge) / np.hypot(1, edge)
+        bent = tangent + (np.arcsinh(at) - tangent) / (1 + np.abs(t - inside))
+        return (bent - self._start) / self._rise - 0.5
+
+
+class _Particles:
+    """Gaussian processes for the level, one for each row of standard normal draws."""
+
+    def __init__(self, axes: Sequence[Axis], effects: Array, draws: Array) -> None:
+        own = draws[:, _SHARED:].reshape(len(draws), len(axes), _EACH)
+        self.warps = [_Warp(axis, effects[k], own[:, k]) for k, axis in enumerate(axes)]
+        self.effects, size = effects, float(np.linalg.norm(effects))
+        smooth, rough, dosing, batch, mixed = draws[:, :_SHARED].T[..., None, None]
+        # A series in temperature is usually one sample, so it has no errors of preparation.
+        tidy = 0.3 if all(axis.kind == "temperature" for axis in axes) else 1.0
+        straight = np.mean([warp.scaling == 0 for warp in self.warps], axis=0)[..., None]
+        self.lengths = 1.5 * np.exp(0.5 * own[:, None, :, 4]) * np.sqrt(size / effects)
+        self.smooth = size * 0.09 * 4**straight * np.exp(1.3 * smooth)
+        self.rough = size * tidy * 0.07 * np.exp(rough)
+        self.mixed = 0.3 * np.exp(1.2 * mixed) / size
+        self.scatter = tidy**2 * (
+            (0.015 * size * np.exp(dosing)) ** 2 + (0.012 * np.exp(batch)) ** 2
+        )
+        self.size = size
+
+    def features(self, t: Array) -> tuple[Array, Array, Array]:
+        """Return the terms of the trend, and the coordinates of the two departures."""
+        u = np.stack([warp(t[:, k]) for k, warp in enumerate(self.warps)], axis=-1) * self.effects
+        pairs = combinations(range(t.shape[1]), 2)
+        products = [self.mixed * u[..., a, None] * u[..., b, None] for a, b in pairs]
+        terms = np.concatenate([np.full_like(u[..., :1], 5 * self.size), 1.5 * u, *products], -1)
+        return terms, t / self.lengths, u / (2 * self.size)
+
+    def kernel(self, a: Sequence[Array], b: Sequence[Array]) -> Array:
+        smooth = self.smooth**2 * _matern(distances(a[1], b[1]))
+        return a[0] @ b[0].mT + smooth + self.rough**2 * np.exp(-distances(a[2], b[2]))
+
+    def covariance(self, known: Sequence[Array]) -> Array:
+        return self.kernel(known, known) + self.scatter * np.eye(known[0].shape[1])
+
+    def log_evidence(self, t: Array, levels: Array) -> Array:
+        # With the levels as a last row, one factorisation also gives their quadratic form.
+        count, ceiling = len(t), 1e9
+        bordered = np.full((len(self.smooth), count + 1, count + 1), ceiling)
+        bordered[:, :count, :count] = self.covariance(self.features(t))
+        bordered[:, count, :count] = bordered[:, :count, count] = levels
+        factor = np.linalg.cholesky(bordered)
+        volume = np.log(np.einsum("pii->pi", factor)[:, :count]).sum(axis=1)
+        fit = (factor[:, count, :count] ** 2).sum(axis=1)
+        return sum(warp.log_prior for warp in self.warps) - volume - fit / 2
+
+
+def _posterior(
+    log_evidence: Callable[[Array], Array], draws: Array, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Temper standard normal draws to their posterior. Return them with their weights."""
+    scores, reached, count = log_evidence(draws), 0.0, len(draws)
+    while True:
+        step = 1 - reached
+        while True:
+            weights = np.exp(step * (scores - scores.max()))
+            weights /= weights.sum()
+            if 1 / (weights**2).sum() > min(count / 3, 120):
+                break
+            step *= 0.7
+        if step == 1 - reached:
+            return draws, weights
+        reached += step
+        chosen = _resample(weights, count)
+        draws, scores = draws[chosen], scores[chosen]
+        for _ in range(4):
+            difference = draws[random.permutation(count)] - draws[random.permutation(count)]
+            moved = random.random(draws.shape) < 0.3
+            trial = draws + moved * (0.6 * difference + 0.05 * random.normal(size=draws.shape))
+            trial = np.clip(trial, -4.5, 4.5)
+            found = log_evidence(trial)
+            gain = reached * (found - scores) + (draws**2 - trial**2).sum(axis=1) / 2
+            accepted = np.log(random.random(count)) < gain
+            draws[accepted], scores[accepted] = trial[accepted], found[accepted]
+
+
+def _resample(weights: Array, count: int) -> np.ndarray:
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count)
+
+
+class Trend:
+    """The level as a function of the scaled formulation."""
+
+    def __init__(self, axes: Sequence[Axis], t: Array, levels: Array, seed: int) -> None:
+        from scipy.special import ndtri
+        from scipy.stats.qmc import Sobol
+
+        random = np.random.default_rng(seed)
+        self._t, self._centre = t, levels.mean()
+        self._levels = levels - self._centre
+        effects = _effects(t, self._levels)
+        rows = np.sort(random.permutation(len(t))[:_MOST_PLACES])
+        power = int(np.clip(np.log2(_WORK / len(rows) ** 2), 7, 12))
+        cube = Sobol(_SHARED + _EACH * len(axes), seed=random).random_base2(power)
+        draws, weights = _posterior(
+            lambda z: _Particles(axes, effects, z).log_evidence(t[rows], self._levels[rows]),
+            np.clip(ndtri(cube), -4.5, 4.5),
+            random,
+        )
+        kept = int(np.clip(_WORK / len(t) ** 2, 3, 600 if len(axes) == 1 else 64))
+        chosen, counts = np.unique(_resample(weights, kept), return_counts=True)
+        self._particles, self._weights = _Particles(axes, effects, draws[chosen]), counts / kept
+        self._known = self._particles.features(t)
+        self._inverse = np.linalg.inv(self._particles.covariance(self._known))
+        self.scatter = float(self._weights @ np.sqrt(self._particles.scatter.ravel()))
+        self.scalings = {
+            axis.name: np.bincount(warp.scaling[:, 0], self._weights, len(SCALINGS))
+            for axis, warp in zip(axes, self._particles.warps, strict=True)
+        }
+
+    def __call__(self, t: Array) -> tuple[Array, Array]:
+        """Return the level at each formulation, and the standard error of a new batch's."""
+        parts = [self._predict(part) for part in np.array_split(t, 1 + len(t) // 200)]
+        level, doubt = np.concatenate(parts, axis=1)
+        shift = self._interpolated(t) - level
+        level = level + _CAUTION * shift * doubt**2 / (doubt**2 + shift**2 / 2)
+        return self._centre + level, np.hypot(doubt, self.scatter)
+
+    def _predict(self, t: Array) -> tuple[Array, Array]:
+        particles, wanted = self._particles, self._particles.features(t)
+        cross = particles.kernel(wanted, self._known)
+        gains = cross @ self._inverse
+        prior = (wanted[0] ** 2).sum(axis=-1) + (particles.smooth**2 + particles.rough**2)[..., 0]
+        means, variances = gains @ self._levels, prior - (gains * cross).sum(axis=-1)
+        mean = self._weights @ means
+        # The mean of the roots: a few wild particles would swamp the root of the mean.
+        return mean, self._weights @ np.sqrt(np.maximum(variances, 1e-12) + (means - mean) ** 2)
+
+    def _interpolated(self, t: Array) -> Array:
+        """A taut spline through the measured levels, which knows no physics."""
+
+        def kernel(a: Array) -> Array:
+            apart = distances(a, self._t) / 10
+            return 100 * (1 + (a - 0.5) @ (self._t - 0.5).T + _matern(apart)) + np.exp(-apart)
+
+        return kernel(t) @ np.linalg.solve(
+            kernel(self._t) + 1e-5 * np.eye(len(self._t)), self._levels
+        )
+
+
+def _effects(t: Array, levels: Array) -> Array:
+    """Return roughly how far each column moves the level over its range."""
+    centred = t - t.mean(axis=0)
+    slopes = np.linalg.solve(centred.T @ centred + 1e-2 * np.eye(t.shape[1]), centred.T @ levels)
+    shares = np.abs(slopes) + (levels - centred @ slopes).std() + 0.01
+    return (np.ptp(levels) + 0.02) * shares / shares.sum()

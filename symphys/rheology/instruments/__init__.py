@@ -1,0 +1,1 @@
+"""Reads what rheometers write into one table of flow curves."""

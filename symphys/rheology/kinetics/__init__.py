@@ -1,0 +1,1 @@
+"""Thixotropy: structure that lags behind the shear rate."""

@@ -1,0 +1,1 @@
+"""The named flow laws, and their fits."""

@@ -1,0 +1,1 @@
+"""The Quemada chain: its derivation, and models made of it."""

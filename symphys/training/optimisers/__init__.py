@@ -1,0 +1,1 @@
+"""Minimisers of a sum of squares. None of them sees a model."""

@@ -1,0 +1,146 @@
+"""Two ways to keep a Gauss-Newton step short enough to trust."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from symphys.symbolic.atoms import Array
+from symphys.training.optimisers.grams import Gram, Square
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.problem import Linearised, jacobian_root
+
+_LOG_STEP = 3.0
+"""A longer step would throw a logarithm to where the model no longer feels it."""
+_MOST_FOR_SPECTRUM = 60
+
+
+class Control(Protocol):
+    scale: Array
+
+    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
+        """Take the quadratic model at a new point. ``free`` is 0 for a coordinate on its bound."""
+
+    def step(self) -> Array: ...
+
+    def solve(self, side: Array) -> Array:
+        """Solve the damped equations of the last step for another right-hand side."""
+
+    def times(self, step: Array) -> Array:
+        """Multiply by the Gram matrix."""
+
+    def adapt(self, gain: float) -> None:
+        """Learn what share of its promise the last step kept."""
+
+    def loosen(self) -> bool:
+        """Drop any damping that no failure has called for, and say whether there was some."""
+
+
+def control_for(coordinates: Coordinates, vector: Array) -> Control:
+    small = coordinates.size <= _MOST_FOR_SPECTRUM and not coordinates.is_weight.any()
+    return TrustRegion(coordinates, vector) if small else Damping(coordinates)
+
+
+class TrustRegion:
+    """For a few parameters: one eigendecomposition gives the best step of any length."""
+
+    def __init__(self, coordinates: Coordinates, vector: Array) -> None:
+        self.logs = np.flatnonzero(coordinates.is_log)
+        self.sizes = np.where(coordinates.is_log, 1.0, vector)
+        self.metric = np.zeros(len(vector))
+        self.radius = 0.0
+
+    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
+        assert isinstance(gram, Square)
+        # Each coordinate is measured by the most that it has mattered; logarithms share one scale.
+        self.metric = np.maximum(self.metric, gram.diagonal)
+        self.scale = scale = np.sqrt(self.metric)
+        if not self.radius:
+            self.radius = max(math.hypot(*(scale * self.sizes).tolist()), math.sqrt(point.cost))
+        if self.logs.size:
+            scale[self.logs] = max(*scale[self.logs].tolist(), self.radius / _LOG_STEP)
+        scale[scale == 0] = 1
+        values, vectors = np.linalg.eigh(gram.matrix / scale / scale[:, None])
+        if values[0] <= 1e-12 * values[-1]:
+            # The Gram matrix has lost the digits of its weakest direction; the Jacobian has not.
+            root = jacobian_root(point) * ((1 if free is None else free) / scale)
+            _, strengths, rows = np.linalg.svd(root, full_matrices=False)
+            kept = strengths > max(1e-12 * strengths[0], 1e-150)
+            values, vectors = strengths[kept] ** 2, rows[kept].T
+        self.values, self.basis = values, vectors / scale[:, None]
+        self.along = gram.gradient @ self.basis
+
+    def step(self) -> Array:
+        terms, damping = list(zip(self.along.tolist(), self.values.tolist(), strict=True)), 0.0
+        for _ in range(40):
+            parts = [along / (value + damping) for along, value in terms]
+            self.length = length = math.hypot(*parts)
+            if not length > 1.1 * self.radius:
+                break
+            # Newton's method on 1/length, which is nearly linear in the damping.
+            slope = sum(
+                (p / length) ** 2 / (t[1] + damping) for p, t in zip(parts, terms, strict=True)
+            )
+            damping += (length / self.radius - 1) / (slope or 1e-300)
+        self.damping = damping
+        return -(self.basis @ np.array(parts))
+
+    def solve(self, side: Array) -> Array:
+        return self.basis @ (side @ self.basis / (self.values + self.damping))
+
+    def times(self, step: Array) -> Array:
+        square = self.scale * self.scale
+        return square * (self.basis @ (self.values * ((square * step) @ self.basis)))
+
+    def adapt(self, gain: float) -> None:
+        if gain > 0.75:
+            self.radius = max(self.radius, 2 * self.length)
+        elif not gain >= 0.25:
+            self.radius = max(min(self.radius, self.length) / 2, 1e-300)
+
+    def loosen(self) -> bool:
+        return False
+
+
+class Damping:
+    """For many parameters: one Cholesky factor a step, with Nielsen's rule for the damping."""
+
+    def __init__(self, coordinates: Coordinates) -> None:
+        self.logs, self.weights = coordinates.is_log, coordinates.is_weight
+        self.metric = np.zeros(coordinates.size)
+        self.damping, self.growth = 1e-3, 4.0
+
+    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
+        self.gram = gram
+        self.metric = np.maximum(self.metric, gram.diagonal)
+        if self.weights.any():
+            self.metric[self.weights] = gram.diagonal[self.weights].mean()
+        if self.logs.any():
+            self.metric[self.logs] = np.maximum(
+                self.metric[self.logs], self.metric[self.logs].mean()
+            )
+        self.scale = np.sqrt(np.where(self.metric > 0, self.metric, 1.0))
+
+    def step(self) -> Array:
+        self.inverse = self.gram.inverse(self.damping * self.scale**2)
+        step = -self.solve(self.gram.gradient)
+        return step * np.nan if np.abs(step[self.logs]).max(initial=0) > _LOG_STEP else step
+
+    def solve(self, side: Array) -> Array:
+        return self.inverse(side)
+
+    def times(self, step: Array) -> Array:
+        return self.gram.times(step)
+
+    def adapt(self, gain: float) -> None:
+        if gain > 0:
+            shrink = max(0.1, 1 - (2 * min(gain, 1.0) - 1) ** 3)
+            self.damping, self.growth = max(self.damping * shrink, self.gram.least_damping), 4.0
+        else:
+            self.damping, self.growth = min(self.damping * self.growth, 1e100), 2 * self.growth
+
+    def loosen(self) -> bool:
+        if self.growth > 4 or self.damping <= self.gram.least_damping:
+            return False
+        self.damping = max(self.damping * 1e-6, self.gram.least_damping)
+        return True

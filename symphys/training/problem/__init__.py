@@ -1,0 +1,1 @@
+"""The one fitting problem: coordinates, residuals and a prior."""

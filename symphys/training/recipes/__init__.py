@@ -1,0 +1,1 @@
+"""Ways to solve a problem: many starts, a ridge path or an ensemble."""

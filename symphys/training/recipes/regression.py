@@ -1,0 +1,160 @@
+"""A table as a lone network sees it, and projected Adam for many such networks side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symphys.display import progress
+from symphys.kernels.threads import one_blas_thread
+from symphys.symbolic.atoms import Array
+from symphys.training.problem.stack import Stack
+from symphys.training.recipes.priors import Prior
+from symphys.training.uncertainty.noise import error_growth
+
+_BLOCK_VALUES = 2**16
+"""Networks run together in groups whose layers hold about this many values, to stay in cache."""
+
+_LEAST_WEIGHT = 0.01
+"""No row counts for less than this, since some of its error is the network's and not noise."""
+
+
+class Run(NamedTuple):
+    """One network in training. It never sees the ``held`` rows, and ``seed`` orders the others."""
+
+    gentle: bool
+    decay: float
+    held: np.ndarray
+    seed: int
+    coordinates: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Standardised features, and the way from the last layer to a residual.
+
+    ``predict`` takes the last layer to the target and its slope. A row's error times its factor is
+    its residual, of order one for a constant model.
+    """
+
+    stack: Stack
+    bounds: tuple[Array, Array]
+    features: Array
+    predict: Callable[[Array], tuple[Array, Array]]
+    observed: Array
+    factors: Array
+
+    def misfit(self, outputs: Array, rows: Any) -> tuple[Array, Array]:
+        """Return the residuals at some rows, and their slopes with respect to the last layer."""
+        (value, slope), factors = self.predict(outputs), self.factors[rows]
+        return (value - self.observed[rows]) * factors, slope * factors
+
+    def weights(self, run: Run) -> Array:
+        return np.clip(Prior(self.stack, run.gentle).weights(run.coordinates), *self.bounds)
+
+    def predicted(self, weights: Array, rows: Any) -> Array:
+        return self.predict(self.stack.forward(weights, self.features[rows]).outputs[:, 0])[0]
+
+    def residuals(self, weights: Array, rows: Any) -> Array:
+        return (self.predicted(weights, rows) - self.observed[rows]) * self.factors[rows]
+
+    def held_out(self, runs: Sequence[Run]) -> tuple[np.ndarray, Array]:
+        """Return the rows that the runs held out, and their predictions there."""
+        predicted = [self.predicted(self.weights(run), run.held) for run in runs]
+        return np.concatenate([run.held for run in runs]), np.concatenate(predicted)
+
+    def error(self, runs: Sequence[Run], power: int = 1) -> float:
+        """Return the mean of a power of the held-out residuals."""
+        residuals = np.concatenate([self.residuals(self.weights(run), run.held) for run in runs])
+        return float(np.nan_to_num(np.mean(np.abs(residuals) ** power), nan=np.inf))
+
+    def evened(self, runs: Sequence[Run]) -> Regression | None:
+        """Weight rows that have no weights by one over the variance of these runs' errors."""
+        rows, predicted = self.held_out(runs)
+        errors = (predicted - self.observed[rows]) * self.factors[rows]
+        if np.ptp(self.factors) or not (growth := error_growth(errors, predicted)):
+            return None
+        levels = np.median([self.predicted(self.weights(run), slice(None)) for run in runs], axis=0)
+        weights = growth(levels) ** -2
+        weights = np.maximum(weights, _LEAST_WEIGHT * weights.max())
+        # The residuals keep their overall size, so that a decay keeps its meaning.
+        weights *= np.sum(errors**2) / np.sum(weights[rows] * errors**2)
+        factors = self.factors * np.sqrt(weights)
+        return replace(self, factors=factors) if np.isfinite(factors).all() else None
+
+
+def descend(
+    regression: Regression, runs: Sequence[Run], steps: int, batch: int, n_jobs: int | None
+) -> list[Run]:
+    """Train each run to minimise ``|residuals|² + decay * |coordinates|²``.
+
+    A run's result does not depend on its group, and so not on the number of workers.
+    """
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    most = max(1, _BLOCK_VALUES // (batch * max(regression.stack.widths)))
+    workers = effective_n_jobs(n_jobs)
+    count = min(len(runs), workers * -(-len(runs) // (most * workers)))
+    groups = Parallel(n_jobs)(
+        delayed(_adam)(regression, [runs[index] for index in group], steps, batch, workers == 1)
+        for group in np.array_split(np.arange(len(runs)), count)
+    )
+    found = np.concatenate(groups)
+    return [run._replace(coordinates=own) for run, own in zip(runs, found, strict=True)]
+
+
+@one_blas_thread()
+@np.errstate(all="ignore")
+def _adam(regression: Regression, runs: list[Run], steps: int, batch: int, shown: bool) -> Array:
+    stack, rows = regression.stack, len(regression.features)
+    prior = Prior(stack, [run.gentle for run in runs], np.float32)
+    features, low, high = map(_single, (regression.features, *regression.bounds))
+    position = _single([run.coordinates for run in runs])
+    decays = _single([[run.decay / (rows - len(run.held))] for run in runs])
+    constrained = np.isfinite(low).any() or np.isfinite(high).any()
+    peak = 0.03 * min(1.0, 20 / max(stack.widths[1:])) ** 0.75
+    momentum, power = np.zeros_like(position), np.zeros_like(position)
+    batches = _batches(runs, rows, batch)
+    for step in progress(range(steps), "Training") if shown else range(steps):
+        if step % 50 == 0:
+            # The decay comes in slowly, or it would kill units before they find their use.
+            penalty = decays * min(1.0, 4 * (step + 50) / steps) ** 2 * prior.shares(position)
+            # Unused weights would decay into subnormal numbers, on which processors crawl.
+            for values, least in ((position, 1e-7), (momentum, 1e-15), (power, 1e-30)):
+                values[np.abs(values) < least] = 0
+        chosen = next(batches)
+        trace = stack.forward(prior.weights(position), features.take(chosen, axis=0))
+        residuals, slopes = regression.misfit(trace.outputs[..., 0], chosen)
+        # A row where the target is undefined or overflows must not take the others with it.
+        pull = np.fmin(np.fmax(residuals * slopes, -100), 100) / batch
+        gradient = prior.pull(stack.gradient(trace, _single(pull)[..., None]))
+        gradient += penalty * position
+        momentum += 0.1 * (gradient - momentum)
+        power += 0.01 * (gradient * gradient - power)
+        rate = peak * min(1.0, (step + 1) / 50, 2 * (1 - step / steps))
+        rate *= (1 - 0.99 ** (step + 1)) ** 0.5
+        position -= rate * momentum / ((np.sqrt(power) + 1e-8) * prior.gains)
+        if constrained:
+            np.minimum(np.maximum(position, low, out=position), high, out=position)
+    return np.clip(position.astype(float), *regression.bounds)
+
+
+def _single(values: Any) -> Any:
+    return np.array(values, np.float32)
+
+
+def _batches(runs: list[Run], rows: int, batch: int) -> Iterator[np.ndarray]:
+    """Yield one batch for each run, going through its rows in a new order each epoch."""
+    count = max(50, -(-rows // batch))
+    kept = [np.delete(np.arange(rows), run.held) for run in runs]
+    randoms = [np.random.default_rng(run.seed) for run in runs]
+
+    def shuffled(own: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        epochs = np.tile(own, (-(-count * batch // len(own)), 1))
+        return random.permuted(epochs, axis=1).ravel()[: count * batch].reshape(count, batch)
+
+    while True:
+        yield from np.stack(list(map(shuffled, kept, randoms)), axis=1)

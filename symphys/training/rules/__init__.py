@@ -1,0 +1,1 @@
+"""Makes a fit obey rules, by construction or by a hinge."""

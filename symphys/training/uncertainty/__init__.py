@@ -1,0 +1,1 @@
+"""What the data leave open: standard errors and intervals."""
