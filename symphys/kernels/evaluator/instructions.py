@@ -1,0 +1,145 @@
+"""What the machine can do to whole vectors, without a branch.
+
+An instruction that has the name of a row of the operator table stands for that row. The
+elementary functions are right to two or three units in the last place, and treat zeros,
+infinities and NaN as NumPy does.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from symphys.kernels.evaluator.vectors import Vector
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LOG10_E_HIGH, _LOG10_E_LOW = 0.4342944819032518, 1.098319650216765e-17
+_EXP_SERIES = [1 / math.factorial(power) for power in range(2, 14)]
+_ATANH_SERIES = [2 / power for power in range(3, 25, 2)]
+_ROUNDER = 1.5 * 2.0**52
+"""Adding this rounds a number to a whole one, and leaves that in the lowest bits."""
+_ONE_BITS, _ROOT_HALF_BITS, _TWO_52_BITS = 0x3FF << 52, 0x3FE6A09E667F3BCD, 0x433 << 52
+
+
+def _polynomial(x: Vector, coefficients: Sequence[Vector | float]) -> Vector:
+    """Estrin's scheme, whose products do not wait on each other as Horner's do."""
+    pairs = zip(coefficients[::2], coefficients[1::2], strict=False)
+    paired: list[Vector | float] = [x.muladd(high, low) for low, high in pairs]
+    paired += coefficients[2 * len(paired) :]
+    return _polynomial(x * x, paired) if len(paired) > 1 else x.like(paired[0])
+
+
+def _power_of_two(whole: Vector) -> Vector:
+    return (whole + (_ROUNDER + 1023)).on_bits(("shl", 52))
+
+
+def _split_exp(x: Vector, low: Vector | None = None) -> tuple[Vector, Vector]:
+    """Return a whole number n and a small p with ``exp(x + low) = 2**n * (1 + p)``."""
+    doublings = x.muladd(1 / math.log(2), _ROUNDER) - _ROUNDER
+    rest = doublings.muladd(-_LN2_LOW, doublings.muladd(-_LN2_HIGH, x))
+    rest = rest if low is None else rest + low
+    return doublings, (rest * rest).muladd(_polynomial(rest, _EXP_SERIES), rest)
+
+
+def _exp(x: Vector, low: Vector | None = None) -> Vector:
+    x = (x < -750).choose(-750, x)
+    doublings, excess = _split_exp((x > 750).choose(750, x), low)
+    # Two factors reach the subnormal numbers and infinity, which one cannot.
+    half = doublings.muladd(0.5, _ROUNDER) - _ROUNDER
+    scale = _power_of_two(half)
+    return scale.muladd(excess, scale) * _power_of_two(doublings - half)
+
+
+def _split_log(x: Vector) -> tuple[Vector, Vector]:
+    """For a finite x above zero, return two numbers whose sum is its logarithm to 60 bits."""
+    subnormal = x < 2.0**-1022
+    shifted = subnormal.choose(x * 2.0**54, x).on_bits(("add", _ONE_BITS - _ROOT_HALF_BITS))
+    doublings = shifted.on_bits(("lshr", 52), ("or_", _TWO_52_BITS))
+    doublings = doublings - subnormal.choose(2.0**52 + 1023 + 54, 2.0**52 + 1023)
+    excess = shifted.on_bits(("and_", 2**52 - 1), ("add", _ROOT_HALF_BITS)) - 1
+    # log(1 + excess) is 2*atanh(ratio), and ``lost`` is what rounding took from twice the ratio.
+    ratio = excess / (excess + 2)
+    lost = (-ratio).intrinsic("fma", excess, ratio.muladd(-2, excess)) * (1 - ratio)
+    square, whole, twice = ratio * ratio, doublings * _LN2_HIGH, ratio + ratio
+    tail = (ratio * square).muladd(_polynomial(square, _ATANH_SERIES), lost)
+    high = whole + twice
+    return high, tail + doublings.muladd(_LN2_LOW, (whole - high) + twice)
+
+
+def _logarithm_or_limit(x: Vector, logarithm: Vector) -> Vector:
+    limit = x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x))
+    return ((x > 0) & (x < math.inf)).choose(logarithm, limit)
+
+
+def _log(x: Vector) -> Vector:
+    high, low = _split_log(x)
+    return _logarithm_or_limit(x, high + low)
+
+
+def _log10(x: Vector) -> Vector:
+    high, low = _split_log(x)
+    small = low.muladd(_LOG10_E_HIGH, high * _LOG10_E_LOW)
+    return _logarithm_or_limit(x, high.intrinsic("fma", _LOG10_E_HIGH, small))
+
+
+def _power(base: Vector, exponent: Vector) -> Vector:
+    size = abs(base)
+    high, low = _split_log(size)
+    logarithm = high + low
+    product = _logarithm_or_limit(size, logarithm) * exponent
+    lost = exponent.muladd((high - logarithm) + low, logarithm.intrinsic("fma", exponent, -product))
+    value = size.equals(1).choose(1, _exp(product, (abs(product) < 750).choose(lost, 0)))
+    half = exponent * 0.5
+    whole, even = exponent.intrinsic("floor").equals(exponent), half.intrinsic("floor").equals(half)
+    fractional = ((base < 0) & (size < math.inf)).choose(math.nan, value)
+    value = whole.choose(even.choose(value, value.intrinsic("copysign", base)), fractional)
+    return exponent.equals(0).choose(1, value)
+
+
+def _tanh(x: Vector) -> Vector:
+    decay = abs(x) * -2
+    doublings, excess = _split_exp((decay < -50).choose(-50, decay))
+    scale = _power_of_two(doublings)
+    fall = scale.muladd(excess, scale - 1)
+    return (fall / (fall + 2)).intrinsic("copysign", x)
+
+
+def _softplus(x: Vector) -> Vector:
+    tail = _exp(-abs(x))
+    total = tail + 1
+    high, low = _split_log(total)
+    return (x < 0).choose(0, x) + (high + (low + (tail - (total - 1)) / total))
+
+
+def _chain(a: Vector, b: Vector, c: Vector) -> Vector:
+    """``a*b + c`` for the chain rule: what does not move passes on no slope, however steep."""
+    return (a.equals(0) | b.equals(0)).choose(c, a.muladd(b, c))
+
+
+INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
+    "copy": lambda a: a,
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a - b,
+    "multiply": lambda a, b: a * b,
+    "divide": lambda a, b: a / b,
+    "negate": lambda a: -a,
+    "muladd": lambda a, b, c: a.muladd(b, c),
+    "chain": _chain,
+    "sqrt": lambda a: a.intrinsic("sqrt"),
+    "power": _power,
+    "less": lambda a, b: (a < b).choose(1, 0),
+    "at_most": lambda a, b: (a <= b).choose(1, 0),
+    "equal": lambda a, b: a.equals(b).choose(1, 0),
+    "choose": lambda a, b, c: a.equals(0).choose(c, b),
+    "exp": lambda a: _exp(a),
+    "log": _log,
+    "log10": _log10,
+    "tanh": _tanh,
+    "sigmoid": lambda a: 1 / (_exp(-a) + 1),
+    "softplus": _softplus,
+    "silu": lambda a: a / (_exp(-a) + 1),
+    "abs": lambda a: abs(a),
+    "relu": lambda a: (a < 0).choose(0, a),
+    "max": lambda a, b: ((a > b) | a.is_nan()).choose(a, b),
+    "min": lambda a, b: ((a < b) | a.is_nan()).choose(a, b),
+    "step": lambda a: (a > 0).choose(1, (a < 0).choose(0, a + 0.5)),
+    "spike": lambda a: a.is_nan().choose(a, 0),
+}
