@@ -1,0 +1,1 @@
+"""An adaptive integrator, with sensitivities, of rates that the compiled evaluator computes."""
