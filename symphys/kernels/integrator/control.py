@@ -6,7 +6,7 @@ Errors are relative, so that no result depends on the units of the states.
 import math
 from typing import NamedTuple
 
-from symphys.kernels.cache import helper
+from symphys.kernels.integrator.loops import inlined, keep_small
 from symphys.kernels.integrator.system import STAGES, Stages
 from symphys.symbolic.atoms import Array
 
@@ -32,9 +32,10 @@ class Sizes(NamedTuple):
     named: int
 
 
-@helper
+@inlined
 def set_floors(sizes: Sizes, states: Array, steps: int) -> None:
     """Find the size below which each state's error is absolute."""
+    keep_small()
     largest = 0.0
     for i in range(len(states)):
         sizes.peaks[i] = max(sizes.peaks[i], abs(states[i]))
@@ -44,9 +45,10 @@ def set_floors(sizes: Sizes, states: Array, steps: int) -> None:
         sizes.floors[i] = max(_DEPTH * sizes.peaks[i], share * largest, 1e-290)
 
 
-@helper
+@inlined
 def state_error(stages: Stages, sizes: Sizes, interval: float) -> float:
     """Return the largest relative error, or NaN if the step left the rates' domain."""
+    keep_small()
     worst = 0.0
     for i in range(len(stages.error)):
         end, rate = abs(stages.states[-1, i]), abs(stages.rates[-1, i])
@@ -59,12 +61,13 @@ def state_error(stages: Stages, sizes: Sizes, interval: float) -> float:
     return worst
 
 
-@helper
+@inlined
 def tangent_error(stages: Stages, sizes: Sizes, step: float, interval: float) -> float:
     """Return the largest error of a sensitivity, relative to its column's size.
 
     States at rest would allow any step, while their sensitivities move.
     """
+    keep_small()
     count, worst = len(stages.error), 0.0
     width = len(stages.tangent_error) // count
     error = size = end = 0.0
@@ -79,9 +82,10 @@ def tangent_error(stages: Stages, sizes: Sizes, step: float, interval: float) ->
     return worst
 
 
-@helper
+@inlined
 def first_kink(stages: Stages) -> float:
     """Return how long after the step's start a kink changes sign, by linear interpolation."""
+    keep_small()
     soonest = math.inf
     for k in range(stages.kinks.shape[1]):
         start = stages.kinks[0, k]
@@ -93,8 +97,9 @@ def first_kink(stages: Stages) -> float:
     return soonest
 
 
-@helper
+@inlined
 def is_blowing_up(stages: Stages, sizes: Sizes) -> bool:
+    keep_small()
     for i in range(len(sizes.peaks)):
         state, rate = stages.states[0, i], stages.rates[0, i]
         racing = abs(rate) * stages.times[0] > 1e6 * abs(state) or abs(state) + abs(rate) > 1e280

@@ -20,6 +20,7 @@ from symphys.kernels.integrator.control import (
 )
 from symphys.kernels.integrator.explicit import explicit_step, explicit_tangents
 from symphys.kernels.integrator.implicit import Newton, implicit_step, implicit_tangents
+from symphys.kernels.integrator.loops import inlined, keep_small
 from symphys.kernels.integrator.system import (
     STAGES,
     Stages,
@@ -47,16 +48,17 @@ _CREDIT, _ROW_CREDIT, _STEP_CREDIT = 2000, 50, 2
 """Finding kinks and serving sensitivities take extra steps, on a budget: either may be noise."""
 
 
-@helper
+@inlined
 def _set_drive(drive: Array, before: Array, after: Array, start: float, ramp: float) -> None:
     """``ramp`` is the time over which the inputs go from one row's to the next's, or zero."""
+    keep_small()
     drive[0, 0], drive[1, 0] = start, 1.0
     for i in range(len(after)):
         drive[0, i + 1] = before[i] if ramp else after[i]
         drive[1, i + 1] = (after[i] - before[i]) / ramp if ramp else 0.0
 
 
-@helper
+@inlined
 def _accept(stages: Stages) -> None:
     stages.times[0] = stages.times[-1]
     copy(stages.states[0], stages.states[-1])
@@ -82,6 +84,7 @@ def _follow(
     tangents: Array,
 ) -> tuple[int, int]:
     """Integrate one run from the first stage. Return how it ended, and the steps tried."""
+    keep_small()
     count, end = states.shape[1], times[-1]
     natural = longest = (end - start) / _FEWEST_STEPS
     stiff, previous, tried, accepted, extra = False, 0.0, 0, 0, 0
@@ -187,6 +190,7 @@ def integrate(
 
     Returns the reason for stopping, the steps tried, and the run, time and states it stopped at.
     """
+    keep_small()
     count, size = states.shape[1], tangents.shape[1]
     rates, slopes = load(machine, rate_code, rate_scalars), load(machine, slope_code, slope_scalars)
     system = System(rates, slopes, entries, np.zeros((2, 1 + inputs.shape[1])))

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from symphys.kernels.cache import helper
+from symphys.kernels.integrator.loops import add_scaled, inlined, keep_small
 from symphys.kernels.integrator.system import (
     STAGES,
     Stages,
     System,
-    add_scaled,
     copy,
     find_rates,
     find_slopes,
@@ -31,8 +30,9 @@ _WEIGHTS = np.array(
 )
 
 
-@helper
+@inlined
 def _combine(target: Array, start: Array, rates: Array, stage: int, step: float) -> None:
+    keep_small()
     for i in range(len(target)):
         total = 0.0
         for earlier in range(stage):
@@ -40,9 +40,10 @@ def _combine(target: Array, start: Array, rates: Array, stage: int, step: float)
         target[i] = step * total + (start[i] if stage < STAGES else 0.0)
 
 
-@helper
+@inlined
 def explicit_step(system: System, stages: Stages, step: float) -> None:
     """Fill in the later stages and the error, from the states and rates at the start."""
+    keep_small()
     states = stages.states
     for stage in range(1, STAGES):
         stages.times[stage] = stages.times[0] + _NODES[stage] * step
@@ -51,9 +52,10 @@ def explicit_step(system: System, stages: Stages, step: float) -> None:
     _combine(stages.error, states[0], stages.rates, np.int64(STAGES), step)
 
 
-@helper
+@inlined
 def explicit_tangents(system: System, stages: Stages, step: float) -> None:
     """Carry the sensitivities through the step that was just taken."""
+    keep_small()
     find_slopes(system, stages, np.int64(STAGES))
     tangents, error, zero = stages.tangents, stages.tangent_error, np.int64(0)
     for k in range(len(error)):
@@ -62,7 +64,9 @@ def explicit_tangents(system: System, stages: Stages, step: float) -> None:
         copy(tangents[stage], tangents[0])
         for earlier in range(stage):
             factor = step * _WEIGHTS[stage, earlier]
-            add_scaled(tangents[stage], zero, factor, stages.tangent_rates[earlier], zero, len(error))
+            add_scaled(
+                tangents[stage], zero, factor, stages.tangent_rates[earlier], zero, len(error)
+            )
         find_tangent_rates(system, stages, stage, stage)
         factor = step * _WEIGHTS[STAGES, stage]
         add_scaled(error, zero, factor, stages.tangent_rates[stage], zero, len(error))

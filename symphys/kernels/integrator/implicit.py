@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from symphys.kernels.cache import helper
+from symphys.kernels.integrator.loops import add_scaled, inlined, keep_small
 from symphys.kernels.integrator.system import (
     STAGES,
     Stages,
     System,
-    add_scaled,
     copy,
     find_rates,
     find_slopes,
@@ -51,6 +51,7 @@ class Newton(NamedTuple):
 @helper
 def _factor(matrix: Array, pivots: np.ndarray) -> None:
     """Overwrite a flattened square matrix with its LU factors, passing over zeros."""
+    keep_small()
     size = len(pivots)
     for k in range(size):
         best = k
@@ -67,8 +68,9 @@ def _factor(matrix: Array, pivots: np.ndarray) -> None:
                 add_scaled(matrix, row * size + k + 1, -factor, matrix, at, size - k - 1)
 
 
-@helper
+@inlined
 def _swap(values: Array, first: int, second: int, size: int) -> None:
+    keep_small()
     for k in range(size if first != second else 0):
         values[first + k], values[second + k] = values[second + k], values[first + k]
 
@@ -76,6 +78,7 @@ def _swap(values: Array, first: int, second: int, size: int) -> None:
 @helper
 def _solve(matrix: Array, pivots: np.ndarray, sides: Array, width: int) -> None:
     """Overwrite ``width`` right-hand sides, flattened by rows, with the solutions."""
+    keep_small()
     size = len(pivots)
     for k in range(size):
         _swap(sides, k * width, pivots[k] * width, width)
@@ -94,6 +97,7 @@ def _solve(matrix: Array, pivots: np.ndarray, sides: Array, width: int) -> None:
 @helper
 def _linearise(system: System, stages: Stages, newton: Newton, step: float) -> None:
     """Factor the Jacobian of the stages' equations where the stages now are."""
+    keep_small()
     find_slopes(system, stages, np.int64(4))
     matrix, size = newton.matrix, len(newton.pivots)
     for k in range(len(matrix)):
@@ -109,9 +113,10 @@ def _linearise(system: System, stages: Stages, newton: Newton, step: float) -> N
     _factor(matrix, newton.pivots)
 
 
-@helper
+@inlined
 def _filter(system: System, newton: Newton, step: float) -> None:
     """Factor the matrix that keeps the error estimate bounded for stiff components."""
+    keep_small()
     matrix, size = newton.filter, len(newton.filter_pivots)
     for k in range(len(matrix)):
         matrix[k] = 0.0
@@ -124,8 +129,9 @@ def _filter(system: System, newton: Newton, step: float) -> None:
     _factor(matrix, newton.filter_pivots)
 
 
-@helper
+@inlined
 def _estimate(newton: Newton, error: Array, rates: Array, changes: Array, step: float) -> None:
+    keep_small()
     count = len(newton.filter_pivots)
     width = len(error) // count
     copy(error, rates)
@@ -135,9 +141,10 @@ def _estimate(newton: Newton, error: Array, rates: Array, changes: Array, step: 
     _solve(newton.filter, newton.filter_pivots, error, width)
 
 
-@helper
+@inlined
 def _guess(newton: Newton, ratio: float) -> None:
     """Extend the last step's cubic over a step ``ratio`` times as long, if that is near."""
+    keep_small()
     for k in range(len(newton.changes)):
         newton.changes[k] = 0.0
     for s in range(3 if ratio < _FARTHEST_GUESS else 0):
@@ -159,6 +166,7 @@ def implicit_step(
     tolerance: float,
 ) -> None:
     """Fill in the later stages and the error, which is infinite if Newton's method fails."""
+    keep_small()
     count, states, changes, sides = len(floors), stages.states, newton.changes, newton.sides
     _guess(newton, ratio)
     size = last = math.inf
@@ -200,6 +208,7 @@ def implicit_step(
 @helper
 def implicit_tangents(system: System, stages: Stages, newton: Newton, step: float) -> None:
     """Carry the sensitivities through the step that was just taken."""
+    keep_small()
     _linearise(system, stages, newton, step)
     count, sides, start = stages.states.shape[1], newton.sides, np.int64(0)
     width = stages.tangents.shape[1] // count

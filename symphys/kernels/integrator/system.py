@@ -11,9 +11,10 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from symphys.kernels.cache import helper, kernel
+from symphys.kernels.cache import kernel
 from symphys.kernels.evaluator.machine import RUN, VECTOR_BYTES, WORDS, Header
 from symphys.kernels.evaluator.vectors import LANES
+from symphys.kernels.integrator.loops import add_scaled, inlined, keep_small
 from symphys.symbolic.atoms import Array
 
 STAGES = 7
@@ -79,6 +80,7 @@ def _call(_: Any, run: Any, instructions: Any, memory: Any, rows: Any) -> Any:
 
 @kernel
 def load(run: int, code: np.ndarray, scalars: Array) -> Loaded:
+    keep_small()
     memory = np.zeros(code[_SIZE])
     skipped = -np.int64(memory.ctypes.data) % VECTOR_BYTES
     vectors = memory[skipped // 8 : skipped // 8 + code[_SIZE] - LANES].reshape(-1, LANES)
@@ -98,18 +100,20 @@ def load(run: int, code: np.ndarray, scalars: Array) -> Loaded:
     )
 
 
-@helper
+@inlined
 def set_constants(tape: Loaded, constants: Array) -> None:
     """Replace the first scalars, and compute all that depends on scalars alone."""
+    keep_small()
     for index in range(len(constants)):
         for lane in range(LANES):
             tape.scalars[index, lane] = constants[index]
     _call(tape.run, tape.setup, tape.address, LANES)
 
 
-@helper
+@inlined
 def run_at(tape: Loaded, drive: Array, times: Array, states: Array, first: int, last: int) -> None:
     """Run a tape with the stages from ``first`` up to ``last`` in its lanes."""
+    keep_small()
     count, inputs = states.shape[1], tape.inputs
     # Whole vectors are written, because reading one that was written in part stalls the processor.
     for i in range(count):
@@ -127,9 +131,10 @@ def run_at(tape: Loaded, drive: Array, times: Array, states: Array, first: int, 
     _call(tape.run, tape.body, tape.address, last - first)
 
 
-@helper
+@inlined
 def find_rates(system: System, stages: Stages, first: int, last: int) -> None:
     """Fill in the rates and kinks of some stages."""
+    keep_small()
     run_at(system.rates, system.drive, stages.times, stages.states, first, last)
     count, outputs = stages.states.shape[1], system.rates.outputs
     for stage in range(first, last):
@@ -139,9 +144,10 @@ def find_rates(system: System, stages: Stages, first: int, last: int) -> None:
             stages.kinks[stage, i] = outputs[count + i, stage - first]
 
 
-@helper
+@inlined
 def find_slopes(system: System, stages: Stages, last: int) -> None:
     """Leave the Jacobian at each stage before ``last`` in that lane of the tape's outputs."""
+    keep_small()
     run_at(system.slopes, system.drive, stages.times, stages.states, np.int64(0), last)
     slopes = system.slopes.outputs
     for entry in range(len(slopes)):
@@ -152,9 +158,10 @@ def find_slopes(system: System, stages: Stages, last: int) -> None:
                     slopes[entry, stage] = 0.0
 
 
-@helper
+@inlined
 def find_tangent_rates(system: System, stages: Stages, stage: int, source: int) -> None:
     """Apply the Jacobian at one stage to the tangents of another."""
+    keep_small()
     count = stages.states.shape[1]
     width = stages.tangents.shape[1] // count
     tangents, rates = stages.tangents[source], stages.tangent_rates[stage]
@@ -169,22 +176,17 @@ def find_tangent_rates(system: System, stages: Stages, stage: int, source: int) 
             rates[row * width + column - count] += slope
 
 
-@helper
-def add_scaled(target: Array, to: int, factor: float, source: Array, at: int, size: int) -> None:
-    # An unsigned index needs no test for a negative one, which lets the loop run in vectors.
-    for k in range(size):
-        target[np.uint64(to + k)] += factor * source[np.uint64(at + k)]
-
-
-@helper
+@inlined
 def copy(target: Array, source: Array) -> None:
+    keep_small()
     for k in range(len(target)):
         target[k] = source[k]
 
 
-@helper
+@inlined
 def fastest_rate(system: System, stages: Stages, vectors: Array) -> float:
     """Estimate the Jacobian's spectral radius at the step's start, by the power method."""
+    keep_small()
     find_slopes(system, stages, np.int64(1))
     count, growth = stages.states.shape[1], 1.0
     for i in range(count):
