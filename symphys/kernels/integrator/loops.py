@@ -46,26 +46,19 @@ def add_scaled(_: Any, target: Any, to: Any, factor: Any, source: Any, at: Any, 
             builder.gep(context.make_array(kind)(context, builder, values[k]).data, [values[k + 1]])
             for k, kind in ((0, target), (3, source))
         ]
-        scale, count = values[2], values[5]
-        vector = ir.VectorType(scale.type, _WIDTH)
-        repeated = vector(None)
+        scale, count, index_type = values[2], values[5], values[5].type
+        repeated = ir.VectorType(scale.type, _WIDTH)(None)
         for lane in range(_WIDTH):
-            repeated = builder.insert_element(repeated, scale, ir.IntType(32)(lane))
-        whole = builder.and_(count, count.type(-_WIDTH))
-        for by, first, last, step in (
-            (repeated, count.type(0), whole, _WIDTH),
-            (scale, whole, count, 1),
-        ):
-            with cgutils.for_range_slice(builder, first, last, count.type(step)) as (index, _):
-                into, out_of = (
-                    builder.bitcast(builder.gep(end, [index]), by.type.as_pointer()) for end in ends
-                )
-                product = builder.fmul(builder.load(out_of, align=8), by, flags=["contract"])
-                builder.store(
-                    builder.fadd(builder.load(into, align=8), product, flags=["contract"]),
-                    into,
-                    align=8,
-                )
+            repeated = builder.insert_element(repeated, scale, index_type(lane))
+        whole = builder.and_(count, index_type(-_WIDTH))
+        parts = (repeated, index_type(0), whole, _WIDTH), (scale, whole, count, 1)
+        for by, first, last, step in parts:
+            with cgutils.for_range_slice(builder, first, last, index_type(step)) as (index, _):
+                kind = by.type.as_pointer()
+                places = [builder.bitcast(builder.gep(end, [index]), kind) for end in ends]
+                total, term = (builder.load(place, align=8) for place in places)
+                term = builder.fmul(term, by, flags=["contract"])
+                builder.store(builder.fadd(total, term, flags=["contract"]), places[0], align=8)
         return context.get_dummy_value()
 
     return types.none(target, types.intp, types.float64, source, types.intp, types.intp), generate
