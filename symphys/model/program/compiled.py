@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from symphys.kernels.evaluator.derivatives import jacobian
 from symphys.kernels.evaluator.tape import Tape
-from symphys.model.lowering import Lowering, Network, Shapes, Structure
-from symphys.model.program import Stacks
-from symphys.model.steps import Step
+from symphys.model.program.lowering import Lowering, Network, Shapes, Structure
+from symphys.model.program.program import Stacks
+from symphys.model.program.steps import Step
 from symphys.symbolic.atoms import Array
 
 

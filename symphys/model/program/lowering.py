@@ -11,8 +11,8 @@ from symphys.errors import ModelError
 from symphys.kernels.evaluator.derivatives import jacobian
 from symphys.kernels.evaluator.graph import Graph, Node
 from symphys.kernels.evaluator.roots import bracketed_root
-from symphys.model.program import Stacks, fitted_layers
-from symphys.model.steps import Assign, Dense, Solve, Step, needed
+from symphys.model.program.program import Stacks, fitted_layers
+from symphys.model.program.steps import Assign, Dense, Solve, Step, needed
 from symphys.symbolic.atoms import Array
 
 Network = tuple[str, int]
