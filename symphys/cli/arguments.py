@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import symphys
+from symphys.cli.flow_options import add_flow_options
 from symphys.errors import SymphysError
 
 EXIT_CODES = {"proved": 0, "refuted": 1, "undecided": 3}
@@ -143,19 +144,7 @@ def _fit(verb: ArgumentParser) -> None:
 
 
 def _flow(verb: ArgumentParser) -> None:
-    verb.add_argument("files", type=Path, nargs="+", help="instrument files, or folders of them")
-    verb.add_argument("--formulations", **_FILE, help="a table with a row for each curve or file")
-    verb.add_argument("--by", **_MANY, metavar="COLUMN", help="what differs between the curves")
-    for name, form, purpose in (
-        ("patterns", "NAME=REGEX", "take a column from the curves' names: 'T=(\\d+)C'"),
-        ("columns", "QUANTITY=NAME", "which column holds shear_rate, stress or viscosity"),
-        ("units", "QUANTITY=UNIT", "a unit that the files lack: viscosity=cP"),
-    ):
-        verb.add_argument(f"--{name}", **_MANY, metavar=form, help=purpose)
-    verb.add_argument("--list", action="store_true", help="only list the curves that were read")
-    _points(verb, "a formulation to predict; shear_rate=LOW:HIGH sets the rates")
-    verb.add_argument("--curve", **_FILE, help="write the predicted curve as CSV")
-    verb.add_argument("--check", action="store_true", help="also hold out each curve in turn")
+    add_flow_options(verb)
     _results(verb, "fit")
 
 
