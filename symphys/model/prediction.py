@@ -2,11 +2,9 @@
 
 import math
 import os
-import sys
-from collections.abc import Container, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -21,7 +19,14 @@ from symphys.model.program.steps import Solve, readable
 from symphys.model.rules import Rule
 from symphys.symbolic.atoms import Array, names_in
 
-_THREADED_ROWS = 2**19
+_COMPILED_ROWS, _FEWEST_ROWS = 2**17, 2**12
+"""Fewer rows of a law than this are left to NumPy, which has nothing to start."""
+_THREADED = 2
+"""Each thread gets at least this many times those rows."""
+_ROOT_COST, _UNIT_COST = 15, 0.25
+"""What a root and a network's unit cost NumPy, in laws."""
+_MOST_WEIGHTS = 4000
+"""Past this, BLAS multiplies a network's matrices sooner than the evaluator."""
 
 
 class Evaluable(Protocol):
@@ -63,34 +68,51 @@ class Predictor:
         rows = row_count(found)
         if rows == 1 and (quick := self._one_row(found)) is not None:
             return quick
+        if rows >= self._compiled_rows and (quick := self._compiled(found, rows)) is not None:
+            return quick
         results = [np.empty(rows) for _ in range(self._count)]
-        starts = range(0, rows, self._program.block_rows)
-        if len(starts) > 1:
-            # Once it has freed one large array, glibc keeps each block's memory for the next.
-            np.empty(2**21)
-        fill = partial(self._fill, found, results)
-        # Networks already have the threads of BLAS.
-        if rows >= _THREADED_ROWS and not self._program.dense_steps:
-            with ThreadPoolExecutor(workers := min(os.cpu_count() or 1, 4)) as pool:
-                row = min(pool.map(fill, np.array_split(starts, workers)))
-        else:
-            row = fill(starts)
-        if row < rows:
+        if (row := self._fill(found, results, rows)) < rows:
             point = {k: float(v[row] if v.ndim else v) for k, v in found.items()}
             self._explain(point, row_name(table, row))
         return results
 
     @np.errstate(all="ignore")
-    def _fill(self, found: Mapping[str, Array], results: list[Array], starts: Iterable[int]) -> int:
-        """Evaluate some blocks. Return the first row that fails, or else a vast number."""
-        for start in starts:
+    def _fill(self, found: Mapping[str, Array], results: list[Array], rows: int) -> int:
+        """Evaluate in NumPy, and return the number of rows before the first that fails."""
+        for start in range(0, rows, self._program.block_rows):
             block = slice(start, start + self._program.block_rows)
             values = self._program.function(*[v[block] if v.ndim else v for v in found.values()])
             for result, value in zip(results, values, strict=False):
                 result[block] = value
             if not all(map(all_true, checks := self._checks(values))):
                 return start + min(int(check.argmin()) for check in checks if not check.all())
-        return sys.maxsize
+        return rows
+
+    @cached_property
+    def _compiled_rows(self) -> float:
+        """The fewest rows that repay starting the compiled evaluator."""
+        dense = self._program.dense_steps
+        layers = [layer for step in dense for layer in step.layers]
+        # The evaluator's slopes of activations lose the digits of their tails.
+        if sum(layer.weights.size for layer in layers) > _MOST_WEIGHTS or any(s.wrt for s in dense):
+            return math.inf
+        roots = sum(isinstance(step, Solve) for step in self._program.steps)
+        units = sum(layer.bias.size for layer in layers)
+        return max(_COMPILED_ROWS / (1 + _ROOT_COST * roots + _UNIT_COST * units), _FEWEST_ROWS)
+
+    def _compiled(self, found: Mapping[str, Array], rows: int) -> list[Array] | None:
+        """Evaluate on the compiled evaluator. If a row fails, leave it to NumPy to say which."""
+        from symphys.model.program.compiled import Evaluator
+
+        program = self._program
+        columns = {name: values for name, values in found.items() if values.ndim}
+        scalars = {name: v for name, v in found.items() if not v.ndim} | dict(program.constants)
+        outputs, margins = program.outputs[: self._count], program.outputs[self._count :]
+        limits = list(zip(margins, self._strict, strict=True))
+        evaluator = Evaluator(program.steps, outputs, [*columns], [*scalars], margins=limits)
+        workers = min(os.cpu_count() or 1, 4, int(rows / self._compiled_rows / _THREADED) or 1)
+        results = evaluator.finite([*columns.values()], [*scalars.values()], workers)
+        return None if results is None else list(results)
 
     @np.errstate(all="ignore")
     def _one_row(self, found: Mapping[str, Array]) -> list[Array] | None:

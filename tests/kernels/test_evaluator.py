@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from symphys import Model, Net, Root
+from symphys.errors import RequirementError
 from symphys.model.program.compiled import Evaluator
 from symphys.model.program.steps import Assign, Dense, Layer
 from symphys.symbolic.atoms import symbol
@@ -68,6 +69,8 @@ def test_each_function_agrees_with_numpy_everywhere(name):
         ("log(a)", lambda a, b: mpmath.log(a)),
         ("log10(a)", lambda a, b: mpmath.log10(a)),
         ("tanh(b/64)", lambda a, b: mpmath.tanh(b / 64)),
+        ("sin(b)", lambda a, b: mpmath.sin(b)),
+        ("cos(b*2**24)", lambda a, b: mpmath.cos(b * 2**24)),
         ("softplus(b)", lambda a, b: mpmath.log1p(mpmath.exp(b))),
         ("a**b", lambda a, b: mpmath.mpf(a) ** b),
     ],
@@ -217,3 +220,28 @@ def test_any_number_of_rows_in_threads_and_after_pickling(rows):
         for b, found in enumerate(pool.map(lambda b: restored([x, 3], [b]), range(4))):
             np.testing.assert_array_equal(found[:, 0], [3 * x + b, 0 * x + 2 * b, x, 3 * x + b])
             np.testing.assert_array_equal(found[:, 1], np.outer([1, 2, 0, 1], np.ones(rows)))
+
+
+MANY = 2**19 + 3
+
+
+@pytest.mark.parametrize(
+    ("equation", "exact"),
+    [
+        ("a*x**1.5/(z + x)", lambda x, z: 2 * x**1.5 / (z + x)),
+        ("a*atan(x) - z", lambda x, z: 2 * np.arctan(x) - z),
+        (Root("y**2 = a*x + z", (0, 9)), lambda x, z: np.sqrt(2 * x + z)),
+    ],
+)
+def test_predict_on_many_rows_gives_the_values_and_errors_of_few(equation, exact):
+    model = Model({"y": equation}, {"a": 2}, requires=["x < 5", "x >= z"])
+    x = np.linspace(1, 4, 2 * MANY)[::2]
+    np.testing.assert_allclose(model.predict({"x": x, "z": 1}), exact(x, 1), rtol=1e-14)
+    for row in (0, MANY - 1):
+        with pytest.raises(RequirementError, match=f"x < 5 does not hold at row {row} "):
+            model.predict({"x": np.where(np.arange(MANY) == row, 5, x), "z": 1})
+
+
+def test_predict_on_many_rows_names_an_undefined_value():
+    with pytest.raises(RequirementError, match=f"y is -inf at row {MANY - 1} "):
+        Model({"y": "log(x)"}).predict({"x": np.linspace(1, 0, MANY)})

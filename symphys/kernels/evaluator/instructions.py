@@ -1,4 +1,4 @@
-"""What the machine can do to whole vectors, without a branch.
+"""What the machine can do to whole vectors.
 
 An instruction that has the name of a row of the operator table stands for that row. The
 elementary functions are right to two or three units in the last place, and treat zeros,
@@ -14,6 +14,8 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _LOG10_E_HIGH, _LOG10_E_LOW = 0.4342944819032518, 1.098319650216765e-17
 _EXP_SERIES = [1 / math.factorial(power) for power in range(2, 14)]
 _ATANH_SERIES = [2 / power for power in range(3, 25, 2)]
+_SINE_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 11)]
+_PI_PARTS = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
 _ROUNDER = 1.5 * 2.0**52
 """Adding this rounds a number to a whole one, and leaves that in the lowest bits."""
 _ONE_BITS, _ROOT_HALF_BITS, _TWO_52_BITS = 0x3FF << 52, 0x3FE6A09E667F3BCD, 0x433 << 52
@@ -109,6 +111,23 @@ def _softplus(x: Vector) -> Vector:
     return (x < 0).choose(0, x) + (high + (low + (tail - (total - 1)) / total))
 
 
+def _wave(x: Vector, name: str) -> Vector:
+    """Return the sine or the cosine, as the sine of what is left after whole half turns."""
+    lag = 0.5 * (name == "cos")
+    marked = x.muladd(1 / math.pi, lag) + _ROUNDER
+    rest, turns = x, (marked - _ROUNDER) - lag
+    for part in _PI_PARTS:
+        rest = turns.intrinsic("fma", -part, rest)
+    square = rest * rest
+    sine = (rest * square).muladd(_polynomial(square, _SINE_SERIES), rest)
+    sign = marked.on_bits(("shl", 63), ("or_", _ONE_BITS))
+    return (abs(x) > 1e9).choose_seldom(lambda: x.intrinsic(name), _within_one(sine * sign))
+
+
+def _within_one(x: Vector) -> Vector:
+    return (abs(x) > 1).choose(x.like(1).intrinsic("copysign", x), x)
+
+
 def _chain(a: Vector, b: Vector, c: Vector) -> Vector:
     """``a*b + c`` for the chain rule: what does not move passes on no slope, however steep."""
     return (a.equals(0) | b.equals(0)).choose(c, a.muladd(b, c))
@@ -132,6 +151,8 @@ INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
     "exp": lambda a: _exp(a),
     "log": _log,
     "log10": _log10,
+    "sin": lambda a: _wave(a, "sin"),
+    "cos": lambda a: _wave(a, "cos"),
     "tanh": _tanh,
     "sigmoid": lambda a: 1 / (_exp(-a) + 1),
     "softplus": _softplus,

@@ -14,11 +14,11 @@ from functools import cache
 from inspect import signature
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 
 from symphys.kernels.evaluator.instructions import INSTRUCTIONS
 from symphys.kernels.evaluator.vectors import DOUBLES, LANES, Vector
+from symphys.kernels.evaluator.writing import ADDRESS, DOUBLE, LONG, Writer, compile_module
 
 WORDS = 8
 VECTOR_BYTES = 8 * LANES
@@ -29,9 +29,7 @@ CODES = {
 """``repeat`` goes back while its operand is not zero in some row. The next three call the function
 whose address stands for the third operand: for each row, or once for all."""
 
-_WORD, _LONG, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
-_ADDRESS = ir.IntType(8).as_pointer()
-RUN = ir.FunctionType(ir.VoidType(), [_LONG] * 3)
+RUN = ir.FunctionType(ir.VoidType(), [LONG] * 3)
 """``run(instructions, memory, rows)`` runs as far as the next stop."""
 
 
@@ -59,63 +57,26 @@ class Machine(NamedTuple):
     engine: Any
 
 
-class _Writer(ir.IRBuilder):
-    def at(self, address: Any, offset: Any, kind: Any) -> Any:
-        moved = self.gep(self.inttoptr(address, _ADDRESS), [offset])
-        return self.bitcast(moved, kind.as_pointer())
-
-    def read(self, address: Any, offset: Any, kind: Any) -> Any:
-        return self.load(self.at(address, offset, kind), align=4)
-
-    def write(self, value: Any, address: Any, offset: Any) -> None:
-        self.store(value, self.at(address, offset, value.type), align=4)
-
-    def word(self, address: Any, index: int) -> Any:
-        return self.sext(self.read(address, _LONG(4 * index), _WORD), _LONG)
-
-    def scaled(self, count: Any, size: int = 8) -> Any:
-        return self.mul(count, _LONG(size))
-
-    @contextmanager
-    def counting(self, first: Any, last: Any, step: Any) -> Iterator[Any]:
-        """Write a loop that runs at least once."""
-        before, body, after = self.block, self.append_basic_block(), self.append_basic_block()
-        self.branch(body)
-        self.position_at_end(body)
-        index = self.phi(_LONG)
-        index.add_incoming(first, before)
-        yield index
-        index.add_incoming(following := self.add(index, step), self.block)
-        self.cbranch(self.icmp_signed("<", following, last), body, after)
-        self.position_at_end(after)
-
-    @contextmanager
-    def each(self, count: Any) -> Iterator[Any]:
-        some = self.icmp_signed(">", count, _LONG(0))
-        with self.if_then(some), self.counting(_LONG(0), count, _LONG(1)) as index:
-            yield index
-
-
 def _write_run(module: ir.Module) -> ir.Function:
     run = ir.Function(module, RUN, "run")
     first, memory, rows = run.args
-    code = _Writer(run.append_basic_block())
+    code = Writer(run.append_basic_block())
     entry, fetch, stop = code.block, run.append_basic_block(), run.append_basic_block()
-    vectors = code.udiv(code.add(rows, _LONG(LANES - 1)), _LONG(LANES))
+    vectors = code.udiv(code.add(rows, LONG(LANES - 1)), LONG(LANES))
     length = code.scaled(rows)
     code.branch(fetch)
     code.position_at_end(stop)
     code.ret_void()
     code.position_at_end(fetch)
-    here = code.phi(_LONG)
+    here = code.phi(LONG)
     here.add_incoming(first, entry)
-    following = code.add(here, _LONG(4 * WORDS))
+    following = code.add(here, LONG(4 * WORDS))
     result = code.add(memory, code.word(here, 1))
     switch = code.switch(code.word(here, 0), stop)
 
     @contextmanager
     def case(name: str, arity: int) -> Iterator[list[tuple[Any, Any]]]:
-        switch.add_case(_LONG(CODES[name]), block := run.append_basic_block(name))
+        switch.add_case(LONG(CODES[name]), block := run.append_basic_block(name))
         code.position_at_end(block)
         words = range(2, 2 + 2 * arity, 2)
         yield [(code.add(memory, code.word(here, k)), code.word(here, k + 1)) for k in words]
@@ -123,59 +84,58 @@ def _write_run(module: ir.Module) -> ir.Function:
         code.branch(fetch)
 
     def called(returned: Any, arguments: list[Any]) -> Any:
-        address = code.read(here, _LONG(24), _LONG)
+        address = code.read(here, LONG(24), LONG)
         return code.inttoptr(address, ir.FunctionType(returned, arguments).as_pointer())
 
     for name, emit in INSTRUCTIONS.items():
         with (
             case(name, len(signature(emit).parameters)) as operands,
-            code.counting(_LONG(0), vectors, _LONG(1)) as index,
+            code.counting(LONG(0), vectors, LONG(1)) as index,
         ):
             values = [code.read(place, code.mul(index, step), DOUBLES) for place, step in operands]
             value = emit(*(Vector(code, value) for value in values)).value
             code.write(value, result, code.scaled(index, VECTOR_BYTES))
     for arity, name in enumerate(("unary", "binary"), 1):
-        with case(name, arity) as operands, code.counting(_LONG(0), length, _LONG(8)) as offset:
-            values = [code.read(place, offset, _DOUBLE) for place, _ in operands]
-            code.write(code.call(called(_DOUBLE, [_DOUBLE] * arity), values), result, offset)
+        with case(name, arity) as operands, code.counting(LONG(0), length, LONG(8)) as offset:
+            values = [code.read(place, offset, DOUBLE) for place, _ in operands]
+            code.write(code.call(called(DOUBLE, [DOUBLE] * arity), values), result, offset)
     with case("block", 2) as operands:
         places = [place for place, _ in operands]
-        code.call(called(ir.VoidType(), [_LONG] * 4), [rows, result, *places])
-    with case("repeat", 1) as operands, code.counting(_LONG(0), length, _LONG(8)) as offset:
-        active = code.read(operands[0][0], offset, _DOUBLE)
-        with code.if_then(code.fcmp_ordered("!=", active, _DOUBLE(0))):
+        code.call(called(ir.VoidType(), [LONG] * 4), [rows, result, *places])
+    with case("repeat", 1) as operands, code.counting(LONG(0), length, LONG(8)) as offset:
+        active = code.read(operands[0][0], offset, DOUBLE)
+        with code.if_then(code.fcmp_ordered("!=", active, DOUBLE(0))):
             here.add_incoming(code.sub(here, code.word(here, 1)), code.block)
             code.branch(fetch)
     return run
 
 
 def _write_sweep(module: ir.Module, run: ir.Function) -> None:
-    sweep = ir.Function(module, ir.FunctionType(ir.VoidType(), [_LONG] * 8), "sweep")
+    sweep = ir.Function(module, ir.FunctionType(ir.VoidType(), [LONG] * 8), "sweep")
     tape, unaligned, scalars, columns, results, stride, first, last = sweep.args
-    code = _Writer(sweep.append_basic_block())
+    code = Writer(sweep.append_basic_block())
     header = Header(*(code.word(tape, index) for index in range(WORDS)))
-    memory = code.and_(code.add(unaligned, _LONG(VECTOR_BYTES - 1)), _LONG(-VECTOR_BYTES))
-    memcpy = module.declare_intrinsic("llvm.memcpy", [_ADDRESS, _ADDRESS, _LONG])
+    memory = code.and_(code.add(unaligned, LONG(VECTOR_BYTES - 1)), LONG(-VECTOR_BYTES))
+    memcpy = module.declare_intrinsic("llvm.memcpy", [ADDRESS, ADDRESS, LONG])
 
     def copy(target: Any, source: Any, rows: Any) -> None:
-        ends = [code.inttoptr(address, _ADDRESS) for address in (target, source)]
+        ends = [code.inttoptr(address, ADDRESS) for address in (target, source)]
         code.call(memcpy, [*ends, code.scaled(rows), ir.IntType(1)(0)])
 
     def register(start: Any, index: Any) -> Any:
         return code.add(code.add(memory, start), code.scaled(code.mul(index, header.block)))
 
     with code.each(code.scaled(header.scalars, LANES)) as lane:
-        value = code.read(scalars, code.scaled(code.udiv(lane, _LONG(LANES))), _DOUBLE)
+        value = code.read(scalars, code.scaled(code.udiv(lane, LONG(LANES))), DOUBLE)
         code.write(value, memory, code.scaled(lane))
-    code.call(run, [code.add(tape, _LONG(4 * WORDS)), memory, _LONG(LANES)])
+    code.call(run, [code.add(tape, LONG(4 * WORDS)), memory, LONG(LANES)])
     with (
         code.if_then(code.icmp_signed("<", first, last)),
         code.counting(first, last, header.block) as row,
     ):
-        left = code.sub(last, row)
-        rows = code.select(code.icmp_signed("<", left, header.block), left, header.block)
+        rows = code.least(code.sub(last, row), header.block)
         with code.each(header.inputs) as index:
-            column = code.read(columns, code.scaled(index), _LONG)
+            column = code.read(columns, code.scaled(index), LONG)
             copy(register(header.first_input, index), code.add(column, code.scaled(row)), rows)
         code.call(run, [code.add(tape, header.body), memory, rows])
         with code.each(header.outputs) as index:
@@ -187,17 +147,8 @@ def _write_sweep(module: ir.Module, run: ir.Function) -> None:
 @cache
 def machine() -> Machine:
     """Return the interpreter, compiled for this processor. Its calls release the GIL."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
     module = ir.Module()
-    module.triple = llvm.get_process_triple()
     _write_sweep(module, _write_run(module))
-    target = llvm.Target.from_triple(module.triple).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, jit=True
-    )
-    # A context of its own, because Numba may be compiling in another thread.
-    parsed = llvm.parse_assembly(str(module), llvm.create_context())
-    engine = llvm.create_mcjit_compiler(parsed, target)
-    engine.finalize_object()
+    engine = compile_module(module)
     sweep = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 8)(engine.get_function_address("sweep"))
     return Machine(sweep, engine.get_function_address("run"), engine)

@@ -146,6 +146,7 @@ class Tape:
             first_output=start + 8 * block * len(columns),
             size=start // 8 + block * count + LANES,
         )
+        self.outputs = len(outputs)
         self.code = np.array([*self.header, *first, *second], np.int32)
         self.constants = np.array([node.detail for node in schedule.constants], float)
         self.native = all(foreign(OPERATORS[name]).owner is None for name in schedule.foreign)
@@ -174,6 +175,13 @@ class Tape:
             *((0, count) if rows is None else (rows.start, min(rows.stop, count))),
         )
         raise_if_interrupted()
+
+    def run_finite(
+        self, columns: Sequence[Array], scalars: Array, results: Array, rows: range
+    ) -> bool:
+        """Fill some rows of ``results``, and say whether all their values are finite."""
+        self.run(columns, scalars, results, rows)
+        return bool(np.isfinite(results[..., rows.start : rows.stop]).all())
 
 
 def _encode(lines: Sequence[_Line], places: dict[Any, tuple[int, int]]) -> list[int]:

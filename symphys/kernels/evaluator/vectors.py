@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -75,6 +76,17 @@ class Vector:
     def choose(self, then: Vector | float, otherwise: Vector | float) -> Vector:
         choices = self.like(then).value, self.like(otherwise).value
         return Vector(self.builder, self.builder.select(self.value, *choices))
+
+    def choose_seldom(self, then: Callable[[], Vector], otherwise: Vector) -> Vector:
+        """Like `choose`, but ``then`` is computed only if some lane needs it."""
+        builder, before = self.builder, self.builder.block
+        lanes = builder.bitcast(self.value, ir.IntType(LANES))
+        with builder.if_then(builder.icmp_unsigned("!=", lanes, lanes.type(0)), likely=False):
+            mixed, inside = self.choose(then(), otherwise), builder.block
+        merged = builder.phi(DOUBLES)
+        merged.add_incoming(otherwise.value, before)
+        merged.add_incoming(mixed.value, inside)
+        return Vector(builder, merged)
 
     def intrinsic(self, name: str, *others: Vector | float) -> Vector:
         """Apply one of LLVM's own functions, such as sqrt or fma."""

@@ -29,9 +29,9 @@ class Loaded(NamedTuple):
     """A tape with a block of one vector, and its memory. Each array has a column for each lane."""
 
     run: int
-    setup: int
-    body: int
-    address: int
+    setup: np.int64
+    body: np.int64
+    address: np.int64
     scalars: Array
     inputs: Array
     outputs: Array

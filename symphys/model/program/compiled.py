@@ -1,13 +1,16 @@
 """Steps and their first derivatives at many rows, on the compiled evaluator."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from symphys.kernels.evaluator.derivatives import jacobian
+from symphys.kernels.evaluator.fused import Fused, can_fuse
+from symphys.kernels.evaluator.graph import Node
 from symphys.kernels.evaluator.tape import Tape
 from symphys.model.program.lowering import Lowering, Network, Shapes, Structure
 from symphys.model.program.program import Stacks
@@ -27,6 +30,9 @@ class Evaluator:
     wrt, networks
         The columns and scalars to differentiate by, and the networks whose weights follow them:
         layer by layer, the weights in C order and then the bias.
+    margins
+        Names that must not be negative, nor zero where paired with True. In a row that breaks
+        one, the outputs' values are NaN.
 
     Examples
     --------
@@ -46,10 +52,12 @@ class Evaluator:
         scalars: Sequence[str] = (),
         wrt: Sequence[str] = (),
         networks: Sequence[Network] = (),
+        margins: Sequence[tuple[str, bool]] = (),
     ) -> None:
-        self._structure = Structure.of(steps, outputs)
-        self._networks = tuple(networks)
-        self._names = tuple(columns), tuple(scalars), tuple(wrt), self._networks
+        self._structure = Structure.of(steps, [*outputs, *(name for name, _ in margins)])
+        self._count, self._networks = len(outputs), tuple(networks)
+        strict = tuple(strict for _, strict in margins)
+        self._names = strict, tuple(columns), tuple(scalars), tuple(wrt), self._networks
         self._tapes: dict[Shapes, Tape] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -62,10 +70,26 @@ class Evaluator:
         """Return an array of shape (outputs, 1 + derivatives, rows), with the values first."""
         tape, values = self.bind(scalars, stacks)
         arrays = full_columns(columns)
-        outputs, rows = len(self._structure.outputs), arrays[0].size if arrays else 1
-        results = np.empty((outputs, tape.header.outputs // max(outputs, 1), rows))
+        rows = arrays[0].size if arrays else 1
+        results = np.empty((self._count, tape.outputs // max(self._count, 1), rows))
         tape.run(arrays, values, results)
         return results
+
+    def finite(self, columns: Sequence[Array], scalars: ArrayLike, workers: int) -> Array | None:
+        """Return the results at very many rows, on threads, with the first two axes as one.
+
+        Gives None if one is not finite, or if some function would have to be left to Python.
+        """
+        shapes, weights = self._structure.weights(None)
+        if (loop := _loop(self._structure, shapes, *self._names)) is None:
+            return None
+        results = np.empty((loop.outputs, rows := columns[0].size))
+        values = np.concatenate([scalars, *weights], dtype=float)
+        run = partial(loop.run_finite, full_columns(columns), values, results)
+        shares = [range(rows * k // workers, rows * (k + 1) // workers) for k in range(workers)]
+        with ThreadPoolExecutor(workers) as pool:
+            others = pool.map(run, shares[1:])
+            return results if run(shares[0]) and all(others) else None
 
     def bind(self, scalars: ArrayLike = (), stacks: Stacks | None = None) -> tuple[Tape, Array]:
         """Return the tape, and the values of its scalars. ``stacks`` replaces the steps' layers."""
@@ -84,8 +108,26 @@ def full_columns(columns: Sequence[ArrayLike]) -> list[Array]:
 
 
 @lru_cache(maxsize=256)
-def _tape(structure: Structure, shapes: Shapes, *names: Any) -> Tape:
+def _tape(structure: Structure, shapes: Shapes, strict: tuple[bool, ...], *names: Any) -> Tape:
     lowered = Lowering(structure, shapes, *names)
-    rows = zip(lowered.outputs, jacobian(lowered.outputs, lowered.sources), strict=True)
-    nodes = [node for value, slopes in rows for node in (value, *slopes)]
-    return Tape(nodes, lowered.columns, lowered.scalars)
+    return Tape(_nodes(lowered, strict), lowered.columns, lowered.scalars)
+
+
+@lru_cache(maxsize=64)
+def _loop(
+    structure: Structure, shapes: Shapes, strict: tuple[bool, ...], *names: Any
+) -> Fused | Tape | None:
+    lowered = Lowering(structure, shapes, *names)
+    arguments = (nodes := _nodes(lowered, strict)), lowered.columns, lowered.scalars
+    if can_fuse(nodes):
+        return Fused(*arguments)
+    return tape if (tape := Tape(*arguments)).native else None
+
+
+def _nodes(lowered: Lowering, strict: tuple[bool, ...]) -> list[Node]:
+    values = outputs = lowered.outputs[: len(lowered.outputs) - len(strict)]
+    for margin, excludes_zero in zip(lowered.outputs[len(outputs) :], strict, strict=True):
+        holds = margin > 0 if excludes_zero else margin >= 0
+        values = [holds.choose(value, np.nan) for value in values]
+    rows = zip(values, jacobian(outputs, lowered.sources), strict=True)
+    return [node for value, slopes in rows for node in (value, *slopes)]

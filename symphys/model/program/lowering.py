@@ -16,7 +16,7 @@ from symphys.model.program.steps import Assign, Dense, Solve, Step, needed
 from symphys.symbolic.atoms import Array
 
 Network = tuple[str, int]
-Shapes = tuple[tuple[tuple[tuple[int, ...], str], ...], ...]
+Shapes = tuple[tuple[tuple[tuple[int, int], str], ...], ...]
 """For each network, the shape of the weights and the activation of each layer."""
 
 
@@ -46,7 +46,7 @@ class Structure:
             (stacks or {}).get(network) or fitted_layers(self.networks[network])
             for network in dict.fromkeys([*self.networks, *others])
         ]
-        shapes = tuple(tuple((w.shape, name) for w, _, name in stack) for stack in layers)
+        shapes = tuple(tuple(((len(w), len(b)), f) for w, b, f in stack) for stack in layers)
         return shapes, [np.ravel(part) for stack in layers for layer in stack for part in layer[:2]]
 
 

@@ -1,0 +1,75 @@
+"""A short graph compiled to one loop of its own, for very many rows.
+
+Its values stay in the processor's registers, so a law of a few sums and quotients runs twice as
+fast as on the machine. Compiling takes some milliseconds for each graph.
+"""
+
+import ctypes
+import math
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from symphys.kernels.evaluator.graph import Node, ancestors
+from symphys.kernels.evaluator.instructions import INSTRUCTIONS
+from symphys.kernels.evaluator.vectors import DOUBLES, LANES, Vector
+from symphys.kernels.evaluator.writing import DOUBLE, LONG, Writer, compile_module
+from symphys.symbolic.atoms import Array
+
+_MOST_NODES = 150
+_LEAVES = ("constant", "scalar", "column")
+
+
+def can_fuse(outputs: Sequence[Node]) -> bool:
+    nodes = ancestors(outputs)
+    return len(nodes) <= _MOST_NODES and {n.operation for n in nodes} <= {*INSTRUCTIONS, *_LEAVES}
+
+
+class Fused:
+    """Computes what a `Tape` would, for one vector of rows at least."""
+
+    def __init__(
+        self, outputs: Sequence[Node], columns: Sequence[Node], scalars: Sequence[Node]
+    ) -> None:
+        module, count = ir.Module(), 5 + len(columns)
+        function = ir.Function(module, ir.FunctionType(LONG, [LONG] * count), "fused")
+        given, results, stride, first, last, *addresses = function.args
+        code = Writer(function.append_basic_block())
+        blank = Vector(code, DOUBLES(None))
+        values = {
+            scalar: Vector(code, code.repeated(code.read(given, LONG(8 * index), DOUBLE), LANES))
+            for index, scalar in enumerate(scalars)
+        }
+        last_vector = code.sub(last, LONG(LANES))
+        with code.counting(first, last, LONG(LANES)) as row:
+            # The last vector overlaps the one before it.
+            offset = code.scaled(code.least(row, last_vector))
+            for column, address in zip(columns, addresses, strict=True):
+                values[column] = Vector(code, code.read(address, offset, DOUBLES))
+            for node in ancestors(outputs):
+                if node.operation == "constant":
+                    values[node] = blank.like(node.detail)
+                elif node not in values:
+                    values[node] = INSTRUCTIONS[node.operation](*map(values.get, node.arguments))
+            finite = blank < 1
+            for index, output in enumerate(outputs):
+                code.write(
+                    values[output].value, results, code.add(offset, code.scaled(stride, 8 * index))
+                )
+                finite &= abs(values[output]) < math.inf
+            lanes = code.bitcast(finite.value, ir.IntType(LANES))
+            with code.if_then(code.icmp_signed("!=", lanes, lanes.type(-1)), likely=False):
+                code.ret(LONG(0))
+        code.ret(LONG(1))
+        self.outputs = len(outputs)
+        self._engine = compile_module(module)
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)
+        self._function = prototype(self._engine.get_function_address("fused"))
+
+    def run_finite(
+        self, columns: Sequence[Array], scalars: Array, results: Array, rows: range
+    ) -> bool:
+        """Fill some rows of ``results``, and say whether all their values are finite."""
+        assert len(rows) >= LANES and rows.stop <= results.shape[-1]
+        given = scalars.ctypes.data, results.ctypes.data, results.shape[-1], rows.start, rows.stop
+        return bool(self._function(*given, *(column.ctypes.data for column in columns)))
