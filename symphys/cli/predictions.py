@@ -10,7 +10,7 @@ from symphys.cli.outputs import Outcome, text_writer
 from symphys.data.columns import find_column
 from symphys.errors import DataError, ModelError
 from symphys.files import csv_text
-from symphys.proof.findings import describe_scope
+from symphys.proof.claims.digits import describe_scope
 from symphys.proof.membership import proved_rows
 
 

@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import PolyCollection
@@ -18,8 +18,8 @@ from symphys.errors import ModelError
 from symphys.model.values import one_of
 from symphys.proof.claims.claim import Claim
 from symphys.proof.claims.scope import Scope
-from symphys.proof.findings import Finding
-from symphys.proof.maps import RuleMap
+from symphys.proof.search.decisions import Decision
+from symphys.proof.search.dividing import divide
 from symphys.symbolic.atoms import Array
 
 _COLOURS = {"holds": "#b7d7ec", "fails": "#f0996b", "invalid": "0.55", "open": "#f3eec2"}
@@ -29,7 +29,13 @@ _SECONDS = 3.0
 _COLUMNS = 3
 
 
-def plot_findings(findings: Sequence[Finding], x: str | None, y: str | None) -> Figure:
+class _Slice(NamedTuple):
+    scope: Scope
+    corners: Array
+    states: np.ndarray
+
+
+def plot_findings(findings: Sequence[Decision], x: str | None, y: str | None) -> Figure:
     findings = [replace(finding, scope=finding.group_scope()) for finding in findings]
     if not findings or not findings[0].scope.free:
         raise ModelError("A slice needs a rule, and an input that is not fixed.")
@@ -42,7 +48,7 @@ def plot_findings(findings: Sequence[Finding], x: str | None, y: str | None) -> 
     return figure
 
 
-def _draw(axes: Any, finding: Finding, x: str | None, y: str | None) -> None:
+def _draw(axes: Any, finding: Decision, x: str | None, y: str | None) -> None:
     scope = finding.scope
     centre = scope.named(scope.inside(scope.cells[:, :, :1], 0.5)[:, 0])
     at = {
@@ -56,7 +62,8 @@ def _draw(axes: Any, finding: Finding, x: str | None, y: str | None) -> None:
         raise ModelError(f"A slice needs two different inputs, not {x!r} twice.")
     names = names or _most_telling(finding, at)
     held = {name: at[name] for name in scope.free if name not in names}
-    found = finding.map(held, _BOXES, _SECONDS)
+    part = scope.narrowed({name: (value, value) for name, value in held.items()})
+    found = _Slice(part, *divide(part, finding.rule, _BOXES, _SECONDS))
     claim = Claim(found.scope, [finding.rule], -math.inf)
     order = [found.scope.free.index(name) for name in names]
     (_draw_line if len(names) == 1 else _draw_plane)(axes, found, claim, order)
@@ -81,12 +88,12 @@ def _draw(axes: Any, finding: Finding, x: str | None, y: str | None) -> None:
     axes.set_title(label("\n".join(lines)), fontsize="medium")
 
 
-def _most_telling(finding: Finding, at: dict[str, float]) -> list[str]:
+def _most_telling(finding: Decision, at: dict[str, float]) -> list[str]:
     """Return the two inputs along which the margin changes most."""
     scope = finding.scope
     if len(scope.free) <= 2:
         return list(scope.free)
-    claim = Claim(finding.map(timeout=0).scope, [finding.rule], -math.inf)
+    claim = Claim(scope, [finding.rule], -math.inf)
     sides, line = len(scope.free), _along(scope, 33)
     point = np.array([[[at[name]]] for name in scope.free])
     points = np.where(np.eye(sides, dtype=bool)[:, :, None], line[:, None], point)
@@ -103,7 +110,7 @@ def _margins(claim: Claim, points: Array) -> Array:
     return np.where(inside & valid & np.isfinite(margins), margins, np.nan)
 
 
-def _draw_line(axes: Any, found: RuleMap, claim: Claim, order: list[int]) -> None:
+def _draw_line(axes: Any, found: _Slice, claim: Claim, order: list[int]) -> None:
     for state, colour in _COLOURS.items():
         low, high = found.corners[:, 0, found.states == state]
         bars = list(zip(low, high - low, strict=True))
@@ -118,7 +125,7 @@ def _draw_line(axes: Any, found: RuleMap, claim: Claim, order: list[int]) -> Non
     axes.set_ylabel("margin")
 
 
-def _draw_plane(axes: Any, found: RuleMap, claim: Claim, order: list[int]) -> None:
+def _draw_plane(axes: Any, found: _Slice, claim: Claim, order: list[int]) -> None:
     # Boxes round data rows overlap, and what is certain is drawn last.
     for state, colour in reversed(_COLOURS.items()):
         (left, bottom), (right, top) = found.corners[:, order][:, :, found.states == state]

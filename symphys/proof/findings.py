@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -13,24 +13,21 @@ from symphys.data.columns import as_label
 from symphys.display import Displayed, Table, describe_point
 from symphys.errors import ModelError
 from symphys.model.model import Model
-from symphys.model.rules import Rule
-from symphys.model.values import Box, Domain, as_box, as_count, as_number, one_of
-from symphys.proof.claims.digits import exact
+from symphys.model.rules import Rule, Rules, as_rules
+from symphys.model.values import Box, as_count, as_jobs, as_number, one_of
+from symphys.proof.claims.digits import describe_scope, percent
 from symphys.proof.claims.scope import Scope
+from symphys.proof.clocks import REAL_TIME, Clock, as_timeout
+from symphys.proof.maps import RuleMap, map_rule
+from symphys.proof.search.deciding import decide
+from symphys.proof.search.decisions import VERDICTS, Decision
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from symphys.proof.maps import RuleMap
-
-VERDICTS = ("refuted", "undecided", "proved")
-"""From worst to best."""
-
-Point = dict[str, Any]
-
 
 @dataclass(frozen=True, repr=False)
-class Finding(Displayed):
+class Finding(Decision, Displayed):
     """What an audit found for one rule. It is true only if the rule is proved.
 
     Attributes
@@ -47,24 +44,6 @@ class Finding(Displayed):
         How many boxes were bounded.
     """
 
-    rule: Rule
-    verdict: str
-    argument: str
-    share: float
-    worst: Point | None
-    margin: float | None
-    boxes: int
-    seconds: float = field(compare=False)
-    scope: Scope = field(compare=False)
-
-    def __bool__(self) -> bool:
-        return self.verdict == "proved"
-
-    @property
-    def witness(self) -> Point | None:
-        """For a refuted rule, inputs at which it fails, with any labels of their group."""
-        return dict(self.worst) if self.worst is not None and self.verdict == "refuted" else None
-
     @property
     def nearest_row(self) -> int | None:
         """The position of the row of data closest to the worst point, if data were given."""
@@ -80,19 +59,11 @@ class Finding(Displayed):
         with np.errstate(all="ignore"):
             return (self.scope.nearest_row(self.worst) if self.worst else None) or (None, None)
 
-    def group_scope(self, domain: Domain | None = None) -> Scope:
-        """Return the scope of the worst point's group, or of the first that is in ``domain``."""
-        groups = list(self.scope.narrowed(as_box(domain, self.scope.model.inputs)).groups())
-        worst = (self.worst or {}).items()
-        return next((own for labels, own in groups if labels.items() <= worst), groups[0][1])
-
     def map(self, domain: Any = None, boxes: int = 20_000, timeout: float | None = 60) -> RuleMap:
         """Divide the domain into boxes on which the rule holds, fails or is open.
 
         ``domain`` narrows it first, and at most about ``boxes`` boxes are bounded.
         """
-        from symphys.proof.maps import map_rule
-
         return map_rule(self, domain, boxes, timeout)
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
@@ -153,6 +124,20 @@ class Audit(Displayed, Sequence[Finding]):
     scope: Scope
     timeout: float
 
+    @classmethod
+    def of(
+        cls,
+        scope: Scope,
+        rules: Rules,
+        seconds: float,
+        n_jobs: int = -1,
+        clock: Clock = REAL_TIME,
+        ended_by: tuple[type[BaseException], ...] = (),
+    ) -> Audit:
+        """Decide some rules over a scope."""
+        decisions = decide(scope, as_rules(rules), seconds, as_jobs(n_jobs), clock, ended_by)
+        return cls(tuple(Finding(**vars(decision)) for decision in decisions), scope, seconds)
+
     @overload
     def __getitem__(self, index: int) -> Finding: ...
     @overload
@@ -189,13 +174,10 @@ class Audit(Displayed, Sequence[Finding]):
 
     def rerun(self, model: Any = None, timeout: float | None = None) -> Audit:
         """Audit the same rules over the same domain again, for this model or another."""
-        from symphys.proof.auditing import audit_or_abort
-
         scope, limit = self.scope, self.timeout if timeout is None else timeout
         subject = scope.model if model is None else model
-        return audit_or_abort(
-            subject, self.rules, scope.box, scope.where, limit, data=scope.rows, near=scope.near
-        )
+        again = Scope.of(subject, scope.box, scope.where, scope.rows, scope.near)
+        return Audit.of(again, self.rules, as_timeout(limit))
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
         """Show where each rule holds and fails on a slice through its worst point."""
@@ -216,31 +198,6 @@ class Audit(Displayed, Sequence[Finding]):
         scope = Scope.from_dict(saved)
         findings = tuple(Finding.from_dict(finding, scope) for finding in saved["findings"])
         return cls(findings, scope, as_timeout(saved["timeout"]))
-
-
-def as_timeout(timeout: Any) -> float:
-    """Return a number of seconds; None means no limit."""
-    if timeout is None or (isinstance(timeout, float) and timeout == math.inf):
-        return math.inf
-    if (seconds := as_number(timeout, "timeout")) < 0:
-        raise ModelError(f"timeout is a number of seconds, so not {seconds:g}.")
-    return seconds
-
-
-def describe_scope(scope: Scope) -> str:
-    sides = [
-        f"{name} in [{exact(low)}, {exact(high)}]" if low < high else f"{name} = {exact(low)}"
-        for name, (low, high) in scope.box.items()
-    ]
-    sides += [f"where {rule}" for rule in scope.where]
-    if scope.near is not None:
-        sides.append(f"within {100 * scope.near:g}% of a data row")
-    return ", ".join(sides) or "no inputs"
-
-
-def percent(share: float) -> str:
-    """Never rounds up to a whole that was not reached."""
-    return f"{math.floor(1000 * share) / 10:g}%"
 
 
 def _blocks(findings: Sequence[Finding]) -> list[str | Table]:

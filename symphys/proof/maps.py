@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,21 +10,19 @@ import numpy as np
 
 from symphys.data.columns import Data, columns
 from symphys.display import Displayed, Table
-from symphys.errors import LimitError
 from symphys.model.values import Box, Domain, as_count, one_of
-from symphys.proof.auditing import LEAST_SECONDS
 from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.digits import describe_scope, percent
 from symphys.proof.claims.scope import Scope
-from symphys.proof.enclosures.networks import load_kernel
-from symphys.proof.findings import Finding, as_timeout, describe_scope, percent
-from symphys.proof.search.judging import halved, judge
+from symphys.proof.clocks import as_timeout
+from symphys.proof.search.decisions import Decision
+from symphys.proof.search.dividing import divide
 from symphys.symbolic.atoms import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STATES = ("holds", "fails", "invalid", "open", "outside")
-_MOST_VALUES = 2**23
 _SAMPLES = 10_000
 
 
@@ -38,7 +35,7 @@ class RuleMap(Displayed):
     or it is still "open". ``corners`` is a pair of arrays with a row for each free input.
     """
 
-    finding: Finding
+    finding: Decision
     scope: Scope
     corners: Array
     states: np.ndarray
@@ -117,33 +114,9 @@ class RuleMap(Displayed):
         return [title, Table(("state", "share", "boxes", "sampled share"), rows)]
 
 
-def map_rule(finding: Finding, domain: Domain | None, boxes: int, timeout: float | None) -> RuleMap:
-    """Bound about ``boxes`` boxes, the largest first, for the group of the worst point."""
-    budget, start = as_count(boxes, "boxes"), time.monotonic()
-    scope = finding.group_scope(domain)
-    if budget > (most := _MOST_VALUES // (2 * len(scope.free) + 8)):
-        raise LimitError(
-            f"A map of {budget:,} boxes would not fit in memory. Use {most:,} or fewer."
-        )
-    seconds, waiting, done = as_timeout(timeout), scope.cells, []
-    with scope.working():
-        claim = Claim(scope, [finding.rule], start + max(seconds / 2, LEAST_SECONDS))
-        if claim.is_evident and not scope.where:
-            return RuleMap(finding, scope, waiting, np.full(waiting.shape[2], "holds", "U7"))
-        deadline = start + seconds + load_kernel(claim.networks)
-        while waiting.shape[2] and budget > 0 and time.monotonic() < deadline:
-            batch, waiting = np.split(waiting, [min(budget, claim.batch)], axis=2)
-            found, budget = judge(claim, batch, leaning=False), budget - batch.shape[2]
-            verdicts = [found.outside, found.invalid, found.holds, found.fails]
-            states = np.select(verdicts, ["outside", "invalid", "holds", "fails"], "open")
-            # A box across the edge of the conditions is cut too, so that the shares are right.
-            rows = np.flatnonzero((states == "open") | ~(found.inside | found.outside))
-            rows = rows[: max(budget - waiting.shape[2], 0) // 2]
-            pieces, _, stuck = halved(scope, batch[:, :, rows], found.scores[:, rows])
-            kept = np.setdiff1d(np.arange(len(states)), rows[~stuck])
-            done.append((batch[:, :, kept], states[kept]))
-            waiting = np.concatenate([waiting, pieces], axis=2)
-    done.append((waiting, np.full(waiting.shape[2], "open", "U7")))
-    return RuleMap(
-        finding, scope, *(np.concatenate(part, axis=-1) for part in zip(*done, strict=True))
-    )
+def map_rule(
+    finding: Decision, domain: Domain | None, boxes: int, timeout: float | None
+) -> RuleMap:
+    """Map a rule for the group of the worst point."""
+    scope, budget = finding.group_scope(domain), as_count(boxes, "boxes")
+    return RuleMap(finding, scope, *divide(scope, finding.rule, budget, as_timeout(timeout)))

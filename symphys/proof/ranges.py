@@ -13,13 +13,12 @@ from symphys.errors import ModelError, RequirementError
 from symphys.model.rules import Rule, Rules
 from symphys.model.values import Domain, as_jobs, as_number
 from symphys.proof.algebra.signs import scalar
-from symphys.proof.auditing import LEAST_SECONDS
 from symphys.proof.claims.claim import Claim
-from symphys.proof.claims.digits import exact_point
+from symphys.proof.claims.digits import describe_scope, exact_point
 from symphys.proof.claims.scope import Scope
-from symphys.proof.enclosures.networks import load_kernel
-from symphys.proof.findings import Point, as_timeout, describe_scope
+from symphys.proof.clocks import LEAST_SECONDS, as_timeout
 from symphys.proof.search.counterexamples import Search
+from symphys.proof.search.decisions import Point
 from symphys.proof.search.splitting import Splitter
 from symphys.symbolic.printing import quote, source_text
 
@@ -110,7 +109,7 @@ def guaranteed_range(
         for _ in range(2):
             waiting = [end for end in every if not (end.is_tight or end.splitter.is_over)]
             for position, end in enumerate(waiting):
-                start += load_kernel(end.search.claim.networks)
+                start += end.search.claim.load_kernel()
                 now = time.monotonic()
                 end.splitter.run(now + (start + seconds - now) / (len(waiting) - position))
     for end in every:

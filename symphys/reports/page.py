@@ -17,7 +17,8 @@ from symphys.errors import ModelError
 from symphys.files import write_atomically
 from symphys.model.model import Model
 from symphys.proof.claims.digits import exact
-from symphys.proof.findings import VERDICTS, Audit
+from symphys.proof.findings import Audit
+from symphys.proof.search.decisions import VERDICTS
 from symphys.reports.mathml import definition
 from symphys.storage import to_json
 from symphys.training.result import Fit

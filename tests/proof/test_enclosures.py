@@ -1,7 +1,7 @@
 """Ranges, affine forms and Taylor models of random graphs, against mpmath."""
 
 import math
-import time
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -10,10 +10,12 @@ from exact_values import FUNCTIONS, Undefined, derivative, mp, output, random_ne
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from symphys import Model, Root, Rule, SymphysError, audit
+from symphys import Model, Root, Rule, SymphysError
 from symphys.expansion.series.monomials import monomials
+from symphys.proof import audit_or_abort
 from symphys.proof.claims.claim import Claim
 from symphys.proof.claims.scope import Scope
+from symphys.proof.clocks import WorkClock
 from symphys.proof.covers import linear
 from symphys.proof.enclosures.affine import centred, side
 from symphys.proof.enclosures.expanding import Expander
@@ -98,14 +100,25 @@ def slope_text(wrt):
     return f"d(y, {', '.join(wrt)})" if wrt else "y"
 
 
-@settings(max_examples=120)
-@given(seeds, st.sampled_from(DERIVATIVES))
-def test_enclosures_of_random_graphs_hold_the_exact_value(seed, wrt):
+def test_enclosures_of_random_graphs_hold_the_exact_value():
+    narrow = []
+
+    @settings(max_examples=120)
+    @given(seeds, st.sampled_from(DERIVATIVES))
+    def check(seed, wrt):
+        narrow.extend(width < 1e-6 for width in checked_widths(seed, wrt))
+
+    check()
+    # Enclosures that are undefined or vast would hold every value too.
+    assert sum(narrow) > 120
+
+
+def checked_widths(seed, wrt):
     random = np.random.default_rng(seed)
     model, (domain, boxes) = random_model(random), random_boxes(random)
     scope = Scope.of(model, domain)
     assume(not any(scope.offsets.values()))
-    claim = Claim(scope, [Rule(f"{slope_text(wrt)} > 0")], time.monotonic() + 0.3)
+    claim = Claim(scope, [Rule(f"{slope_text(wrt)} > 0")], 0.3, clock=WorkClock())
     values, count = claim.enclose(boxes, leaning=seed % 2), boxes.shape[2]
     found = values.named(claim.margins[0].name)
     for index in np.flatnonzero(claim.is_valid(values, count)):
@@ -123,6 +136,7 @@ def test_enclosures_of_random_graphs_hold_the_exact_value(seed, wrt):
             except (Undefined, OverflowError):
                 continue
             assert float(ends.low) - doubt <= exact <= float(ends.high) + doubt
+            yield float(ends.high - ends.low) / (1 + abs(exact))
             if (form := found.form) and np.isfinite(form.size[index]):
                 line = mp.fdot(form.slopes[:, index], place(scope, box, point)) + form.centre[index]
                 assert abs(exact - line) <= form.error[index] + doubt
@@ -135,9 +149,19 @@ def random_sum(random, terms):
     return " + ".join(f"{random.choice([1, 1, 2, -1])}*{product}" for product in products)
 
 
-@settings(max_examples=30)
-@given(seeds, st.sampled_from(DERIVATIVES))
-def test_verdicts_under_conditions_agree_with_an_exact_grid(seed, wrt):
+def test_verdicts_under_conditions_agree_with_an_exact_grid():
+    verdicts = Counter()
+
+    @settings(max_examples=40, derandomize=True)
+    @given(seeds, st.sampled_from(DERIVATIVES))
+    def check(seed, wrt):
+        verdicts[checked_verdict(seed, wrt)] += 1
+
+    check()
+    assert min(verdicts["proved"], verdicts["refuted"]) >= 5 >= verdicts["undecided"]
+
+
+def checked_verdict(seed, wrt):
     random = np.random.default_rng(seed)
     divisor = random.choice(["1", "1", "(3 + a)", f"({random_sum(random, 2)})"])
     marks = random.choice([">", ">="], 2)
@@ -150,7 +174,8 @@ def test_verdicts_under_conditions_agree_with_an_exact_grid(seed, wrt):
             }
         )
         domain = {name: (random.choice([-1, 0, 0.5]), random.choice([1, 2])) for name in "ab"}
-        found = audit(model, f"{slope_text(wrt)} {marks[0]} 0", domain, f"c {marks[1]} 0", 0.2)[0]
+        rule = f"{slope_text(wrt)} {marks[0]} 0"
+        found = audit_or_abort(model, rule, domain, f"c {marks[1]} 0", effort=0.2)[0]
     except SymphysError:
         assume(False)
     # Right beside a pole, the reference's differences are not accurate.
@@ -168,6 +193,7 @@ def test_verdicts_under_conditions_agree_with_an_exact_grid(seed, wrt):
             assert exact <= doubt
         else:
             assert exact > -doubt or (exact == 0 and marks[0] == ">=")
+    return found.verdict
 
 
 @settings(max_examples=40)

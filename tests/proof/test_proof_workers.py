@@ -3,6 +3,8 @@
 import os
 import pickle
 import threading
+import time
+from itertools import count
 
 import numpy as np
 import pytest
@@ -42,6 +44,17 @@ def test_threads_change_nothing(alone, monkeypatch):
 def test_every_backend_gives_the_same_finding(alone, backend):
     with parallel_config(backend=backend):
         assert audit(MODEL, RULE, timeout=None, n_jobs=2)[0] == alone
+
+
+@pytest.mark.parametrize("effort", [0.02, 0.6])
+def test_an_effort_gives_the_same_findings_however_the_clock_runs(effort, monkeypatch):
+    rules = ["d(y, a) > -1.4", "y > 0", "y**2 - 2*y + 1 >= 0"]
+    calm = audit_or_abort(MODEL, rules, effort=effort, n_jobs=1)
+    monkeypatch.setattr(time, "monotonic", count(step=1000).__next__)
+    assert list(audit_or_abort(MODEL, rules, effort=effort, n_jobs=1)) == list(calm)
+    monkeypatch.undo()
+    assert list(audit_or_abort(MODEL, rules, effort=effort, n_jobs=3)) == list(calm)
+    assert calm[0].boxes > 0 and calm[1].verdict == "refuted"
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,11 @@ class Algebra:
         self._is_positive = is_positive
         self._products: dict[sympy.Expr, Product] = {}
 
+    @property
+    def terms(self) -> int:
+        """How many terms have been written out, as a measure of the work done."""
+        return sum(1 + sum(map(len, product.factors)) for product in self._products.values())
+
     def __call__(self, expression: sympy.Expr) -> Product:
         if expression not in self._products:
             self._products[expression] = self._convert(expression)

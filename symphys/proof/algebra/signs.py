@@ -7,7 +7,6 @@ what is left. What it learns is kept for the boxes that splitting may need later
 """
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -27,6 +26,7 @@ from symphys.proof.algebra.polynomials import (
     without_squares,
     written,
 )
+from symphys.proof.clocks import Clock
 from symphys.proof.enclosures import implicit
 from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.expressions import Evaluator
@@ -38,6 +38,8 @@ from symphys.symbolic.operators import Applied
 _DEPTHS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 40)
 _MAX_KEPT_TERMS = 16
 _SHORT = 40
+_NODE_SECONDS = 2e-4
+_TERM_SECONDS = 3e-4
 _BELOW_ONE = ("sigmoid", "tanh", "erf")
 _SIGNS = {1: (0.0, math.inf), -1: (-math.inf, 0.0), 0: (0.0, 0.0)}
 
@@ -54,11 +56,12 @@ class Reasoner(Evaluator):
         constants: Mapping[str, float],
         facts: Sequence[Fact],
         deadline: float,
+        clock: Clock,
     ) -> None:
         self.factored: set[sympy.Expr] = set()
         self._constants = {symbol(name): value for name, value in constants.items()}
         self._facts = facts
-        self._deadline = deadline
+        self._deadline, self._clock = deadline, clock
         self._equations: list[Assign] = []
         self._busy = True
         given = {name: Interval.point(value) for name, value in constants.items()} | dict(ranges)
@@ -91,10 +94,11 @@ class Reasoner(Evaluator):
 
     def keep(self, expression: sympy.Expr, value: Enclosure) -> None:
         super().keep(expression, value)
+        self._clock.charge(_NODE_SECONDS)
         worthwhile = expression.is_Add or (self._facts and expression.is_Symbol)
         if worthwhile and not self._busy and not np.all(self.values[expression].range.signed):
             self._busy = True
-            if time.monotonic() < self._deadline:
+            if self._clock.now() < self._deadline:
                 self._factor(expression)
             self._busy = False
 
@@ -113,11 +117,14 @@ class Reasoner(Evaluator):
         """Write out more and more of some equations, latest first."""
         fewest = _MAX_KEPT_TERMS + 1
         for depth in sorted({min(depth, len(behind)) for depth in _DEPTHS}):
-            if time.monotonic() > self._deadline:
+            if self._clock.now() > self._deadline:
                 return
             definitions = {symbol(s.name): s.expression for s in behind[len(behind) - depth :]}
             algebra = Algebra(self._constants, definitions, self._is_positive)
-            product = without_squares(algebra(expression))
+            try:
+                product = without_squares(algebra(expression))
+            finally:
+                self._clock.charge(_TERM_SECONDS * algebra.terms)
             factors = {factor: algebra.expression(factor) for factor in product.factors}
             doubtful = sum(
                 len(factor)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,12 @@ from symphys.model.program.steps import Assign, Dense, Solve, Step, needed, read
 from symphys.model.rules import Inequality, Rule
 from symphys.proof.algebra.signs import Reasoner
 from symphys.proof.claims.scope import Scope
+from symphys.proof.clocks import REAL_TIME, Clock, WorkClock
 from symphys.proof.enclosures import affine
 from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.expressions import Evaluator, Knowledge, call, constant
 from symphys.proof.enclosures.intervals import Interval, applied
-from symphys.proof.enclosures.networks import cost
+from symphys.proof.enclosures.network_sizes import cost
 from symphys.proof.enclosures.programs import run
 from symphys.symbolic.atoms import Array, Slope, symbol
 from symphys.symbolic.operators import OPERATORS, apply
@@ -72,11 +73,16 @@ class Claim:
     """
 
     def __init__(
-        self, scope: Scope, rules: Sequence[Rule], deadline: float, slopes: bool = False
+        self,
+        scope: Scope,
+        rules: Sequence[Rule],
+        deadline: float,
+        slopes: bool = False,
+        clock: Clock = REAL_TIME,
     ) -> None:
         model = scope.model
         model.check_rules([*scope.where, *rules])
-        self.scope, self.rules = scope, rules
+        self.scope, self.rules, self.clock = scope, rules, clock
         parts = [part for rule in rules for part in rule.parts]
         if slopes:
             moved = [Slope(part.margin, symbol(name)) for part in parts for name in scope.free]
@@ -109,9 +115,9 @@ class Claim:
         if spiked and max(map(_order, margins)) > 2:
             deadline = -math.inf
         ranges = {name: Interval(*map(np.float64, scope.box[name])) for name in scope.free}
-        self.reasoner = Reasoner(ranges, self._constants, facts, deadline)
+        self.reasoner = Reasoner(ranges, self._constants, facts, deadline, clock)
         self.reasoner.follow(program.steps)
-        self.is_reasoned = time.monotonic() < deadline
+        self.is_reasoned = clock.now() < deadline
         validity = [*requirements, *(Goal(name, None) for name in dict.fromkeys(names))]
         self.doubts = [goal for goal in validity if not np.all(goal.holds(self.reasoner))]
         self.steps = self._steps_of([*self.margins, *self.doubts])
@@ -165,6 +171,30 @@ class Claim:
     @property
     def _network_cost(self) -> int:
         return sum(cost(step, len(self.scope.free)) for step in self.networks)
+
+    def cost(self, count: int) -> float:
+        """Return about how many seconds an idle core needs to judge a batch of boxes."""
+        box = 3e-8 * (len(self.scope.free) + 2) * self._nodes + 9e-11 * self._network_cost
+        return 5e-4 + 1e-4 * self._nodes + count * box
+
+    def sample_cost(self, count: int) -> float:
+        """Return about how many seconds an idle core needs to evaluate some points."""
+        layers = [(layer, 2 ** len(s.wrt)) for s in self.networks for layer in s.layers]
+        work = sum(k * (layer.weights.size + 60 * layer.bias.size) for layer, k in layers)
+        return 2e-4 + 1e-5 * self._nodes + count * (5e-9 * self._nodes + 1e-10 * work)
+
+    @cached_property
+    def _nodes(self) -> int:
+        layers = sum(len(step.layers) for step in self.networks)
+        roots = sum(isinstance(step, Solve) for step in self.steps)
+        return len(self.reasoner.values) + 40 * roots + layers
+
+    def load_kernel(self) -> float:
+        """Compile the kernel, or read it from disk, if there are networks. Return the delay."""
+        start = self.clock.now()
+        if self.networks:
+            import_module("symphys.proof.zonotopes.kernel")
+        return self.clock.now() - start
 
     def enclose(self, boxes: Array, forms: bool = True, leaning: bool = False) -> Evaluator:
         """Enclose the margins and doubts at the points of each box that meet the conditions.
@@ -248,5 +278,5 @@ class Claim:
     @cached_property
     def slopes(self) -> Claim:
         """A claim whose margins are those of this one, differentiated by each free input."""
-        deadline = time.monotonic() + _SLOPE_SECONDS if self.is_reasoned else -math.inf
-        return Claim(self.scope, self.rules, deadline, slopes=True)
+        deadline = _SLOPE_SECONDS if self.is_reasoned else -math.inf
+        return Claim(self.scope, self.rules, deadline, slopes=True, clock=WorkClock())

@@ -4,10 +4,8 @@ Layer-by-layer intervals keep the signs that the weights imply, need no compiler
 a point. The compiled kernel gives the far narrower affine forms.
 """
 
-import time
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from importlib import import_module
 from itertools import combinations
 from operator import add, mul
 
@@ -19,49 +17,11 @@ from symphys.proof.enclosures import affine
 from symphys.proof.enclosures.affine import Enclosure, Form
 from symphys.proof.enclosures.expressions import derivatives
 from symphys.proof.enclosures.intervals import Interval
+from symphys.proof.enclosures.network_sizes import has_forms, has_kinks
 from symphys.proof.enclosures.patterns import slope_over_patterns
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import OPERATORS
 from symphys.symbolic.range_rules import ABSOLUTE_ERROR
-
-_MOST_ENTRIES = 2**20
-"""With this many coefficients a box, the kernel's workspace takes 128 MB."""
-
-
-def _parts(step: Dense) -> int:
-    return len(step.wrt) + len(set(step.wrt)) // 2 + 1
-
-
-def _rows(step: Dense) -> int:
-    widest = max(max(layer.weights.shape) for layer in step.layers)
-    return (len(step.layers) + 2) * _parts(step) * widest
-
-
-def tracked(step: Dense, terms: int) -> list[int]:
-    """Return how many neurons of each hidden layer get unknowns for their errors: all, or none."""
-    widths = []
-    for layer in step.layers[: -1 if step.layers[-1].activation == "identity" else None]:
-        fits = (terms + _parts(step) * layer.bias.size) * _rows(step) <= _MOST_ENTRIES
-        widths.append(layer.bias.size * fits)
-        terms += _parts(step) * widths[-1]
-    return widths
-
-
-def _has_forms(step: Dense, sides: int) -> bool:
-    return len(step.wrt) <= 2 and (sides + len(step.inputs)) * _rows(step) <= _MOST_ENTRIES
-
-
-def _has_kinks(step: Dense) -> bool:
-    return any(layer.activation == "relu" for layer in step.layers)
-
-
-def cost(step: Dense, sides: int) -> int:
-    """Return roughly the work of one box, in units of a tenth of a nanosecond."""
-    weights, parts = sum(layer.weights.size for layer in step.layers), _parts(step)
-    neurons = sum(layer.bias.size for layer in step.layers)
-    forms = (2 * sides + parts * sum(tracked(step, sides))) * parts * weights // 4
-    by_intervals = _has_kinks(step) or not _has_forms(step, sides)
-    return forms + by_intervals * 2 ** len(step.wrt) * (10 * weights + 2000 * neurons)
 
 
 def enclose_network(
@@ -72,7 +32,7 @@ def enclose_network(
     if not forms:
         return [Enclosure(interval) for interval in _ranges(step, inputs)]
     sides = len(forms[0].slopes)
-    if not _has_forms(step, sides):
+    if not has_forms(step, sides):
         reach = np.abs(step.layers[0].weights).sum(axis=1)
         moves = [k * v.form.spread for k, v in zip(reach, inputs, strict=True) if v.form]
         spread = reduce(add, moves)
@@ -83,7 +43,7 @@ def enclose_network(
     blank = np.broadcast_to(0.0, forms[0].slopes.shape)
     every = [value.form or affine.flat(value.range, blank) for value in inputs]
     # A ReLU's slope is exactly zero over whole regions, which only intervals can show.
-    if _has_kinks(step):
+    if has_kinks(step):
         ranges = _ranges(step, inputs)
     else:
         defined = reduce(np.logical_and, (value.range.defined for value in inputs))
@@ -150,11 +110,3 @@ def _weighted(weights: Array, value: Interval) -> Interval:
     one_sided = (links @ (rises > 0) == 0) | (links @ (falls > 0) == 0)
     moves = np.abs(np.sign(weights.T)) @ value.signed > 0
     return Interval(-upper(falls), upper(rises), one_sided & moves)
-
-
-def load_kernel(steps: Sequence[Dense]) -> float:
-    """Compile the kernel, or read it from disk, if there are networks. Return the seconds taken."""
-    start = time.monotonic()
-    if steps:
-        import_module("symphys.proof.zonotopes.kernel")
-    return time.monotonic() - start

@@ -9,7 +9,7 @@ from symphys.kernels.activations import KINDS
 from symphys.kernels.lanes import WIDTH
 from symphys.model.program.steps import Dense, Layer
 from symphys.proof.enclosures.affine import Form, rounding, shares
-from symphys.proof.enclosures.networks import tracked
+from symphys.proof.enclosures.network_sizes import tracked
 from symphys.proof.zonotopes.kernel import bound_network
 from symphys.proof.zonotopes.relaxations import EDGE, STRAY
 from symphys.proof.zonotopes.rows import BLOCK, NOTES

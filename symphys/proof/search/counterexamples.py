@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 
 import numpy as np
 
@@ -53,7 +52,7 @@ class Search:
         shares = self._scatter(count)
         points = scope.inside(cells, shares)
         margins = self.probe(points)
-        if descend and scope.free and time.monotonic() < deadline:
+        if descend and scope.free and self.claim.clock.now() < deadline:
             # Half the starts are the lowest samples. The rest keep the search out of one valley.
             low = np.argsort(margins, kind="stable")[: count // 4]
             starts = np.append(low[: _STARTS // 2], low[:: max(1, 2 * len(low) // _STARTS)])
@@ -99,7 +98,7 @@ class Search:
                 if step >= 3 * _PATIENCE and not hopeful.any():
                     break
                 earlier = least
-            if time.monotonic() > deadline:
+            if self.claim.clock.now() > deadline:
                 break
         return scope.inside(cells, best)
 
@@ -116,6 +115,7 @@ class Search:
 
     def _margins(self, points: Array) -> tuple[Array, np.ndarray]:
         margins, inside, valid = self.claim.sample(points)
+        self.claim.clock.charge(self.claim.sample_cost(points.shape[1]))
         self.entered |= bool(inside.any())
         return np.where(inside & valid, margins, np.inf), inside & ~valid
 
@@ -140,6 +140,7 @@ class Search:
         """Keep the first point whose failure is not an effect of rounding."""
         claim, count, boxes = self.claim, points.shape[1], np.array([points, points])
         values = claim.enclose(boxes, forms=False)
+        claim.clock.charge(claim.cost(count) / 2)
         failed = some([goal.fails(values) for goal in claim.margins], count)
         failed &= claim.is_valid(values, count) & claim.is_inside(boxes)
         if failed.any():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -16,6 +15,7 @@ import numpy as np
 from symphys.model.rules import as_rules
 from symphys.proof.claims.claim import Claim
 from symphys.proof.claims.scope import Scope
+from symphys.proof.clocks import Clock
 from symphys.proof.search.judging import cuts_needed, halved, holds_on_faces, judge
 from symphys.symbolic.atoms import Array
 
@@ -53,6 +53,8 @@ class Outcome(NamedTuple):
         The volumes on which the claim holds, and on which the conditions do not.
     bound
         The least margin that is possible in the boxes that are no longer open.
+    cost
+        About how many seconds the work takes on an idle core.
     """
 
     pieces: Boxes
@@ -63,6 +65,7 @@ class Outcome(NamedTuple):
     proved: float = 0.0
     outside: float = 0.0
     bound: float = math.inf
+    cost: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -105,24 +108,29 @@ class Cutter:
                 scope.volume(boxes[:, :, holds]),
                 scope.volume(boxes[:, :, found.outside]),
                 bounds.min(initial=np.inf, where=holds | abandoned),
+                claim.cost(pile.size) * (1 + 3 * self.on_faces),
             )
 
     def work(self, pile: Boxes, floor: float | None, steps: int, seconds: float) -> Outcome:
         """Judge up to ``steps`` batches, always of the boxes that are nearest to holding."""
-        deadline, batch, none = time.monotonic() + seconds, self.claim.batch, pile.take(slice(0))
+        clock, batch, none = self.claim.clock.apart(), self.claim.batch, pile.take(slice(0))
+        deadline = clock.now() + seconds
         outcomes = [Outcome(none, none, none.boxes[0], none.boxes[0])]
-        while pile.size and len(outcomes) <= steps and time.monotonic() < deadline:
+        while pile.size and len(outcomes) <= steps and clock.now() < deadline:
             order = (
                 np.argsort(pile.bounds, kind="stable")
                 if pile.size > batch
                 else np.arange(pile.size)
             )
             outcome = self.step(pile.take(order[-batch:]), floor)
+            clock.charge(outcome.cost)
             pile = joined([pile.take(order[:-batch]), outcome.pieces])
             outcomes.append(outcome._replace(pieces=none))
             if outcome.stuck.size or self.stop.is_set():
                 break
-        _, stuck, probes, doubtful, judged, proved, outside, bounds = zip(*outcomes, strict=True)
+        _, stuck, probes, doubtful, judged, proved, outside, bounds, costs = zip(
+            *outcomes, strict=True
+        )
         return Outcome(
             pile,
             joined(stuck),
@@ -132,19 +140,24 @@ class Cutter:
             sum(proved),
             sum(outside),
             min(bounds),
+            sum(costs),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         claim = self.claim
         scope = json.dumps(replace(claim.scope, rows=None, near=None).to_dict())
-        return _rebuilt, (scope, tuple(map(str, claim.rules)), claim.is_reasoned, self.on_faces)
+        settings = (claim.is_reasoned, self.on_faces, type(claim.clock))
+        return _rebuilt, (scope, tuple(map(str, claim.rules)), *settings)
 
 
 @lru_cache(maxsize=4)
-def _rebuilt(scope: str, rules: tuple[str, ...], reasoned: bool, on_faces: bool) -> Cutter:
+def _rebuilt(
+    scope: str, rules: tuple[str, ...], reasoned: bool, on_faces: bool, clock: type[Clock]
+) -> Cutter:
     """A worker reasons about a claim once, however many parts of it arrive."""
     deadline = math.inf if reasoned else -math.inf
     with np.errstate(all="ignore"):
         return Cutter(
-            Claim(Scope.from_dict(json.loads(scope)), as_rules(rules), deadline), on_faces
+            Claim(Scope.from_dict(json.loads(scope)), as_rules(rules), deadline, clock=clock()),
+            on_faces,
         )

@@ -7,7 +7,6 @@ workers, so a run that finishes gives the same result everywhere.
 from __future__ import annotations
 
 import math
-import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -89,7 +88,7 @@ class Splitter:
     def run(self, deadline: float, most: float = math.inf) -> None:
         """Work until the deadline, or until ``most`` boxes have been judged."""
         batch = self.claim.batch
-        while not self.is_over and self.judged < most and time.monotonic() < deadline:
+        while not self.is_over and self.judged < most and self.claim.clock.now() < deadline:
             waiting = sum(pile.size for pile in self._piles)
             if self.search.obstacle:
                 self._budget = min(
@@ -110,6 +109,9 @@ class Splitter:
             room = (_MOST_VALUES // self._box_values - waiting) // 4
             wanted = np.clip(self.judged // (8 * _STEPS_A_PART * batch), *_PARTS)
             parts = min(wanted, room // (_STEPS_A_PART * batch), 4 * waiting // batch)
+            parts = min(
+                parts, self.claim.clock.affords(deadline, _STEPS_A_PART * self.claim.cost(batch))
+            )
             if parts > 1 and self.judged > _BATCHES_ALONE * batch and not self.search.obstacle:
                 self._share_out(min(waiting, parts * batch), parts, deadline)
             else:
@@ -127,7 +129,7 @@ class Splitter:
 
         def tasks() -> Iterator[Any]:
             for pile in piles:
-                if (seconds := deadline - time.monotonic()) <= 0:
+                if (seconds := deadline - self.claim.clock.now()) <= 0:
                     return
                 yield delayed(self._cutter.work)(pile, floor, _STEPS_A_PART, seconds)
 
@@ -173,6 +175,7 @@ class Splitter:
 
     def _inspect(self, outcome: Outcome) -> None:
         """Try the most suspicious points, and learn from any box that is stuck."""
+        self.claim.clock.charge(outcome.cost)
         self.search.probe(outcome.probes)
         if outcome.doubtful.size:
             self.search.suspect(np.array([outcome.doubtful[:, :1]] * 2))
@@ -193,5 +196,5 @@ class Splitter:
             outcome = self._cutter.step(pile.take(tied[:: max(1, len(tied) // _BEAM)]), self.floor)
             self._inspect(outcome)
             pile = outcome.pieces
-            if time.monotonic() > deadline:
+            if self.claim.clock.now() > deadline:
                 return

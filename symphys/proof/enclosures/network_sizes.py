@@ -1,0 +1,42 @@
+"""How much room and work the enclosure of a network takes."""
+
+from symphys.model.program.steps import Dense
+
+_MOST_ENTRIES = 2**20
+"""With this many coefficients a box, the kernel's workspace takes 128 MB."""
+
+
+def _parts(step: Dense) -> int:
+    return len(step.wrt) + len(set(step.wrt)) // 2 + 1
+
+
+def _rows(step: Dense) -> int:
+    widest = max(max(layer.weights.shape) for layer in step.layers)
+    return (len(step.layers) + 2) * _parts(step) * widest
+
+
+def tracked(step: Dense, terms: int) -> list[int]:
+    """Return how many neurons of each hidden layer get unknowns for their errors: all, or none."""
+    widths = []
+    for layer in step.layers[: -1 if step.layers[-1].activation == "identity" else None]:
+        fits = (terms + _parts(step) * layer.bias.size) * _rows(step) <= _MOST_ENTRIES
+        widths.append(layer.bias.size * fits)
+        terms += _parts(step) * widths[-1]
+    return widths
+
+
+def has_forms(step: Dense, sides: int) -> bool:
+    return len(step.wrt) <= 2 and (sides + len(step.inputs)) * _rows(step) <= _MOST_ENTRIES
+
+
+def has_kinks(step: Dense) -> bool:
+    return any(layer.activation == "relu" for layer in step.layers)
+
+
+def cost(step: Dense, sides: int) -> int:
+    """Return roughly the work of one box, in units of a tenth of a nanosecond."""
+    weights, parts = sum(layer.weights.size for layer in step.layers), _parts(step)
+    neurons = sum(layer.bias.size for layer in step.layers)
+    forms = (2 * sides + parts * sum(tracked(step, sides))) * parts * weights // 4
+    by_intervals = has_kinks(step) or not has_forms(step, sides)
+    return forms + by_intervals * 2 ** len(step.wrt) * (10 * weights + 2000 * neurons)
