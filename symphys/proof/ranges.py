@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,7 +94,7 @@ def guaranteed_range(
     with scope.working():
         ends = [
             [
-                _End(
+                Least(
                     own,
                     Rule(f"({text}) {mark} 0"),
                     labels,
@@ -106,12 +107,7 @@ def guaranteed_range(
             for mark in (">=", "<=")
         ]
         every = ends[0] + ends[1]
-        for _ in range(2):
-            waiting = [end for end in every if not (end.is_tight or end.splitter.is_over)]
-            for position, end in enumerate(waiting):
-                start += end.search.claim.load_kernel()
-                now = time.monotonic()
-                end.splitter.run(now + (start + seconds - now) / (len(waiting) - position))
+        tighten(every, start + seconds)
     for end in every:
         end.check(text)
     low, high = (min(end.bound for end in side) for side in ends)
@@ -121,7 +117,17 @@ def guaranteed_range(
     return Range(text, low + 0.0, -high + 0.0, *seen, note, scope)
 
 
-class _End:
+def tighten(ends: Sequence[Least], deadline: float) -> None:
+    """Give each search a fair share of the time, and then of what the others leave."""
+    for _ in range(2):
+        waiting = [end for end in ends if not (end.is_tight or end.splitter.is_over)]
+        for position, end in enumerate(waiting):
+            deadline += end.search.claim.load_kernel()
+            now = time.monotonic()
+            end.splitter.run(now + (deadline - now) / (len(waiting) - position))
+
+
+class Least:
     """The search for the least margin of one rule in one group."""
 
     def __init__(

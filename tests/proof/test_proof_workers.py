@@ -48,7 +48,7 @@ def test_every_backend_gives_the_same_finding(alone, backend):
 
 @pytest.mark.parametrize("effort", [0.02, 0.6])
 def test_an_effort_gives_the_same_findings_however_the_clock_runs(effort, monkeypatch):
-    rules = ["d(y, a) > -1.4", "y > 0", "y**2 - 2*y + 1 >= 0"]
+    rules = [RULE, "y > 0", "y**2 - 2*y + 1 >= 0"]
     calm = audit_or_abort(MODEL, rules, effort=effort, n_jobs=1)
     monkeypatch.setattr(time, "monotonic", count(step=1000).__next__)
     assert list(audit_or_abort(MODEL, rules, effort=effort, n_jobs=1)) == list(calm)

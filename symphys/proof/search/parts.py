@@ -84,7 +84,10 @@ class Cutter:
         claim, scope, boxes = self.claim, self.claim.scope, pile.boxes
         with np.errstate(all="ignore"):
             found = judge(claim, boxes, floor)
-            holds = found.holds & ~found.outside
+            holds = (
+                found.holds if floor is None else found.holds | found.valid & (pile.bounds >= floor)
+            )
+            holds &= ~found.outside
             if self.on_faces and (candidates := found.valid & found.inside & ~holds).any():
                 holds[candidates] = holds_on_faces(claim, boxes[:, :, candidates])
             bounds = np.maximum(found.bound, np.where(found.valid, pile.bounds, -np.inf))

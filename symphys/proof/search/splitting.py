@@ -31,12 +31,14 @@ _TOUCHING = 1e-10
 class Splitter:
     """A branch and bound over the boxes of a claim, which can be stopped and run on.
 
-    With a ``tolerance`` it brackets the least margin instead of proving its sign.
+    With a ``tolerance`` it brackets the least margin instead of proving its sign, and a box is
+    closed once its bound reaches ``goal``, if that has been set.
     """
 
     def __init__(self, search: Search, n_jobs: int, tolerance: float | None = None) -> None:
         self.search, self.claim = search, search.claim
         self.judged = 0
+        self.goal: float | None = None
         self._n_jobs, self._tolerance = n_jobs, tolerance
         self._proved = self._outside = 0.0
         self._bound = self._budget = math.inf
@@ -83,6 +85,8 @@ class Splitter:
         least, greatest = self.search.margin, self.search.greatest
         if self._tolerance is None:
             return None
+        if self.goal is not None:
+            return self.goal
         return least - self._tolerance * (greatest - least) - 1e-12 * abs(least)
 
     def run(self, deadline: float, most: float = math.inf) -> None:
@@ -105,6 +109,10 @@ class Splitter:
                 pile = joined(self._piles)
                 self._piles = deque([pile.take(np.argsort(pile.bounds, kind="stable"))])
                 self._newest_first = True
+            elif not self._newest_first and self._tolerance is not None and waiting > batch:
+                # The lowest boxes go first, so that a timeout leaves the best bound that it can.
+                pile = joined(self._piles)
+                self._piles = deque([pile.take(np.argsort(-pile.bounds, kind="stable"))])
             # A box that is judged leaves a few at most, so a round gets only a share of the room.
             room = (_MOST_VALUES // self._box_values - waiting) // 4
             wanted = np.clip(self.judged // (8 * _STEPS_A_PART * batch), *_PARTS)
