@@ -1,6 +1,7 @@
-"""Calls out of the machine, for a row of the operator table that is not among its instructions.
+"""Calls out of the machine, for the power and the rows of the table that are not instructions.
 
-A row that C spells as one function goes to the C library. Any other goes back to Python.
+Our own elementary functions are compiled when first used. Of the other rows, one that C spells as
+a single function goes to the C library, and any other goes back to Python.
 """
 
 import ctypes
@@ -11,10 +12,12 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 import numpy as np
 
-from symphys.kernels.evaluator.machine import machine
-from symphys.symbolic.operators import Operator
+from symphys.kernels.evaluator.elementary import ELEMENTARY
+from symphys.kernels.evaluator.machine import machine, vector_function
+from symphys.symbolic.operators import OPERATORS, Operator
 
 _BLOCK = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_double)] * 3)
+_compiling = threading.Lock()
 _interrupted: dict[int, BaseException] = {}
 
 
@@ -27,7 +30,18 @@ class Foreign(NamedTuple):
 
 
 @cache
-def foreign(row: Operator) -> Foreign:
+def _compiled(name: str) -> Foreign:
+    return Foreign("vector", *vector_function(ELEMENTARY[name]))
+
+
+def foreign(name: str) -> Foreign:
+    # Tapes hold bare addresses, so a function that two threads both compile must not be dropped.
+    with _compiling:
+        return _compiled(name) if name in ELEMENTARY else _borrowed(OPERATORS[name])
+
+
+@cache
+def _borrowed(row: Operator) -> Foreign:
     machine()  # Compiling is what shows LLVM the symbols of the process.
     name = row.spelling.get("c")
     if isinstance(name, str) and name.isidentifier() and (address := llvm.address_of_symbol(name)):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from symphys.kernels.evaluator.elementary import ELEMENTARY
 from symphys.kernels.evaluator.graph import Node, ancestors
 from symphys.kernels.evaluator.instructions import INSTRUCTIONS
 from symphys.kernels.evaluator.vectors import DOUBLES, LANES, Vector
@@ -17,12 +18,13 @@ from symphys.kernels.evaluator.writing import DOUBLE, LONG, Writer, compile_modu
 from symphys.symbolic.atoms import Array
 
 _MOST_NODES = 150
+_EMITTERS = INSTRUCTIONS | ELEMENTARY
 _LEAVES = ("constant", "scalar", "column")
 
 
 def can_fuse(outputs: Sequence[Node]) -> bool:
     nodes = ancestors(outputs)
-    return len(nodes) <= _MOST_NODES and {n.operation for n in nodes} <= {*INSTRUCTIONS, *_LEAVES}
+    return len(nodes) <= _MOST_NODES and {n.operation for n in nodes} <= {*_EMITTERS, *_LEAVES}
 
 
 class Fused:
@@ -50,7 +52,7 @@ class Fused:
                 if node.operation == "constant":
                     values[node] = blank.like(node.detail)
                 elif node not in values:
-                    values[node] = INSTRUCTIONS[node.operation](*map(values.get, node.arguments))
+                    values[node] = _EMITTERS[node.operation](*map(values.get, node.arguments))
             finite = blank < 1
             for index, output in enumerate(outputs):
                 code.write(

@@ -1,131 +1,8 @@
-"""What the machine can do to whole vectors.
+"""The machine's own arithmetic. An instruction named as a row of the table stands for that row."""
 
-An instruction that has the name of a row of the operator table stands for that row. The
-elementary functions are right to two or three units in the last place, and treat zeros,
-infinities and NaN as NumPy does.
-"""
-
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from symphys.kernels.evaluator.vectors import Vector
-
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_LOG10_E_HIGH, _LOG10_E_LOW = 0.4342944819032518, 1.098319650216765e-17
-_EXP_SERIES = [1 / math.factorial(power) for power in range(2, 14)]
-_ATANH_SERIES = [2 / power for power in range(3, 25, 2)]
-_SINE_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 11)]
-_PI_PARTS = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
-_ROUNDER = 1.5 * 2.0**52
-"""Adding this rounds a number to a whole one, and leaves that in the lowest bits."""
-_ONE_BITS, _ROOT_HALF_BITS, _TWO_52_BITS = 0x3FF << 52, 0x3FE6A09E667F3BCD, 0x433 << 52
-
-
-def _polynomial(x: Vector, coefficients: Sequence[Vector | float]) -> Vector:
-    """Estrin's scheme, whose products do not wait on each other as Horner's do."""
-    pairs = zip(coefficients[::2], coefficients[1::2], strict=False)
-    paired: list[Vector | float] = [x.muladd(high, low) for low, high in pairs]
-    paired += coefficients[2 * len(paired) :]
-    return _polynomial(x * x, paired) if len(paired) > 1 else x.like(paired[0])
-
-
-def _power_of_two(whole: Vector) -> Vector:
-    return (whole + (_ROUNDER + 1023)).on_bits(("shl", 52))
-
-
-def _split_exp(x: Vector, low: Vector | None = None) -> tuple[Vector, Vector]:
-    """Return a whole number n and a small p with ``exp(x + low) = 2**n * (1 + p)``."""
-    doublings = x.muladd(1 / math.log(2), _ROUNDER) - _ROUNDER
-    rest = doublings.muladd(-_LN2_LOW, doublings.muladd(-_LN2_HIGH, x))
-    rest = rest if low is None else rest + low
-    return doublings, (rest * rest).muladd(_polynomial(rest, _EXP_SERIES), rest)
-
-
-def _exp(x: Vector, low: Vector | None = None) -> Vector:
-    x = (x < -750).choose(-750, x)
-    doublings, excess = _split_exp((x > 750).choose(750, x), low)
-    # Two factors reach the subnormal numbers and infinity, which one cannot.
-    half = doublings.muladd(0.5, _ROUNDER) - _ROUNDER
-    scale = _power_of_two(half)
-    return scale.muladd(excess, scale) * _power_of_two(doublings - half)
-
-
-def _split_log(x: Vector) -> tuple[Vector, Vector]:
-    """For a finite x above zero, return two numbers whose sum is its logarithm to 60 bits."""
-    subnormal = x < 2.0**-1022
-    shifted = subnormal.choose(x * 2.0**54, x).on_bits(("add", _ONE_BITS - _ROOT_HALF_BITS))
-    doublings = shifted.on_bits(("lshr", 52), ("or_", _TWO_52_BITS))
-    doublings = doublings - subnormal.choose(2.0**52 + 1023 + 54, 2.0**52 + 1023)
-    excess = shifted.on_bits(("and_", 2**52 - 1), ("add", _ROOT_HALF_BITS)) - 1
-    # log(1 + excess) is 2*atanh(ratio), and ``lost`` is what rounding took from twice the ratio.
-    ratio = excess / (excess + 2)
-    lost = (-ratio).intrinsic("fma", excess, ratio.muladd(-2, excess)) * (1 - ratio)
-    square, whole, twice = ratio * ratio, doublings * _LN2_HIGH, ratio + ratio
-    tail = (ratio * square).muladd(_polynomial(square, _ATANH_SERIES), lost)
-    high = whole + twice
-    return high, tail + doublings.muladd(_LN2_LOW, (whole - high) + twice)
-
-
-def _logarithm_or_limit(x: Vector, logarithm: Vector) -> Vector:
-    limit = x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x))
-    return ((x > 0) & (x < math.inf)).choose(logarithm, limit)
-
-
-def _log(x: Vector) -> Vector:
-    high, low = _split_log(x)
-    return _logarithm_or_limit(x, high + low)
-
-
-def _log10(x: Vector) -> Vector:
-    high, low = _split_log(x)
-    small = low.muladd(_LOG10_E_HIGH, high * _LOG10_E_LOW)
-    return _logarithm_or_limit(x, high.intrinsic("fma", _LOG10_E_HIGH, small))
-
-
-def _power(base: Vector, exponent: Vector) -> Vector:
-    size = abs(base)
-    high, low = _split_log(size)
-    logarithm = high + low
-    product = _logarithm_or_limit(size, logarithm) * exponent
-    lost = exponent.muladd((high - logarithm) + low, logarithm.intrinsic("fma", exponent, -product))
-    value = size.equals(1).choose(1, _exp(product, (abs(product) < 750).choose(lost, 0)))
-    half = exponent * 0.5
-    whole, even = exponent.intrinsic("floor").equals(exponent), half.intrinsic("floor").equals(half)
-    fractional = ((base < 0) & (size < math.inf)).choose(math.nan, value)
-    value = whole.choose(even.choose(value, value.intrinsic("copysign", base)), fractional)
-    return exponent.equals(0).choose(1, value)
-
-
-def _tanh(x: Vector) -> Vector:
-    decay = abs(x) * -2
-    doublings, excess = _split_exp((decay < -50).choose(-50, decay))
-    scale = _power_of_two(doublings)
-    fall = scale.muladd(excess, scale - 1)
-    return (fall / (fall + 2)).intrinsic("copysign", x)
-
-
-def _softplus(x: Vector) -> Vector:
-    tail = _exp(-abs(x))
-    total = tail + 1
-    high, low = _split_log(total)
-    return (x < 0).choose(0, x) + (high + (low + (tail - (total - 1)) / total))
-
-
-def _wave(x: Vector, name: str) -> Vector:
-    """Return the sine or the cosine, as the sine of what is left after whole half turns."""
-    lag = 0.5 * (name == "cos")
-    marked = x.muladd(1 / math.pi, lag) + _ROUNDER
-    rest, turns = x, (marked - _ROUNDER) - lag
-    for part in _PI_PARTS:
-        rest = turns.intrinsic("fma", -part, rest)
-    square = rest * rest
-    sine = (rest * square).muladd(_polynomial(square, _SINE_SERIES), rest)
-    sign = marked.on_bits(("shl", 63), ("or_", _ONE_BITS))
-    return (abs(x) > 1e9).choose_seldom(lambda: x.intrinsic(name), _within_one(sine * sign))
-
-
-def _within_one(x: Vector) -> Vector:
-    return (abs(x) > 1).choose(x.like(1).intrinsic("copysign", x), x)
 
 
 def _chain(a: Vector, b: Vector, c: Vector) -> Vector:
@@ -143,20 +20,10 @@ INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
     "muladd": lambda a, b, c: a.muladd(b, c),
     "chain": _chain,
     "sqrt": lambda a: a.intrinsic("sqrt"),
-    "power": _power,
     "less": lambda a, b: (a < b).choose(1, 0),
     "at_most": lambda a, b: (a <= b).choose(1, 0),
     "equal": lambda a, b: a.equals(b).choose(1, 0),
     "choose": lambda a, b, c: a.equals(0).choose(c, b),
-    "exp": lambda a: _exp(a),
-    "log": _log,
-    "log10": _log10,
-    "sin": lambda a: _wave(a, "sin"),
-    "cos": lambda a: _wave(a, "cos"),
-    "tanh": _tanh,
-    "sigmoid": lambda a: 1 / (_exp(-a) + 1),
-    "softplus": _softplus,
-    "silu": lambda a: a / (_exp(-a) + 1),
     "abs": lambda a: abs(a),
     "relu": lambda a: (a < 0).choose(0, a),
     "max": lambda a, b: ((a > b) | a.is_nan()).choose(a, b),

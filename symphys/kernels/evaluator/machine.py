@@ -22,12 +22,10 @@ from symphys.kernels.evaluator.writing import ADDRESS, DOUBLE, LONG, Writer, com
 
 WORDS = 8
 VECTOR_BYTES = 8 * LANES
-CODES = {
-    name: code
-    for code, name in enumerate(["stop", "repeat", "unary", "binary", "block", *INSTRUCTIONS])
-}
-"""``repeat`` goes back while its operand is not zero in some row. The next three call the function
-whose address stands for the third operand: for each row, or once for all."""
+_CALLS = ("vector", "unary", "binary", "block")
+CODES = {name: code for code, name in enumerate(["stop", "repeat", *_CALLS, *INSTRUCTIONS])}
+"""``repeat`` goes back while its operand is not zero in some row. A call goes to the function whose
+address stands for the third operand; ``unary`` and ``binary`` go once for each row."""
 
 RUN = ir.FunctionType(ir.VoidType(), [LONG] * 3)
 """``run(instructions, memory, rows)`` runs as far as the next stop."""
@@ -57,6 +55,30 @@ class Machine(NamedTuple):
     engine: Any
 
 
+def _write_vectors(
+    code: Writer, emit: Callable[..., Vector], instruction: Any, memory: Any, vectors: Any
+) -> None:
+    """Write the loop that carries out an instruction on some vectors."""
+    words = range(2, 2 + 2 * len(signature(emit).parameters), 2)
+    result = code.add(memory, code.word(instruction, 1))
+    places = [code.add(memory, code.word(instruction, k)) for k in words]
+    strides = [code.word(instruction, k + 1) for k in words]
+    with code.counting(LONG(0), vectors, LONG(1)) as index:
+        operands = zip(places, strides, strict=True)
+        values = [code.read(place, code.mul(index, stride), DOUBLES) for place, stride in operands]
+        value = emit(*(Vector(code, value) for value in values)).value
+        code.write(value, result, code.scaled(index, VECTOR_BYTES))
+
+
+def vector_function(emit: Callable[..., Vector]) -> tuple[int, Any]:
+    """Compile a function for the ``vector`` instruction. Return its address and its engine."""
+    function = ir.Function(module := ir.Module(), RUN, "function")
+    _write_vectors(code := Writer(function.append_basic_block()), emit, *function.args)
+    code.ret_void()
+    engine = compile_module(module)
+    return engine.get_function_address("function"), engine
+
+
 def _write_run(module: ir.Module) -> ir.Function:
     run = ir.Function(module, RUN, "run")
     first, memory, rows = run.args
@@ -75,11 +97,10 @@ def _write_run(module: ir.Module) -> ir.Function:
     switch = code.switch(code.word(here, 0), stop)
 
     @contextmanager
-    def case(name: str, arity: int) -> Iterator[list[tuple[Any, Any]]]:
+    def case(name: str, arity: int) -> Iterator[list[Any]]:
         switch.add_case(LONG(CODES[name]), block := run.append_basic_block(name))
         code.position_at_end(block)
-        words = range(2, 2 + 2 * arity, 2)
-        yield [(code.add(memory, code.word(here, k)), code.word(here, k + 1)) for k in words]
+        yield [code.add(memory, code.word(here, 2 + 2 * k)) for k in range(arity)]
         here.add_incoming(following, code.block)
         code.branch(fetch)
 
@@ -88,22 +109,18 @@ def _write_run(module: ir.Module) -> ir.Function:
         return code.inttoptr(address, ir.FunctionType(returned, arguments).as_pointer())
 
     for name, emit in INSTRUCTIONS.items():
-        with (
-            case(name, len(signature(emit).parameters)) as operands,
-            code.counting(LONG(0), vectors, LONG(1)) as index,
-        ):
-            values = [code.read(place, code.mul(index, step), DOUBLES) for place, step in operands]
-            value = emit(*(Vector(code, value) for value in values)).value
-            code.write(value, result, code.scaled(index, VECTOR_BYTES))
+        with case(name, 0):
+            _write_vectors(code, emit, here, memory, vectors)
+    with case("vector", 0):
+        code.call(called(ir.VoidType(), [LONG] * 3), [here, memory, vectors])
     for arity, name in enumerate(("unary", "binary"), 1):
         with case(name, arity) as operands, code.counting(LONG(0), length, LONG(8)) as offset:
-            values = [code.read(place, offset, DOUBLE) for place, _ in operands]
+            values = [code.read(place, offset, DOUBLE) for place in operands]
             code.write(code.call(called(DOUBLE, [DOUBLE] * arity), values), result, offset)
     with case("block", 2) as operands:
-        places = [place for place, _ in operands]
-        code.call(called(ir.VoidType(), [LONG] * 4), [rows, result, *places])
+        code.call(called(ir.VoidType(), [LONG] * 4), [rows, result, *operands])
     with case("repeat", 1) as operands, code.counting(LONG(0), length, LONG(8)) as offset:
-        active = code.read(operands[0][0], offset, DOUBLE)
+        active = code.read(operands[0], offset, DOUBLE)
         with code.if_then(code.fcmp_ordered("!=", active, DOUBLE(0))):
             here.add_incoming(code.sub(here, code.word(here, 1)), code.block)
             code.branch(fetch)

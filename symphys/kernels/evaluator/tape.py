@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symphys.kernels.evaluator.elementary import ELEMENTARY
 from symphys.kernels.evaluator.foreign import foreign, raise_if_interrupted
 from symphys.kernels.evaluator.graph import ROW, Node, ancestors
 from symphys.kernels.evaluator.machine import CODES, VECTOR_BYTES, WORDS, Header, machine
@@ -43,7 +44,8 @@ class _Schedule:
     def __init__(self, outputs: Sequence[Node]) -> None:
         nodes = ancestors(outputs, lambda n: n.arguments[: 1 if n.operation in _ALIASES else None])
         self.constants = [node for node in nodes if node.operation == "constant"]
-        self.foreign = {node.operation for node in nodes if node.operation in OPERATORS} - {*CODES}
+        used = {node.operation for node in nodes} & {*OPERATORS, *ELEMENTARY}
+        self.calls = {name: foreign(name).instruction for name in used - {*CODES}}
         self._scopes = defaultdict(list)
         for node in nodes:
             if node.operation not in _ALIASES and node.operation not in _UNCOMPUTED:
@@ -56,7 +58,7 @@ class _Schedule:
             if node.operation == "loop":
                 lines += self._loop(node, operands)
                 continue
-            if node.operation in self.foreign and len(operands) > 1:
+            if self.calls.get(node.operation, "vector") != "vector" and len(operands) > 1:
                 # A function outside the machine knows nothing of strides.
                 lines += [_Line("copy", (node, k), [value]) for k, value in enumerate(operands)]
                 lines.append(_Line(node.operation, node, [(node, 0), (node, 1)]))
@@ -149,8 +151,8 @@ class Tape:
         self.outputs = len(outputs)
         self.code = np.array([*self.header, *first, *second], np.int32)
         self.constants = np.array([node.detail for node in schedule.constants], float)
-        self.native = all(foreign(OPERATORS[name]).owner is None for name in schedule.foreign)
-        self._machine, self._address = machine(), self.code.ctypes.data
+        self.native = "block" not in schedule.calls.values()
+        self.machine, self._address = machine(), self.code.ctypes.data
 
     def run(
         self, columns: Sequence[Array], scalars: Array, results: Array, rows: range | None = None
@@ -165,7 +167,7 @@ class Tape:
         table = memory[header.scalars : header.scalars + header.inputs].view(np.int64)
         table[:] = [column.ctypes.data for column in columns]
         base = memory.ctypes.data
-        self._machine.sweep(
+        self.machine.sweep(
             self._address,
             base + 8 * (header.scalars + header.inputs),
             base,
@@ -192,7 +194,7 @@ def _encode(lines: Sequence[_Line], places: dict[Any, tuple[int, int]]) -> list[
         fields = [word for value in operands for word in places[value]]
         fields += [0] * (WORDS - 2 - len(fields))
         if operation not in CODES:
-            operation, address, _ = foreign(OPERATORS[operation])
+            operation, address, _ = foreign(operation)
             fields[-2:] = np.array([address], np.int64).view(np.int32).tolist()
         target = 4 * WORDS * back if operation == "repeat" else places[result][0]
         words += [CODES[operation], target, *fields]

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from symphys.kernels.evaluator.derivatives import jacobian, kinks
 from symphys.kernels.evaluator.foreign import raise_if_interrupted
-from symphys.kernels.evaluator.machine import machine
 from symphys.kernels.evaluator.tape import Tape
 from symphys.kernels.evaluator.vectors import LANES
 from symphys.model.program.lowering import Lowering, Network, Shapes, Structure
@@ -155,7 +154,7 @@ class Integrator:
         scalars = [np.zeros(len(self._constants)), *weights]
         states, tangents = np.full((rows, count), np.nan), np.full((rows, count * width), np.nan)
         reason, steps, run, time, state = integrate(
-            machine().run_address,
+            tapes.rates.machine.run_address,
             tapes.rates.code,
             np.concatenate([*scalars, tapes.rates.constants]),
             tapes.slopes.code,
