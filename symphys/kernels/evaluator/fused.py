@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from symphys.kernels.evaluator.columns import Columns
 from symphys.kernels.evaluator.elementary import ELEMENTARY
 from symphys.kernels.evaluator.graph import Node, ancestors
 from symphys.kernels.evaluator.instructions import INSTRUCTIONS
@@ -68,10 +69,8 @@ class Fused:
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)
         self._function = prototype(self._engine.get_function_address("fused"))
 
-    def run_finite(
-        self, columns: Sequence[Array], scalars: Array, results: Array, rows: range
-    ) -> bool:
+    def run_finite(self, columns: Columns, scalars: Array, results: Array, rows: range) -> bool:
         """Fill some rows of ``results``, and say whether all their values are finite."""
         assert len(rows) >= LANES and rows.stop <= results.shape[-1]
         given = scalars.ctypes.data, results.ctypes.data, results.shape[-1], rows.start, rows.stop
-        return bool(self._function(*given, *(column.ctypes.data for column in columns)))
+        return bool(self._function(*given, *(column.ctypes.data for column in columns.arrays)))

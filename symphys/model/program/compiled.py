@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symphys.kernels.evaluator.columns import Columns
 from symphys.kernels.evaluator.derivatives import jacobian
 from symphys.kernels.evaluator.fused import Fused, can_fuse
 from symphys.kernels.evaluator.graph import Node
@@ -69,9 +70,8 @@ class Evaluator:
     ) -> Array:
         """Return an array of shape (outputs, 1 + derivatives, rows), with the values first."""
         tape, values = self.bind(scalars, stacks)
-        arrays = full_columns(columns)
-        rows = arrays[0].size if arrays else 1
-        results = np.empty((self._count, tape.outputs // max(self._count, 1), rows))
+        arrays = Columns(columns)
+        results = np.empty((self._count, tape.outputs // max(self._count, 1), arrays.rows))
         tape.run(arrays, values, results)
         return results
 
@@ -85,7 +85,7 @@ class Evaluator:
             return None
         results = np.empty((loop.outputs, rows := columns[0].size))
         values = np.concatenate([scalars, *weights], dtype=float)
-        run = partial(loop.run_finite, full_columns(columns), values, results)
+        run = partial(loop.run_finite, Columns(columns), values, results)
         shares = [range(rows * k // workers, rows * (k + 1) // workers) for k in range(workers)]
         with ThreadPoolExecutor(workers) as pool:
             others = pool.map(run, shares[1:])
@@ -97,14 +97,6 @@ class Evaluator:
         if (tape := self._tapes.get(shapes)) is None:
             tape = self._tapes[shapes] = _tape(self._structure, shapes, *self._names)
         return tape, np.concatenate([scalars, *weights]) if weights else np.asarray(scalars, float)
-
-
-def full_columns(columns: Sequence[ArrayLike]) -> list[Array]:
-    """Return columns and numbers as contiguous doubles of one length."""
-    arrays = [np.ascontiguousarray(column, float) for column in columns]
-    if len({array.shape for array in arrays}) > 1:
-        return [np.ascontiguousarray(array) for array in np.broadcast_arrays(*arrays)]
-    return arrays
 
 
 @lru_cache(maxsize=256)

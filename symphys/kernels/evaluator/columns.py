@@ -1,0 +1,22 @@
+"""Columns of numbers as machine code reads them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class Columns:
+    """Contiguous doubles of one length. ``table`` is the address of a list of their addresses."""
+
+    def __init__(self, columns: Sequence[ArrayLike], rows: int | None = None) -> None:
+        arrays = [np.ascontiguousarray(column, float) for column in columns]
+        if rows is None:
+            rows = next((array.size for array in arrays if array.size != 1), 1)
+        self.arrays = [a if a.shape == (rows,) else np.full(rows, a) for a in arrays]
+        self._addresses = np.array([array.ctypes.data for array in self.arrays], np.int64)
+        self.rows, self.table = rows, self._addresses.ctypes.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, (self.arrays, self.rows)
