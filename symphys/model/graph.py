@@ -145,7 +145,8 @@ def lower(nodes: Nodes) -> tuple[Step, ...]:
         elif isinstance(node, str):
             steps.append(Assign(names[0], _formula(node)))
         else:
-            steps.append(Solve(names[0], *map(_formula, (node.residual, *node.bracket))))
+            low, high = map(_formula, node.bracket)
+            steps.append(Solve(names, (_formula(node.residual),), ((low, high),)))
     equations = [step for step in steps if isinstance(step, Assign) and (step.name,) in nodes]
     ordered = _ordered([s for s in equations if isinstance(nodes[s.outputs], str)])
     return _ordered([_closed(s, ordered) if isinstance(s, Solve) else s for s in steps])
@@ -171,7 +172,7 @@ def _closed(step: Solve, equations: Sequence[Step]) -> Solve:
         raise ModelError(f"The residual that defines {step.name!r} does not depend on it.")
     if step.low.has(unknown) or step.high.has(unknown):
         raise ModelError(f"The bracket of {step.name!r} cannot depend on {step.name!r} itself.")
-    return Solve(step.name, residual, step.low, step.high)
+    return Solve(step.unknowns, (residual,), step.brackets)
 
 
 def _ordered(steps: Sequence[Step]) -> tuple[Step, ...]:

@@ -205,9 +205,9 @@ class Model(Displayed):
         """For each column that parameters vary with, the labels that have values."""
         return {param.per: list(param.values) for param in self._params.values() if param.per}
 
-    def box(self, domain: Domain | None = None) -> Box:
+    def box(self, domain: Domain | None = None, unbounded: bool = False) -> Box:
         """Return a range for every input: the model's own, except where ``domain`` gives one."""
-        box = self.domain | as_box(domain, self._inputs)
+        box = self.domain | as_box(domain, self._inputs, unbounded)
         if missing := [name for name in self._inputs if name not in box]:
             raise ModelError(
                 f"No range is known for {', '.join(missing)}. "

@@ -14,6 +14,7 @@ from symphys.symbolic.printing import quote
 Bounds = tuple[Any, Any]
 Domain = Mapping[str, Any]
 Box = dict[str, tuple[float, float]]
+_FAR = (-math.inf, math.inf)
 
 
 def as_number(value: Any, what: str) -> float:
@@ -57,7 +58,7 @@ def as_bounds(bounds: Any, what: str) -> tuple[float, float] | None:
         return None
     low, high = (
         limit if end is None or end == limit else as_number(end, what)
-        for end, limit in zip(_pair(bounds, what), (-math.inf, math.inf), strict=True)
+        for end, limit in zip(_pair(bounds, what), _FAR, strict=True)
     )
     if low >= high:
         raise ModelError(f"{what} must have low below high, not ({low:g}, {high:g}).")
@@ -92,8 +93,11 @@ def one_of(name: Any, known: Sequence[str], role: str) -> str:
     return found
 
 
-def as_box(domain: Domain | None, inputs: Sequence[str]) -> Box:
-    """Return the ranges that a domain gives; a single number fixes that input."""
+def as_box(domain: Domain | None, inputs: Sequence[str], unbounded: bool = False) -> Box:
+    """Return the ranges that a domain gives; a single number fixes that input.
+
+    With ``unbounded``, a range may start at -inf or end at inf.
+    """
     if not isinstance(domain, Mapping | None):
         raise ModelError(f"A domain is a dict such as {{'x': (0, 1)}}, not {domain!r}.")
     box = {}
@@ -103,7 +107,16 @@ def as_box(domain: Domain | None, inputs: Sequence[str]) -> Box:
         if name in box:
             raise ModelError(f"{what} is given twice, in two spellings. Keep one.")
         pair = _pair(ends, what) if hasattr(ends, "__len__") else (ends, ends)
-        low, high = (as_number(end, f"Each end of the domain of {name!r}") for end in pair)
+        endless = [isinstance(e, float) and e == far for e, far in zip(pair, _FAR, strict=True)]
+        if any(endless) and not unbounded:
+            raise ModelError(
+                f"{what} must be finite here, not {tuple(pair)}. "
+                "Only the domain that is passed to audit may be unbounded."
+            )
+        low, high = (
+            float(end) if is_far else as_number(end, f"Each end of the domain of {name!r}")
+            for end, is_far in zip(pair, endless, strict=True)
+        )
         if low > high:
             raise ModelError(f"{what} has low above high: ({low:g}, {high:g}).")
         box[name] = (low, high)

@@ -37,6 +37,12 @@ class _MathML(Printer):
     def call(self, operator: Operator, arguments: list[str]) -> str:
         return f"<mrow><mi>{operator.name}</mi>{self.brackets(_COMMA.join(arguments))}</mrow>"
 
+    def evaluated_again(self, subject: str, values: list[tuple[str, str]]) -> str:
+        return subject + self.brackets(_COMMA.join(map(_EQUALS.join, values)))
+
+    def slope(self, arguments: list[str]) -> str:
+        return f"<mrow><mi>d</mi>{self.brackets(_COMMA.join(arguments))}</mrow>"
+
     def power(self, base: sympy.Expr, exponent: sympy.Expr) -> str:
         if exponent is sympy.S.Half:
             return f"<msqrt>{self(base)}</msqrt>"

@@ -1,8 +1,9 @@
-"""The leaves of an expression, and the derivative mark that rules use."""
+"""The leaves of an expression, and the two marks that only a model can expand."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,6 +46,30 @@ class Slope(sympy.Function):
     """``d(expression, x, ...)``: a total derivative that only a model can expand."""
 
     is_number = False
+
+
+class At(sympy.Function):
+    """``expression(u=a, ...)``, stored as the expression and then each name and its value."""
+
+    is_number = False
+
+    @property
+    def values(self) -> dict[str, sympy.Expr]:
+        return {key.name: v for key, v in zip(self.args[1::2], self.args[2::2], strict=True)}
+
+
+def replaced(expression: sympy.Expr, values: Mapping[str, sympy.Expr]) -> sympy.Expr:
+    """Return the mark for an expression that is evaluated again with some names replaced."""
+    return At(expression, *(item for key in sorted(values) for item in (symbol(key), values[key])))
+
+
+def derivative_order(expression: sympy.Expr, orders: Mapping[str, int] | None = None) -> int:
+    """Return how deeply ``d(...)`` nests, given how deeply it does within some names."""
+    if expression.is_Symbol:
+        return (orders or {}).get(expression.name, 0)
+    if isinstance(expression, Slope):
+        return len(expression.args) - 1 + derivative_order(expression.args[0], orders)
+    return max((derivative_order(argument, orders) for argument in expression.args), default=0)
 
 
 def symbol(name: str) -> sympy.Symbol:

@@ -5,8 +5,9 @@ import re
 import sympy
 
 from symphys.errors import ExpressionError, LimitError
-from symphys.symbolic.atoms import Literal, Slope, number
+from symphys.symbolic.atoms import At, Literal, Slope, number
 from symphys.symbolic.operators import Operator
+from symphys.symbolic.statements import Chain, Curved, Junction, Statement
 from symphys.symbolic.trees import adopt
 
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*")
@@ -56,6 +57,33 @@ class Printer:
         """Write the product of some operands over the product of others, if there are any."""
         return "/".join(["*".join(above), *below])
 
+    def slope(self, arguments: list[str]) -> str:
+        return f"d({', '.join(arguments)})"
+
+    def evaluated_again(self, subject: str, values: list[tuple[str, str]]) -> str:
+        return subject + self.brackets(", ".join(f"{name}={value}" for name, value in values))
+
+    def relation(self, mark: str) -> str:
+        """Write a comparison, ``and`` or ``or``, with the space round it."""
+        return f" {mark} "
+
+    def curved(self, word: str, arguments: list[str]) -> str:
+        return word + self.brackets(", ".join(arguments))
+
+    def statement(self, statement: Statement) -> str:
+        if isinstance(statement, Chain):
+            marks = ["", *map(self.relation, statement.marks)]
+            return "".join(a + self(b) for a, b in zip(marks, statement.sides, strict=True))
+        if isinstance(statement, Curved):
+            arguments = list(map(self, (statement.subject, *statement.variables)))
+            return self.curved(statement.word, arguments)
+        return self.relation(statement.word).join(
+            self.brackets(self.statement(each))
+            if isinstance(each, Junction)
+            else self.statement(each)
+            for each in statement.members
+        )
+
     def __call__(self, expression: sympy.Expr) -> str:
         if expression.is_Symbol:
             return self.name(expression.name)
@@ -64,7 +92,10 @@ class Printer:
         if expression is sympy.pi:
             return self.pi()
         if isinstance(expression, Slope):
-            return f"d({', '.join(map(self, expression.args))})"
+            return self.slope(list(map(self, expression.args)))
+        if isinstance(expression, At):
+            values = [(self.name(key), self(value)) for key, value in expression.values.items()]
+            return self.evaluated_again(self.operand(expression.args[0]), values)
         if expression.is_Function:
             return self.call(expression.operator, list(map(self, expression.args)))
         return self.sum(expression) if expression.is_Add else self.product(expression)

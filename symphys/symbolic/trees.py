@@ -7,7 +7,7 @@ from functools import lru_cache, reduce
 import sympy
 
 from symphys.errors import ExpressionError, LimitError
-from symphys.symbolic.atoms import Literal, Slope, number, symbol
+from symphys.symbolic.atoms import At, Literal, Slope, number, replaced, symbol
 from symphys.symbolic.operators import OPERATORS, Applied, apply
 
 MAX_POWER = 1000
@@ -53,8 +53,11 @@ def adopt(expression: sympy.Basic) -> sympy.Expr:
         raise ExpressionError(f"The expression works out to hold {expression}, not a real number.")
     if isinstance(expression, sympy.Derivative):
         return Slope(adopt(expression.expr), *map(adopt, expression.variables))
+    if isinstance(expression, sympy.Subs):
+        pairs = zip(map(adopt, expression.variables), map(adopt, expression.point), strict=True)
+        return replaced(adopt(expression.expr), {key.name: value for key, value in pairs})
     name = _SYMPY_NAMES.get(type(expression).__name__, type(expression).__name__)
-    if name not in OPERATORS and name not in ("Add", "Mul", "Pow", "Slope"):
+    if name not in OPERATORS and name not in ("Add", "Mul", "Pow", "Slope", "At"):
         raise ExpressionError(f"SymPy's {name} is not supported. {function_list()}")
     arguments = [adopt(argument) for argument in expression.args]
     if name == "Pow":
@@ -105,6 +108,8 @@ def standard(expression: sympy.Expr, values: Mapping[str, sympy.Expr] | None = N
         return expression.operator.standard(*arguments)
     if isinstance(expression, Slope):
         return sympy.Derivative(*arguments)
+    if isinstance(expression, At):
+        return sympy.Subs(arguments[0], arguments[1::2], arguments[2::2])
     return expression.func(*arguments) if arguments else expression
 
 

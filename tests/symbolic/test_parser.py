@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from symphys import Model, Rule, SymphysError
 from symphys.errors import ExpressionError, LimitError
 from symphys.model.rules import as_rules
-from symphys.symbolic.parser import MAX_DEPTH, parse
+from symphys.symbolic.grammar import MAX_DEPTH
+from symphys.symbolic.parser import parse
 from symphys.symbolic.printing import to_text
 
 

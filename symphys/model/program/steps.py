@@ -3,13 +3,16 @@
 Names that symphys makes up hold a back-quote, which a user's name cannot.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 
+from symphys.errors import ModelError
 from symphys.symbolic.atoms import Array, names_in
 
 
@@ -39,21 +42,55 @@ class Assign:
 
 @dataclass(frozen=True)
 class Solve:
-    """The value of ``name`` between ``low`` and ``high`` at which ``residual`` is zero."""
+    """The values of ``unknowns``, each within its bracket, at which all ``residuals`` are zero.
 
-    name: str
-    residual: sympy.Expr
-    low: sympy.Expr
-    high: sympy.Expr
+    ``body`` holds the steps between the unknowns and the residuals. It is empty unless a network
+    lies there, and its names are its own: no step outside reads or defines one. No bracket reads
+    an unknown or the body.
+    """
+
+    unknowns: tuple[str, ...]
+    residuals: tuple[sympy.Expr, ...]
+    brackets: tuple[tuple[sympy.Expr, sympy.Expr], ...]
+    body: tuple[Assign | Dense, ...] = ()
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return (self.name,)
+        return self.unknowns
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        used = names_in(self.residual, self.low, self.high)
-        return tuple(name for name in used if name != self.name)
+        used = set(names_in(*self.residuals, *(end for ends in self.brackets for end in ends)))
+        used.update(name for step in self.body for name in step.inputs)
+        return tuple(sorted(used.difference(self.unknowns, *(step.outputs for step in self.body))))
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether there is one unknown and no body. Only then do the four views below exist."""
+        return len(self.unknowns) == 1 and not self.body
+
+    @property
+    def name(self) -> str:
+        return self._simple().unknowns[0]
+
+    @property
+    def residual(self) -> sympy.Expr:
+        return self._simple().residuals[0]
+
+    @property
+    def low(self) -> sympy.Expr:
+        return self._simple().brackets[0][0]
+
+    @property
+    def high(self) -> sympy.Expr:
+        return self._simple().brackets[0][1]
+
+    def _simple(self) -> Solve:
+        if not self.is_simple:
+            kind = "a root with a network inside" if self.body else "a system of equations"
+            names = ", ".join(map(readable, self.unknowns))
+            raise ModelError(f"This call does not take {kind}, as the one for {names} is.")
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +98,8 @@ class Dense:
     """A stack of layers, or its partial derivative with respect to the inputs numbered in ``wrt``.
 
     ``network`` says which stack of the model this is: the node's first name and the member's
-    number. ``layers`` is empty until the network has been fitted.
+    number. Steps that evaluate one stack at different inputs share it. ``layers``
+    is empty until the network has been fitted.
     """
 
     outputs: tuple[str, ...]
@@ -72,6 +110,7 @@ class Dense:
 
 
 Step = Assign | Solve | Dense
+Stacks = Mapping[tuple[str, int], Sequence[Layer]]
 
 
 def needed(steps: Sequence[Step], outputs: Iterable[str]) -> tuple[Step, ...]:
@@ -83,6 +122,35 @@ def needed(steps: Sequence[Step], outputs: Iterable[str]) -> tuple[Step, ...]:
             wanted.update(step.inputs)
             kept.append(step)
     return tuple(reversed(kept))
+
+
+def dependents(steps: Iterable[Step], names: Iterable[str]) -> tuple[Step, ...]:
+    """Return the steps that depend on some names, in order."""
+    moving, found = set(names), []
+    for step in steps:
+        if moving.intersection(step.inputs):
+            moving.update(step.outputs)
+            found.append(step)
+    return tuple(found)
+
+
+def dense_in(steps: Iterable[Step]) -> list[Dense]:
+    """Return every `Dense` step, those inside roots too."""
+    inner = (step.body if isinstance(step, Solve) else (step,) for step in steps)
+    return [step for group in inner for step in group if isinstance(step, Dense)]
+
+
+def with_stacks(steps: Iterable[Step], stacks: Stacks) -> tuple[Step, ...]:
+    """Return the same steps with other layers for some networks."""
+
+    def swapped(step: Any) -> Any:
+        if isinstance(step, Dense) and step.network in stacks:
+            return replace(step, layers=tuple(stacks[step.network]))
+        if isinstance(step, Solve) and step.body:
+            return replace(step, body=tuple(map(swapped, step.body)))
+        return step
+
+    return tuple(map(swapped, steps))
 
 
 def readable(name: str) -> str:

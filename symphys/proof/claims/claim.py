@@ -24,9 +24,8 @@ from symphys.proof.enclosures.expressions import Evaluator, Knowledge, call, con
 from symphys.proof.enclosures.intervals import Interval, applied
 from symphys.proof.enclosures.network_sizes import cost
 from symphys.proof.enclosures.programs import run
-from symphys.symbolic.atoms import Array, Slope, symbol
+from symphys.symbolic.atoms import Array, Slope, derivative_order, symbol
 from symphys.symbolic.operators import OPERATORS, apply
-from symphys.symbolic.parser import _order
 from symphys.symbolic.trees import differentiate
 
 _BATCH_VALUES = 2**23
@@ -112,7 +111,7 @@ class Claim:
         self.conditions += [Goal(next(names), None) for _ in assumed]
         # The derivative of a spike has a range but no formula that algebra could use.
         spiked = any(formula.has(OPERATORS["spike"].function) for formula in formulas.values())
-        if spiked and max(map(_order, margins)) > 2:
+        if spiked and max(map(derivative_order, margins)) > 2:
             deadline = -math.inf
         ranges = {name: Interval(*map(np.float64, scope.box[name])) for name in scope.free}
         self.reasoner = Reasoner(ranges, self._constants, facts, deadline, clock)

@@ -21,7 +21,7 @@ from symphys.model.rules import Rule
 from symphys.model.values import Box, as_count
 from symphys.symbolic.atoms import number, symbol
 from symphys.symbolic.operators import apply
-from symphys.symbolic.parser import parse, parse_comparisons
+from symphys.symbolic.parser import parse, rename
 
 if TYPE_CHECKING:
     from symphys.expansion.covers.cover import Cover
@@ -33,7 +33,6 @@ MOST_NUMBERS = 5000
 """The weights of a network, or the coefficients of a cover, are listed up to this many."""
 
 _WIDEST_LEFT = 16
-_RELATIONS = {"<=": r"\le", ">=": r"\ge"}
 _LEFT_OUT = "Its {count:,} {what} are too many to print. The exports to code hold them all."
 
 
@@ -57,10 +56,8 @@ def _listed(opening: str, items: list[str]) -> list[str]:
 
 
 def _comparison(rule: Rule, model: Model, tex: LatexPrinter) -> str:
-    sides, marks, _ = parse_comparisons(rule.text)
-    first, *rest = (tex(model.expression(side)) for side in sides)
-    pairs = zip(marks, rest, strict=True)
-    return f"${first}{''.join(f' {_RELATIONS.get(m, m)} {side}' for m, side in pairs)}$"
+    spelled = Rule(rename(rule.text, {n: model.expression(symbol(n)).name for n in rule.names}))
+    return f"${tex.statement(spelled.statement)}$"
 
 
 class _Page:

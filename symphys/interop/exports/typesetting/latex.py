@@ -6,7 +6,7 @@ import unicodedata
 import sympy
 
 from symphys.interop.exports.names import greek, name_parts
-from symphys.symbolic.atoms import Slope
+from symphys.symbolic.atoms import At, Slope
 from symphys.symbolic.operators import Operator
 from symphys.symbolic.printing import Printer, is_negated
 
@@ -29,6 +29,7 @@ _MARKS = (
     | {'"': r"\text{''}", "°": r"{}^{\circ}", "²": "{}^{2}", "³": "{}^{3}", "·": r"{\cdot}"}
     | {"×": r"{\times}", "±": r"{\pm}", "∞": r"{\infty}", "π": r"{\pi}", "µ": r"{\mu}", "ß": "ss"}
 )
+_RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "="}
 _LINE = 62
 """About how many characters of mathematics fit on a line."""
 
@@ -117,6 +118,14 @@ class LatexPrinter(Printer):
     def brackets(self, text: str) -> str:
         return f"\\left({text}\\right)"
 
+    def relation(self, mark: str) -> str:
+        if mark.isalpha():
+            return f" \\text{{ {mark} }} "
+        return f" {_RELATIONS.get(mark, mark)} "
+
+    def curved(self, word: str, arguments: list[str]) -> str:
+        return super().curved(f"\\operatorname{{{word}}}", arguments)
+
     def call(self, operator: Operator, arguments: list[str]) -> str:
         return str(operator.spelling["latex"].format(", ".join(arguments)))
 
@@ -170,7 +179,7 @@ class LatexPrinter(Printer):
         if expression.is_Pow:
             *start, last = self._enclosed(expression.base)
             return [*start, f"{last}^{{{self(expression.exp)}}}"]
-        if isinstance(expression, Slope):
+        if isinstance(expression, Slope | At):
             return [whole]
         first, *rest = self._enclosed(*expression.args)
         return [f"\\operatorname{{{expression.operator.name}}}{first}", *rest]
