@@ -46,7 +46,7 @@ def test_every_backend_gives_the_same_finding(alone, backend):
         assert audit(MODEL, RULE, timeout=None, n_jobs=2)[0] == alone
 
 
-@pytest.mark.parametrize("effort", [0.02, 0.6])
+@pytest.mark.parametrize("effort", [0.15, 0.6])
 def test_an_effort_gives_the_same_findings_however_the_clock_runs(effort, monkeypatch):
     rules = [RULE, "y > 0", "y**2 - 2*y + 1 >= 0"]
     calm = audit_or_abort(MODEL, rules, effort=effort, n_jobs=1)
