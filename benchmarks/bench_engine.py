@@ -13,6 +13,8 @@ import warnings
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 import torch
@@ -22,9 +24,10 @@ from threadpoolctl import threadpool_limits
 
 import symphys
 from symphys.rheology.suspensions.models import paper_suspension
-from symphys.training.optimisers.lbfgs import lbfgs, objective
+from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.problem.observations import observe
-from symphys.training.recipes import ridge_path
+from symphys.training.recipes import preparation
+from symphys.training.recipes.solved import Options
 
 HIDDEN = (128, 32, 8)
 TABLES = ((1, 100), (1, 675), (2, 2700))
@@ -109,16 +112,22 @@ class Watch:
 def race_ours(training, test, seed):
     """Return the watch, and the starting layers, which the peers get too."""
     model, (x, y) = network(training[0]), training
-    problem, base = ridge_path.prepare(model, observe(model, named(x) | {"y": y}, None, None), seed)
-    start = ridge_path.start(problem, base, 0, np.random.default_rng(seed))
+    problem, base = preparation.prepare(
+        model, observe(model, named(x) | {"y": y}, None, None), Options(seed)
+    )
+    start = preparation.start(problem, base, 0, np.random.default_rng(seed))
     (scaled,) = problem.coordinates.networks.values()
-    watch, loss = Watch(test), objective(problem)
+    watch, loss = Watch(test), problem.gradient
 
     def watched(vector):
         watch(lambda: [layer[:2] for layer in scaled.layers(vector)])
         return loss(vector)
 
-    lbfgs(watched, problem.coordinates, start, ITERATIONS)
+    lbfgs(
+        SimpleNamespace(space=problem.space, prior=problem.prior, gradient=watched),
+        start,
+        ITERATIONS,
+    )
     return watch, [layer[:2] for layer in scaled.layers(start)]
 
 

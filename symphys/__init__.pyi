@@ -37,7 +37,7 @@ from .training.optimisers.descent import Lion as Lion
 from .training.optimisers.descent import Nadam as Nadam
 from .training.repair import repair as repair
 from .training.result import Fit as Fit
-from .training.rules.penalties import MeanDerivative as MeanDerivative
+from .training.rules.mean_derivative import MeanDerivative as MeanDerivative
 from .training.validation import CrossValidation as CrossValidation
 
 __version__: str

@@ -1,4 +1,4 @@
-"""Compiled kernels of training: a lone network's error and gradient, and the optimisers' steps.
+"""Compiled kernels of training: one network's error and gradient, and the optimisers' steps.
 
 Rows pass through in blocks that stay in cache.
 """
@@ -14,7 +14,7 @@ from symphys.kernels.lanes import WIDTH, if_less, load, most, size, store
 from symphys.symbolic.atoms import Array
 
 _BLOCK = 48
-_NEGLIGIBLE = 1e-200
+_NEGLIGIBLE = 1e-30
 """An idle weight's moments would decay into subnormal numbers, on which processors crawl."""
 
 
@@ -117,7 +117,9 @@ def squared_error(
 
 
 @kernel
-def turn(rule: int, gradient: Array, mean: Array, square: Array, step: int, scale: float) -> None:
+def turn(
+    rule: int, gradient: Array, mean: Array, square: Array, step: int, scale: float, memory: float
+) -> None:
     """Replace ``scale * gradient`` by the direction of Adam (0), Nadam (1) or Lion (2)."""
     if rule == 2:
         for index in range(len(gradient)):
@@ -126,14 +128,14 @@ def turn(rule: int, gradient: Array, mean: Array, square: Array, step: int, scal
             moment = mean[index] + 0.01 * (slope - mean[index])
             mean[index] = 0.0 if abs(moment) < _NEGLIGIBLE else moment
         return
-    root, fading = math.sqrt(1 - 0.999**step), 0.9**step
+    root, fading = math.sqrt(1 - memory**step), 0.9**step
     past, present = root / (1 - fading), 0.0
     if rule == 1:
         past, present = 0.9 * root / (1 - 0.9 * fading), 0.1 * past
     for index in range(len(gradient)):
         slope = scale * gradient[index]
         moment = mean[index] + 0.1 * (slope - mean[index])
-        power = square[index] + 0.001 * (slope * slope - square[index])
+        power = square[index] + (1 - memory) * (slope * slope - square[index])
         mean[index] = 0.0 if abs(moment) < _NEGLIGIBLE else moment
         square[index] = 0.0 if power < _NEGLIGIBLE else power
         gradient[index] = (past * moment + present * slope) / (math.sqrt(power) + 1e-7 * root)
@@ -167,7 +169,7 @@ def epoch(
     for step in range(len(rates)):
         chosen = order[step * batch : (step + 1) * batch]
         squared_error(rows, chosen, state[0], gradient, work)
-        turn(rule, gradient, state[1], state[2], steps + step + 1, 1 / len(chosen))
+        turn(rule, gradient, state[1], state[2], steps + step + 1, 1 / len(chosen), 0.999)
         move(state[0], gradient, rates[step], limits)
 
 

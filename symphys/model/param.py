@@ -1,7 +1,7 @@
 """A model's physical parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -30,6 +30,8 @@ class Param:
         A column of labels, such as the sample's name. Each label gets its own value.
     values
         With ``per``, the value for each label. `fit` fills this in.
+    prior
+        ``(mean, sd)`` of a Gaussian prior, in the parameter's own units.
 
     Examples
     --------
@@ -43,12 +45,14 @@ class Param:
     fixed: bool = False
     per: str | None = None
     values: Mapping[Label, float] = field(default_factory=dict, hash=False)
+    prior: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         values = {k: as_number(v, f"The value for {k!r}") for k, v in self.values.items()}
         object.__setattr__(self, "start", as_number(self.start, "A parameter's start"))
         object.__setattr__(self, "bounds", as_bounds(self.bounds, "A parameter's bounds"))
         object.__setattr__(self, "values", MappingProxyType(values))
+        object.__setattr__(self, "prior", _as_prior(self.prior))
         for flag in ("log", "fixed"):
             if getattr(self, flag) not in (True, False):
                 raise ModelError(f"{flag} is true or false, not {getattr(self, flag)!r}.")
@@ -81,6 +85,7 @@ class Param:
             "fixed": bool(self.fixed),
             "per": self.per,
             "values": [list(pair) for pair in self.values.items()],
+            **({"prior": list(self.prior)} if self.prior else {}),
         }
 
     @classmethod
@@ -89,3 +94,16 @@ class Param:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Param.from_dict, (self.to_dict(),)
+
+
+def _as_prior(prior: Any) -> tuple[float, float] | None:
+    if prior is None:
+        return None
+    if isinstance(prior, str | Mapping) or not isinstance(prior, Collection) or len(prior) != 2:
+        raise ModelError(f"A prior is a pair (mean, sd), not {prior!r}.")
+    mean, deviation = (as_number(value, "Each of a prior's mean and sd") for value in prior)
+    if deviation <= 0:
+        raise ModelError(
+            f"A prior's sd must be above zero, not {deviation:g}. For a known value use fixed=True."
+        )
+    return mean, deviation

@@ -24,7 +24,8 @@ from symphys.symbolic.parser import rename
 from symphys.symbolic.printing import source_text
 from symphys.training import validation
 from symphys.training.fit import fit
-from symphys.training.problem.observations import observe, read_target
+from symphys.training.problem.observations import observe
+from symphys.training.problem.targets import read_target
 from symphys.training.validation import CrossValidation, Method, Refit, compare, split
 
 Predictor = Callable[[Measurements, Mapping[str, Array]], Array]

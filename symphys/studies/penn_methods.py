@@ -16,11 +16,13 @@ from symphys.rheology.suspensions.models import quemada, quemada_case2
 from symphys.studies.penn_data import Columns, Sample
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
-from symphys.training.optimisers.descent import Adam, History, descend
+from symphys.training.optimisers.descent import Adam
+from symphys.training.optimisers.interface import History
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import Network
+from symphys.training.problem.networks import Network, Scale
 from symphys.training.problem.observations import observe
-from symphys.training.problem.problem import Problem
+from symphys.training.problem.posing import pose
+from symphys.training.recipes.choice import descend_from
 
 PAPERS_NETWORKS = {"NN 32-8": (32, 8), "NN 128-32-8": (128, 32, 8)}
 """ReLU networks, trained as in the paper."""
@@ -109,16 +111,14 @@ def train_as_in_paper(
     rows, random = observe(model, data, target, None), np.random.default_rng(seed)
     networks = {}
     for step in (step for step in model.steps if isinstance(step, Dense)):
-        unscaled = (
-            (np.zeros(len(side)), np.ones(len(side))) for side in (step.inputs, step.outputs)
-        )
-        networks[step.network] = Network(model.nets[step.network[0]], *unscaled)
-    coordinates = Coordinates(model, rows, dict(networks))
+        unscaled = (Scale.none(len(side)) for side in (step.inputs, step.outputs))
+        networks[step.network] = Network.of(model.nets[step.network[0]], *unscaled)
+    coordinates = Coordinates(model, rows.points, dict(networks))
     vector = coordinates.start.copy()
     for key, network in networks.items():
         for matrix in network.stack.matrices(vector[coordinates.spans[key]]):
             limit = math.sqrt(6 / sum(matrix[:-1].shape))
             matrix[:-1] = random.uniform(-limit, limit, matrix[:-1].shape)
     with np.errstate(all="ignore"):
-        solution = descend(Problem(coordinates, rows), solver, vector, random)
+        solution = descend_from(pose(coordinates, rows), rows, [vector], solver, random).solution
     return coordinates.model_at(solution.vector), solution.history

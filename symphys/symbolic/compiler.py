@@ -1,4 +1,4 @@
-"""The one guarded lambdify: turns lines of expressions into a NumPy or autograd function.
+"""The one guarded lambdify: turns lines of expressions into a NumPy function.
 
 Every name and number is replaced by a generated variable first, so nothing that a user wrote
 reaches the generated code, no name shadows a function, and no digit is lost.
@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import OPERATORS, Operator
 from symphys.symbolic.printing import Printer
 
@@ -88,12 +87,10 @@ def compile_lines(
     arguments: tuple[str, ...],
     lines: tuple[Line, ...],
     outputs: tuple[str, ...],
-    traced: bool = False,
 ) -> Callable[..., list[Any]]:
     """Return a function of ``arguments`` that runs the lines and gives a list of ``outputs``.
 
-    Pass NumPy arrays or NumPy scalars; an output that depends on no array is a scalar. With
-    ``traced``, autograd can differentiate the function to any order.
+    Pass NumPy arrays or NumPy scalars; an output that depends on no array is a scalar.
     """
     code = _Lines()
     parameters = [code.name(argument) for argument in arguments]
@@ -104,7 +101,7 @@ def compile_lines(
     return sympy.lambdify(
         parameters,
         sympy.S.Zero,
-        modules=[constants | _functions(traced)],
+        modules=[constants | _functions()],
         printer=lambda text: text,
         cse=lambda _: (code.assignments, results),
         use_imps=False,
@@ -113,38 +110,13 @@ def compile_lines(
 
 
 def compile_expressions(
-    arguments: tuple[str, ...], expressions: tuple[sympy.Expr, ...], traced: bool = False
+    arguments: tuple[str, ...], expressions: tuple[sympy.Expr, ...]
 ) -> Callable[..., list[Any]]:
     """Return a function of ``arguments`` that gives a list of the expressions' values."""
     outputs = tuple(f"`{index}" for index in range(len(expressions)))
-    return compile_lines(arguments, tuple(zip(outputs, expressions, strict=True)), outputs, traced)
+    return compile_lines(arguments, tuple(zip(outputs, expressions, strict=True)), outputs)
 
 
 @cache
-def _functions(traced: bool) -> dict[str, Callable[..., Any]]:
-    if not traced:
-        return {"f_sqrt": np.sqrt} | {f"f_{name}": row.evaluate for name, row in OPERATORS.items()}
-    import autograd.numpy as anp
-
-    return {"f_sqrt": anp.sqrt} | {f"f_{name}": _primitive(row) for name, row in OPERATORS.items()}
-
-
-def _primitive(operator: Operator) -> Callable[..., Any]:
-    """Teach autograd a row of the table, with the derivatives that the row states."""
-    from autograd.extend import defvjp_argnum, primitive
-    from autograd.numpy.numpy_vjps import unbroadcast_f
-
-    names = ("a", "b")[: operator.arity]
-
-    def pullback(position: int, value: Any, arguments: tuple[Any, ...], _: Any) -> Any:
-        slope = operator.slopes(*map(symbol, names))[position]
-        if operator.layer_slope:
-            slope = operator.layer_slope(symbol("a"), symbol("value"))
-        compiled = compile_expressions(("value", *names), (slope,), traced=True)
-        return unbroadcast_f(
-            arguments[position], lambda seed: seed * compiled(value, *arguments)[0]
-        )
-
-    function = primitive(operator.evaluate)
-    defvjp_argnum(function, pullback)
-    return function
+def _functions() -> dict[str, Callable[..., Any]]:
+    return {"f_sqrt": np.sqrt} | {f"f_{name}": row.evaluate for name, row in OPERATORS.items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from symphys.proof import Audit
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.observations import Observations, observe
 from symphys.training.problem.scaling import spread
+from symphys.training.recipes.solved import Options
 from symphys.training.result import Fit
 from symphys.training.rules.probes import Probes, far_apart
-from symphys.training.trainer import Trainer
+from symphys.training.rules.unconstrained import fit_freely
 
 Oracle = Callable[..., Any]
 
@@ -41,26 +43,24 @@ def consult(
     oracle: Oracle,
     original: Model,
     student: Model,
-    trainer: Trainer,
+    rows: Observations,
+    options: Options,
     probes: Probes,
     audit: Audit,
     budget: int,
     random: np.random.Generator,
-) -> Trainer:
+) -> Observations:
     """Add the oracle's answers in rounds, refitting without rules to see where doubt remains."""
     model = original
     for left in range(_ROUNDS, 0, -1):
-        rows = trainer.observations
         points = _doubtful(model, probes, audit, rows, math.ceil(budget / left), random)
         if not len(points):
             break
         budget -= len(points)
-        trainer = trainer._replace(
-            observations=_measure(oracle, model, rows, probes.columns(points))
-        )
+        rows = _measure(oracle, model, rows, probes.columns(points))
         if left > 1 and budget:
-            model = trainer.fit(student).model
-    return trainer
+            model = fit_freely(student, rows, options).model
+    return rows
 
 
 def _doubtful(
@@ -127,8 +127,8 @@ def _measure(
 def joined(
     model: Model, rows: Observations, columns: Mapping[str, Array], outputs: Array
 ) -> Observations:
-    """Return the rows followed by new ones, which get the mean weight."""
-    if list(rows.target.measured) != [model.output]:
+    """Return the rows followed by new ones, which get a typical weight."""
+    if [name for own in rows.targets for name in own.measured] != [model.output]:
         raise ModelError(
             f"New points give only {model.output}, but the target is {rows.target.text}."
         )
@@ -137,4 +137,13 @@ def joined(
     weights = rows.weights
     if weights is not None:
         weights = np.concatenate([weights, np.full(len(outputs), weights[weights > 0].mean())])
-    return observe(model, table, rows.target.text, weights)
+    found = observe(model, table, rows.target.text, weights)
+
+    def extended(sigmas: Mapping[str, Array]) -> dict[str, Array]:
+        return {k: np.pad(v, (0, len(outputs)), "median") for k, v in sigmas.items()}
+
+    batches = rows.batches
+    if batches is not None:
+        batches = np.concatenate([batches, batches.max() + 1 + np.arange(len(outputs))])
+    sigmas, input_sigmas = extended(rows.sigmas), extended(rows.input_sigmas)
+    return replace(found, sigmas=sigmas, input_sigmas=input_sigmas, batches=batches)

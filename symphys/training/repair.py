@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import sympy
 
 from symphys.data.columns import Data
 from symphys.errors import ModelError
@@ -14,14 +13,16 @@ from symphys.model.model import Model, as_model
 from symphys.model.net import Net
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain, as_count
-from symphys.symbolic.parser import rename
+from symphys.symbolic.atoms import symbol
 from symphys.training.oracle import Oracle, consult, joined, points_to_measure
+from symphys.training.problem.heads import only_network
 from symphys.training.problem.observations import Observations, observe
-from symphys.training.recipes.single_network import is_lone_network
+from symphys.training.problem.targets import Targets
+from symphys.training.recipes.choice import as_options
+from symphys.training.recipes.solved import Options
 from symphys.training.result import Before, Fit
 from symphys.training.rules.constrained import fit_under_rules, probes_for, with_alarms
 from symphys.training.rules.probes import Probes, around
-from symphys.training.trainer import Trainer
 
 _ROWS_WITH_TEACHER = 1000
 _TEACHER_LEAD = 2.0
@@ -38,8 +39,10 @@ def repair(
     rules: Rules,
     oracle: Oracle | None = None,
     *,
-    target: str | sympy.Expr | None = None,
+    target: Targets = None,
     weights: Any = None,
+    sigma: Any = None,
+    by: Any = None,
     domain: Domain | None = None,
     where: Rules = (),
     points: int = 60,
@@ -50,8 +53,9 @@ def repair(
 ) -> Fit:
     """Make a trained model obey rules, and report the verdicts and the error before and after.
 
-    A model whose rules are already proved is returned as it is. A lone network is replaced by
-    networks that have the rules built in. In any other model the free parts are refitted.
+    A model whose rules are already proved is returned as it is. A network with no free physics
+    beside it is replaced by networks that have the rules built in. In any other model the free
+    parts are refitted.
 
     Parameters
     ----------
@@ -61,7 +65,7 @@ def repair(
         otherwise one DataFrame. Without it, ``result.suggested`` lists points worth measuring.
     points
         The most points to ask of the oracle.
-    target, weights, domain, where, seed, steps, timeout, n_jobs
+    target, weights, sigma, by, domain, where, seed, steps, timeout, n_jobs
         As in `fit`.
 
     Examples
@@ -73,8 +77,8 @@ def repair(
     ('refuted', 'proved')
     """
     if isinstance(model, Fit) and target is None:
-        target = rename(model.target, model.observations.target.measured)
-    original, seed = as_model(model), as_count(seed, "seed", least=0)
+        target = [own.as_written for own in model.observations.targets]
+    original, options = as_model(model), as_options(seed, steps=steps, n_jobs=n_jobs)
     if not (rules := as_rules(rules)):
         raise ModelError("repair needs at least one rule, such as 'd(y, x) > 0'.")
     if not (oracle is None or callable(oracle)):
@@ -85,24 +89,24 @@ def repair(
             "Repair one group at a time, with model.select."
         )
     points, random = as_count(points, "points"), np.random.default_rng(seed)
-    rows = replace(observe(original, data, target, weights), source=None)
-    trainer = Trainer(rows, seed).with_effort(steps, n_jobs)
+    rows = replace(observe(original, data, target, weights, sigma, by), source=None)
     # The rules must hold wherever the original claimed to apply, even if these data cover less.
     spans = {k: (*ends, *original.domain.get(k, ())) for k, ends in rows.ranges(original).items()}
     original = original.updated(seen={k: (min(ends), max(ends)) for k, ends in spans.items()})
-    probes = probes_for(original, trainer, rules, original.box(domain), where, timeout)
-    audit, student, notes = probes.audit(original, timeout / 4), _successor(original), []
+    probes = probes_for(original, rows, rules, original.box(domain), where, timeout)
+    audit, student, notes = probes.audit(original, effort=timeout / 4), _successor(original), []
     probes = Probes.of(audit)
+    given = len(rows)
     if oracle:
-        trainer = consult(oracle, original, student, trainer, probes, audit, points, random)
-    if added := len(trainer.observations) - len(rows):
+        rows = consult(oracle, original, student, rows, options, probes, audit, points, random)
+    if added := len(rows) - given:
         notes.append(f"The oracle added {added} points in broken or singular zones.")
-    old = Fit(original, trainer.observations, getattr(model, "spread", None))
+    old = Fit(original, rows, getattr(model, "spread", None))
     if audit.verdict == "proved" and not added:
         notes.append("Every rule was already proved, so the model is unchanged.")
         result = replace(old, audit=audit)
     else:
-        result = _retrained(old, student, trainer, probes, timeout, random)
+        result = _retrained(old, student, options, probes, timeout, random)
     result = replace(
         result,
         model=result.model.updated(seen=original.domain),
@@ -114,18 +118,19 @@ def repair(
 
 
 def _successor(model: Model) -> Model:
-    """Return what is to be trained: for a lone network, a new one that suits the constraints."""
-    if not is_lone_network(model):
+    """Return what is to be trained: for one network alone, a new one that suits the rules."""
+    if len(model.nets) != 1 or any(not param.fixed for param in model.params.values()):
         return model
-    old = model.nets[model.output]
+    ((name, old),) = model.nets.items()
     net = Net(old.inputs, bounds=old.bounds, monotone=old.monotone, curvature=old.curvature)
-    return model.updated(nets={model.output: net})
+    student = model.updated(nets={name: net})
+    return student if only_network(student.draft(symbol(model.output)), student) else model
 
 
 def _retrained(
     old: Fit,
     student: Model,
-    trainer: Trainer,
+    options: Options,
     probes: Probes,
     timeout: float,
     random: np.random.Generator,
@@ -133,11 +138,11 @@ def _retrained(
     """Fit under the rules, also to the original's predictions if it knows more than the rows."""
 
     def fit(rows: Observations) -> Fit:
-        own, where = trainer._replace(observations=rows), probes.scope.where
-        return fit_under_rules(student, own, probes.rules, "auto", probes.box, where, timeout)
+        own = probes_for(student, rows, probes.rules, probes.box, probes.scope.where, timeout)
+        return fit_under_rules(student, rows, options, own, "auto", timeout)
 
     rows = old.observations
-    alone = fit(rows) if rows.count > 1 or not is_lone_network(student) else None
+    alone = fit(rows) if rows.count > 1 or student is old.model else None
     if alone and not _knows_more(old, alone):
         return alone
     taught = _with_predictions(old, probes, random)

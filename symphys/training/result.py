@@ -16,7 +16,7 @@ from symphys.errors import FitError, ModelError
 from symphys.model.model import Model
 from symphys.model.values import as_number
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.descent import History
+from symphys.training.optimisers.interface import History
 from symphys.training.problem.observations import Observations, observe
 from symphys.training.uncertainty.bands import Calibrated, Covariance, output_at, spread_from_dict
 

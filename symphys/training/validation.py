@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symphys.data.columns import Data, labels
+from symphys.data.columns import Data, as_table, labels
 from symphys.display import Displayed, Table, progress
 from symphys.errors import DataError, FitError, ModelError, RequirementError
 from symphys.model.model import Model, as_model
@@ -16,6 +16,8 @@ from symphys.model.values import as_count
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
 from symphys.training.problem.observations import Observations, observe
+from symphys.training.problem.points import deal
+from symphys.training.problem.targets import Targets
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,13 +26,16 @@ Method = Callable[[np.ndarray, np.ndarray], Array]
 """Given the positions of the training rows and of the test rows, predicts the test rows' target."""
 
 _MOST_GROUPS = 20
+_LEAST_BATCHES = 3
+_BATCH = "`batch"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Displayed):
     """Each row's target as predicted without its group, by the model and by any baselines.
 
-    A fold that a method could not predict is NaN, and so is that method's overall error.
+    A fold that a method could not predict is NaN, and so is that method's overall error. With
+    several targets this is the first one's result, and ``others`` has the rest by their text.
     """
 
     target: str
@@ -38,6 +43,7 @@ class CrossValidation(Displayed):
     folds: Mapping[Any, np.ndarray]
     methods: Mapping[str, Array]
     notes: tuple[str, ...] = ()
+    others: Mapping[str, CrossValidation] = field(default_factory=dict)
 
     @property
     def predictions(self) -> Array:
@@ -63,7 +69,8 @@ class CrossValidation(Displayed):
         return np.concatenate(list(self.folds.values()))
 
     def _error(self, predicted: Array, rows: Any) -> float:
-        return float(np.sqrt(np.mean((predicted - self.observed)[rows] ** 2)))
+        errors = (predicted - self.observed)[rows][np.isfinite(self.observed[rows])]
+        return float(np.sqrt(np.mean(errors**2))) if len(errors) else np.nan
 
     def blocks(self) -> list[str | Table]:
         rows = [
@@ -75,7 +82,8 @@ class CrossValidation(Displayed):
             for name, held in [*self.folds.items(), ("all", self._held)]
         ]
         table = Table(("held out", "rows", *self.methods), rows)
-        return [f"RMSE of {self.target} on held-out rows", table, *self.notes]
+        others = [block for other in self.others.values() for block in other.blocks()]
+        return [f"RMSE of {self.target} on held-out rows", table, *others, *self.notes]
 
     def plot(self) -> Figure:
         """Draw each method's predictions against the observations."""
@@ -84,10 +92,12 @@ class CrossValidation(Displayed):
         return plot_held_out(self.target, self.observed, self.methods)
 
 
-def split(table: Any, rows: int, by: Any, folds: int | None, seed: int) -> dict[Any, np.ndarray]:
-    """Return the positions of each fold's rows."""
-    names: Sequence[Any] = range(rows)
-    codes = np.arange(rows)
+def split(
+    table: Any, rows: int, by: Any, folds: int | None, seed: int, clusters: np.ndarray | None = None
+) -> dict[Any, np.ndarray]:
+    """Return the positions of each fold's rows. Without ``by``, each cluster stays together."""
+    codes = np.arange(rows) if clusters is None else clusters
+    names: Sequence[Any] = np.unique(codes, return_index=True)[1].tolist()
     if by is not None:
         found = [labels(table, column) for column in ([by] if isinstance(by, str) else by)]
         stacked = np.column_stack([np.full(rows, own) for _, own in found])
@@ -102,8 +112,8 @@ def split(table: Any, rows: int, by: Any, folds: int | None, seed: int) -> dict[
         folds = 5 if by is None else len(names) if len(names) <= _MOST_GROUPS else 10
     if (folds := as_count(folds, "folds", least=2)) >= len(names):
         return {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
-    dealt = (np.random.default_rng(seed).permutation(len(names)) % folds)[codes]
-    return {f"fold {fold + 1}": np.flatnonzero(dealt == fold) for fold in range(folds)}
+    dealt = deal(codes, folds, np.random.default_rng(seed))
+    return {f"fold {number}": np.sort(fold) for number, fold in enumerate(dealt, 1)}
 
 
 def compare(
@@ -122,7 +132,7 @@ def compare(
         delayed(_attempt)(methods[name], np.delete(every, folds[fold]), folds[fold])
         for name, fold in progress(tasks, "folds")
     )
-    predictions, notes = {name: np.full(len(observed), np.nan) for name in methods}, []
+    predictions, notes = {name: np.full(observed.shape, np.nan) for name in methods}, []
     for (name, fold), result in zip(tasks, results, strict=True):
         if isinstance(result, str):
             notes.append(f"{name} failed with {fold} held out: {result}")
@@ -143,45 +153,95 @@ class Refit:
     """The method that fits a model afresh on each fold."""
 
     model: Model
-    target: str
-    table: Mapping[str, np.ndarray]
-    weights: Array | None
+    rows: Observations
     options: Mapping[str, Any]
 
     @classmethod
     def of(cls, model: Model, rows: Observations, **options: Any) -> Refit:
-        return cls(model, rows.target.text, rows.table(), rows.weights, options)
+        return cls(model, replace(rows, source=None), options)
 
     def __call__(self, train: np.ndarray, test: np.ndarray) -> Array:
-        kept, held = ({k: v[rows] for k, v in self.table.items()} for rows in (train, test))
-        weights = None if self.weights is None else self.weights[train]
-        fitted = fit(self.model, kept, self.target, weights=weights, **self.options).model
-        return fitted.evaluate(self.target, held)
+        """With several targets, return a column for each."""
+        rows, targets = self.rows.take(train), [target.text for target in self.rows.targets]
+        table, options = rows.table(), {"weights": rows.weights, **self.options}
+        if rows.sigmas or rows.input_sigmas:
+            options["sigma"] = {**rows.sigmas, **rows.input_sigmas}
+        if rows.batches is not None and len(np.unique(rows.batches)) >= _LEAST_BATCHES:
+            options["by"], table[_BATCH] = _BATCH, rows.batches
+        fitted, held = (
+            fit(self.model, table, targets, **options).model,
+            self.rows.take(test).table(),
+        )
+        predicted = np.column_stack([fitted.evaluate(target, held) for target in targets])
+        return predicted if len(targets) > 1 else predicted[:, 0]
 
 
 def cross_validate(
-    model: Model,
+    model: Any,
     data: Data,
     by: str | Sequence[str] | None = None,
     *,
-    target: Any = None,
+    target: Targets = None,
     folds: int | None = None,
     seed: int = 0,
     weights: Any = None,
+    sigma: Any = None,
     baselines: Mapping[str, Model] | None = None,
     n_jobs: int | None = None,
     **options: Any,
 ) -> CrossValidation:
-    """The part of `symphys.cross_validate` that serves any model. The arguments are its own."""
-    model = as_model(model)
-    rows = observe(model, data, target, weights)
+    """Measure a model's error on rows that it was not fitted to.
+
+    Parameters
+    ----------
+    model
+        A model or a fit, which is fitted afresh on each fold. For a family of flow curves, the
+        result of `fit_family`, or that function itself with ``by`` naming the formulation. A
+        family is set beside interpolation between the neighbouring curves.
+    by
+        One or several columns. Rows that agree in them are held out together. Without it, rows
+        are held out at random, those with equal inputs together, and a family's formulations in
+        turn.
+    folds
+        By default, one for each group up to 20 groups, ten for more, and five without groups.
+    baselines
+        Other models to fit on the same folds, by name.
+    n_jobs
+        Workers, as in joblib. The result does not depend on it.
+    target, seed, weights, sigma, options
+        As in `fit`.
+
+    Examples
+    --------
+    >>> line = Model({"y": "a*x"}, params={"a": 1})
+    >>> data = {"x": [1, 2, 3, 4], "y": [2, 4, 6, 9], "run": ["A", "A", "B", "B"]}
+    >>> round(cross_validate(line, data, by="run").errors["B"], 3)
+    0.707
+    """
+    seed = as_count(seed, "seed", least=0)
+    if own_way := getattr(model, "cross_validate", None):
+        given = {"weights": weights, "sigma": sigma}
+        options |= {name: value for name, value in given.items() if value is not None}
+        options |= {"target": target, "folds": folds, "seed": seed, "baselines": baselines}
+        return own_way(data, by, n_jobs=n_jobs, **options)
+    model, table = as_model(model), as_table(data)
+    rows = observe(model, table, target, weights, sigma)
     if shared := set(model.groups) & set([by] if isinstance(by, str) else by or ()):
         raise ModelError(
             f"The parameters differ by {shared.pop()!r}, so a held-out group would have no values."
         )
+    held = split(table, len(rows), by, folds, seed, rows.clusters)
     methods: dict[str, Method] = {}
     for name, candidate in {"model": model, **(baselines or {})}.items():
-        own = observe(as_model(candidate), rows.source, target, weights)
+        own = observe(as_model(candidate), table, target, weights, sigma, by)
         methods[name] = Refit.of(as_model(candidate), own, seed=seed, **options)
-    held = split(rows.source, len(rows), by, folds, seed)
-    return compare(rows.target.text, rows.observed, held, methods, n_jobs)
+    if len(rows.targets) == 1:
+        return compare(rows.target.text, rows.observed, held, methods, n_jobs)
+    together = compare("", rows.measured.T, held, methods, n_jobs)
+    first, *others = (
+        CrossValidation(
+            own.text, observed, held, {k: v[:, place] for k, v in together.methods.items()}
+        )
+        for place, (own, observed) in enumerate(zip(rows.targets, rows.measured, strict=True))
+    )
+    return replace(first, notes=together.notes, others={other.target: other for other in others})

@@ -17,6 +17,9 @@ from symphys.model.program.compiled import Evaluator
 from symphys.model.program.steps import Assign, Dense, Layer
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
+from symphys.training.problem.networks import Network, Scale
+from symphys.training.problem.primitives import Run
+from symphys.training.problem.stack import Stack
 
 A, B = symbol("a"), symbol("b")
 SPECIAL = [
@@ -125,13 +128,20 @@ def random_layers(random, widths, activation):
     return [Layer(random.normal(size=(m, n)), random.normal(size=n), f) for m, n, f in shapes]
 
 
+def unscaled(layers):
+    inputs, *hidden, outputs = (len(layers[0].weights), *(layer.bias.size for layer in layers))
+    stack = Stack(inputs, hidden, layers[0].activation, outputs)
+    return Network(stack, (-np.inf, np.inf), Scale.none(inputs), Scale.none(outputs))
+
+
 def assert_equal_to_autograd(program, random, rows=11):
     """Compare values, and derivatives along a random direction, by inputs, scalars and weights."""
     stacks = {step.network: step.layers for step in program.dense_steps}
     names = [*program.inputs, *program.constants]
     columns = [random.uniform(-1, 1, rows) for _ in program.inputs]
-    given = [*columns, *program.constants.values()]
-    given += [part for stack in stacks.values() for layer in stack for part in layer[:2]]
+    given = [*columns, *(np.full(rows, value) for value in program.constants.values())]
+    networks = {key: unscaled(layers) for key, layers in stacks.items()}
+    given += [networks[key].flatten(layers) for key, layers in stacks.items()]
     evaluator = Evaluator(
         program.steps, program.outputs, program.inputs, [*program.constants], names, [*stacks]
     )
@@ -139,10 +149,10 @@ def assert_equal_to_autograd(program, random, rows=11):
     mixing = random.normal(size=(len(program.outputs), rows))
 
     def mixed(values):
-        parts = iter(values[len(names) :])
-        layers = {k: [Layer(next(parts), next(parts), f) for *_, f in v] for k, v in stacks.items()}
-        bound = program.bind(dict(zip(names, values, strict=False)), layers, traced=True)
-        outputs = bound(*values[: len(columns)])
+        values = [values[place] for place in range(len(given))]
+        run = Run(rows, networks, dict(zip(stacks, values[len(names) :], strict=True)))
+        known = run(program.steps, dict(zip(names, values, strict=False)))
+        outputs = [known[name] for name in program.outputs]
         return sum((output * row).sum() for output, row in zip(outputs, mixing, strict=True))
 
     gradient = autograd.grad(mixed)(given)
@@ -150,9 +160,9 @@ def assert_equal_to_autograd(program, random, rows=11):
     expected = program.evaluate(dict(zip(program.inputs, columns, strict=True)))
     close = {"rtol": 1e-8, "atol": 1e-10}
     np.testing.assert_allclose(found[:, 0], expected, **close)
-    np.testing.assert_allclose(pulled[: len(columns)], gradient[: len(columns)], **close)
-    shared = np.concatenate([np.ravel(part) for part in gradient[len(columns) :]])
-    np.testing.assert_allclose(pulled[len(columns) :].sum(axis=1), shared, **close)
+    np.testing.assert_allclose(pulled[: len(names)], gradient[: len(names)], **close)
+    weights = np.concatenate([[], *gradient[len(names) :]])
+    np.testing.assert_allclose(pulled[len(names) :].sum(axis=1), weights, **close)
 
 
 @given(

@@ -1,6 +1,5 @@
 """Every row of the operator table against SymPy and mpmath."""
 
-import autograd
 import numpy as np
 import pytest
 import sympy
@@ -9,11 +8,10 @@ from hypothesis import strategies as st
 
 from symphys import Model
 from symphys.symbolic.atoms import symbol
-from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.operators import OPERATORS
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.observations import observe
-from symphys.training.problem.problem import Problem
+from symphys.training.problem.response import Response, Traced
 
 PUBLIC = [name for name, row in OPERATORS.items() if row.public]
 x, a = symbol("x"), symbol("a")
@@ -40,13 +38,11 @@ def test_engine_gradients_match_sympy(name, at, weight, sign):
 
     model = Model({"y": row(*arguments(row))}, {"a": weight})
     rows = observe(model, {"x": [at], "y": [0.0]})
-    point = Problem(Coordinates(model, rows), rows).at(np.array([weight]))
-    traced = compile_expressions(("x", "a"), (row(*arguments(row)),), traced=True)
+    response = Response(Coordinates(model, rows.points), [symbol("y")], rows.points)
+    traced = Traced(response, np.array([weight]), summed=False)
 
-    assert point.residuals[0] == pytest.approx(exact(reference, x=at, a=weight), 1e-13)
-    assert point.jacobian()[0, 0] == pytest.approx(slope, 1e-12)
-    gradient = autograd.grad(lambda w: traced(np.full(2, at), w)[0].sum())(weight)
-    assert gradient == pytest.approx(2 * slope, 1e-12)
+    assert traced.values[0, 0] == pytest.approx(exact(reference, x=at, a=weight), 1e-13)
+    assert traced.slopes(np.ones((1, 1)))[0] == pytest.approx(slope, 1e-12)
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if not OPERATORS[name].kink])

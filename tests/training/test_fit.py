@@ -1,15 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from posed import posed
 from scipy import optimize, stats
 
 import symphys
 from symphys import Model, Net, Param, Root, cross_validate, fit
 from symphys.errors import DataError, FitError, ModelError
 from symphys.training.optimisers.grams import Square, Wide
-from symphys.training.problem import problem
-from symphys.training.problem.observations import observe
-from symphys.training.recipes import ridge_path
+from symphys.training.problem import response
 
 LINE = Model({"y": "a*x + b"}, {"a": 1, "b": 0})
 X = np.linspace(0, 1, 30)
@@ -131,7 +130,7 @@ def test_blocks_of_rows_change_nothing(monkeypatch):
     x = np.linspace(0, 1, 700)
     data = {"x": x, "y": np.exp(x)}
     whole = fit(LINE, data)
-    monkeypatch.setattr(problem, "_CACHED_ROWS", 256)
+    monkeypatch.setattr(response, "_CACHED_ROWS", 256)
     assert fit(LINE, data).stderr == pytest.approx(whole.stderr)
 
 
@@ -145,7 +144,7 @@ def test_the_target_may_name_a_column_or_an_inner_quantity():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"data": {"x": [1], "y": [1]}}, DataError, "1 rows are too few to fit 2"),
+        ({"data": {"x": [1], "y": [1]}}, DataError, "1 row is too few to fit 2"),
         ({"data": {"x": [], "y": []}}, DataError, "no rows"),
         ({"data": {"x": X, "y": X}, "target": "log10(y)"}, DataError, "row 0, where y=0.*positive"),
         ({"target": "x"}, ModelError, "what the model computes"),
@@ -215,11 +214,9 @@ def test_the_jacobian_through_networks_and_roots_matches_differences():
         },
         {"k": Param(2, log=True), "g": Param(1, per="run")},
     )
-    with np.errstate(all="ignore"):
-        posed, base = ridge_path.prepare(model, observe(model, NOISY_LINE | {"run": X > 0.5}), 0)
-        vector = ridge_path.start(posed, base, 1, np.random.default_rng(0))
-        point, steps = posed.at(vector), 1e-6 * np.eye(len(vector))
-        changes = [posed.at(vector + s).residuals - posed.at(vector - s).residuals for s in steps]
+    problem, vector = posed(model, NOISY_LINE | {"run": X > 0.5}, number=1)
+    point, steps = problem.at(vector), 1e-6 * np.eye(len(vector))
+    changes = [problem.at(vector + s).residuals - problem.at(vector - s).residuals for s in steps]
     assert point.jacobian() == pytest.approx(np.array(changes) / 2e-6, abs=1e-6)
     assert point.pull(NOISE) == pytest.approx(point.jacobian() @ NOISE)
 
@@ -266,9 +263,8 @@ def test_intervals_stay_honest_with_more_weights_than_rows():
 
 def test_the_step_by_rows_equals_the_step_by_weights():
     model = Model({"f": Net([*"abc"], (12, 6)), "y": "f*exp(-k*t)"}, {"k": 1})
-    with np.errstate(all="ignore"):
-        problem, base = ridge_path.prepare(model, observe(model, decays(25, 0)), 0)
-    point = problem.at(ridge_path.start(problem, base, 0, np.random.default_rng(0)))
+    problem, base = posed(model, decays(25, 0))
+    point = problem.at(base)
     ridge, side = np.full(len(base), 0.01), np.cos(np.arange(len(base)))
     jacobian = point.jacobian()
     matrix = jacobian @ jacobian.T + np.diag(ridge)
@@ -293,5 +289,6 @@ def test_many_groups_match_ordinary_least_squares():
     for found, expected in ((result.params, values), (result.stderr, errors)):
         flat = [*found["a"].values(), found["c"], *found["b"].values()]
         assert flat == pytest.approx(expected, rel=1e-5, abs=1e-7)
-    with pytest.raises(symphys.SymphysError, match="4,201 free values"):
-        fit(model, {"run": np.arange(9000) % 2100, "x": 1, "y": 1})
+    crossed = Model({"y": "a + b"}, {"a": each, "b": Param(1, per="day")})
+    with pytest.raises(symphys.SymphysError, match="4,100 free values"):
+        fit(crossed, {"run": np.arange(9000) % 4200, "day": np.arange(9000) % 4100, "y": 1})

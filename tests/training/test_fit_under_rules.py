@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+from posed import posed
 from scipy.optimize import minimize
 
 import symphys
 from symphys import Model, Net, RuleWarning
 from symphys.errors import DataError, ModelError
-from symphys.training.problem.observations import observe
-from symphys.training.recipes import ridge_path
-from symphys.training.rules import margins
+from symphys.training.problem.losses import Hinge
+from symphys.training.problem.problem import Problem, Residual
 
 
 def verdicts(audit):
@@ -144,19 +144,19 @@ def test_the_mean_derivative_loss_trades_accuracy_for_slope():
 @pytest.mark.parametrize("text", ["d(y, a)", "2 - a*d(y*b, a, b)", "d(a*d(y, a), a) + y**2"])
 def test_margins_match_the_true_derivatives(text):
     model, data = Model({"g": Net(["a", "b"], (3,)), "y": "k*a*g"}, {"k": 1}), table(plateau, 9)
-    with np.errstate(all="ignore"):
-        problem, base = ridge_path.prepare(model, observe(model, data), 0)
+    problem, base = posed(model, data)
     random = np.random.default_rng(0)
-    vector, move = base + random.normal(size=base.size), 1e-5 * random.normal(size=base.size)
-    box = {"a": (-1, 2), "b": (-1, 2)}
-    values, terms = margins.margin_at(problem, model.expression(text), data, box)(vector)
+    vector, move = base + random.normal(size=base.size), 1e-6 * random.normal(size=base.size)
     behind, exact, ahead = (
         problem.coordinates.model_at(vector + k * move).evaluate(text, data) for k in (-1, 0, 1)
     )
-    assert values == pytest.approx(exact, rel=1e-2, abs=1e-3)
-    slopes = margins.jacobian(terms, slice(None))
-    assert move @ slopes == pytest.approx((ahead - behind) / 2, rel=1e-2, abs=1e-7)
-    assert margins.pull(terms, np.ones(9)) == pytest.approx(slopes.sum(axis=1), abs=1e-6)
+    room = np.sort(exact)[4:6].mean()
+    hinge = Residual(problem.data.response.of([model.expression(text)]), (Hinge(room, 2.0),))
+    hinged = Problem(problem.coordinates, (hinge,), problem.prior)
+    point = hinged.at(vector)
+    assert point.residuals == pytest.approx(2 * np.minimum(exact - room, 0), abs=1e-12)
+    assert move @ point.jacobian() == pytest.approx((ahead - behind) * (exact < room), rel=1e-6)
+    assert hinged.gradient(vector)[1] == pytest.approx(2 * point.pull(point.residuals))
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from symphys import Model, Net
 from symphys.errors import ModelError
 from symphys.model.rules import as_rules
+from symphys.training.problem.networks import Network, Scale
 from symphys.training.problem.stack import Stack
 from symphys.training.problem.weight_bounds import draw, stack_of, weight_bounds
-from symphys.training.recipes.priors import Prior
+from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.rules.construction import construct
 
 ACTIVATIONS = {
@@ -37,17 +38,17 @@ def test_gradient_and_jacobian_match_autograd(name):
         hidden = ACTIVATIONS[name](x @ first[:-1] + first[-1])
         return anp.sum((hidden @ last[:-1] + last[-1]) * seeds, axis=1)
 
-    expected, trace = autograd.jacobian(rows)(weights), stack.forward(weights, x)
-    assert stack.jacobian(trace, seeds) == pytest.approx(expected)
-    assert stack.gradient(trace, seeds) == pytest.approx(expected.sum(axis=0))
-    single = stack.forward(weights.astype(np.float32), x.astype(np.float32))
-    assert single.slopes[0].dtype == np.float32
+    expected, trace = autograd.jacobian(rows)(weights), stack.forward(weights, x.T)
+    assert stack.jacobian(trace, seeds.T)[0] == pytest.approx(expected.T)
+    assert stack.gradient(trace, seeds.T)[0] == pytest.approx(expected.sum(axis=0))
+    single = stack.forward(weights.astype(np.float32), x.T.astype(np.float32))
+    assert single.slopes[0][()].dtype == np.float32
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_a_prior_keeps_signs_and_pulls_derivatives_back(name):
     stack, random = Stack(2, (3, 2), name), np.random.default_rng(0)
-    prior, (at, move, slopes) = Prior(stack, [False, True]), random.normal(size=(3, 2, stack.size))
+    prior, (at, move, slopes) = Shape(stack, [False, True]), random.normal(size=(3, 2, stack.size))
     weights = prior.weights(at)
     assert np.array_equal(weights[0], at[0])
     for before, after in zip(stack.matrices(at), stack.matrices(weights), strict=True):
@@ -65,7 +66,9 @@ def test_any_weights_within_the_bounds_have_the_shape(monotone, curvature, hidde
     net = Net(list("abcd"), hidden, activation, monotone=monotone, curvature=curvature)
     random, stack, bounds = np.random.default_rng(seed), stack_of(net), weight_bounds(net)
     weights = np.clip(random.normal(size=stack.size), *bounds)
-    layers = stack.layers(weights, (random.normal(size=4), random.uniform(0.5, 2, 4)), (3.0, 2.0))
+    layers = Network(
+        stack, bounds, Scale(random.normal(size=4), random.uniform(0.5, 2, 4)), Scale(3.0, 2.0)
+    ).layers(weights)
     model = Model({"y": Net(list("abcd"), stacks=(layers,))})
     points = dict(zip("abcd", random.normal(size=(4, 200)), strict=True))
     for name, sign in monotone.items():

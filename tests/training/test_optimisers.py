@@ -1,24 +1,21 @@
 """The mini-batch optimisers and L-BFGS, against their published formulas and other libraries."""
 
-from functools import partial
+from types import SimpleNamespace
 
-import autograd
 import numpy as np
 import pytest
+from posed import posed
 from scipy.optimize import approx_fprime, minimize, rosen, rosen_der
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import symphys
-from symphys import Adam, AdamW, Lion, Model, Nadam, Net, Param
+from symphys import Adam, AdamW, Lion, Model, Nadam, Net
 from symphys.errors import DataError, ModelError
 from symphys.kernels.threads import one_blas_thread
 from symphys.symbolic.operators import ACTIVATIONS
 from symphys.training.optimisers.descent import descend
-from symphys.training.optimisers.lbfgs import lbfgs, objective
-from symphys.training.problem.compiled import Lone
-from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.observations import observe
-from symphys.training.recipes import ridge_path
+from symphys.training.optimisers.interface import Prior, Space
+from symphys.training.optimisers.lbfgs import lbfgs
 
 
 def table(rows=110, noise=0.0):
@@ -31,15 +28,9 @@ def network(activation="tanh", hidden=(7, 5), **options):
     return Model({"y": Net(["a", "b"], hidden, activation, members=1, **options)})
 
 
-def prepared(model, data, target=None, weights=None):
-    with np.errstate(all="ignore"):
-        problem, base = ridge_path.prepare(model, observe(model, data, target, weights), 0)
-        return problem, ridge_path.start(problem, base, 0, np.random.default_rng(0))
-
-
 def assert_kernel_agrees(problem, vector):
-    assert Lone.of(problem)
-    cost, gradient = objective(problem)(vector)
+    assert problem.compiled
+    cost, gradient = problem.gradient(vector)
     point = problem.at(vector)
     assert cost == pytest.approx(point.cost, rel=1e-12)
     np.testing.assert_allclose(gradient, 2 * point.pull(point.residuals), 1e-9, 1e-12 * cost)
@@ -48,44 +39,36 @@ def assert_kernel_agrees(problem, vector):
 @pytest.mark.parametrize("size", [1, 30])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_the_kernel_agrees_with_sympys_derivatives(activation, size):
-    problem, vector = prepared(network(activation), table())
+    problem, vector = posed(network(activation), table())
     assert_kernel_agrees(problem, size * vector)
 
 
 @pytest.mark.parametrize("hidden", [(), (1,), (70, 3, 65)])
 @pytest.mark.parametrize("rows", [3, 48, 49])
 def test_the_kernel_takes_any_shape(hidden, rows):
-    assert_kernel_agrees(*prepared(network(hidden=hidden), table(rows)))
+    assert_kernel_agrees(*posed(network(hidden=hidden), table(rows)))
 
 
 def test_the_kernel_follows_weights_logarithms_and_targets():
     model, weights = network(bounds=(0, None), log=["b"]), np.arange(110.0)
-    assert_kernel_agrees(*prepared(model, table(), "log10(y)", weights))
-    assert_kernel_agrees(*prepared(network(), table(), "3*y - 2"))
+    assert_kernel_agrees(*posed(model, table(), "log10(y)", weights))
+    assert_kernel_agrees(*posed(network(), table(), "3*y - 2"))
+    assert_kernel_agrees(*posed(Model({"f": Net(["a"], (3,)), "y": "f*b + a"}), table()))
 
 
 @pytest.mark.parametrize(
     ("model", "target"),
     [
         (network(bounds=(0, 10)), None),
-        (network(), "y*a"),
         (network(), "y**2"),
-        (Model({"f": Net(["a"], (3,)), "y": "f*b"}), None),
+        (Model({"f": Net(["a"], (3,)), "y": "f*k"}, {"k": 1}), None),
     ],
 )
 def test_the_kernel_leaves_other_problems_alone(model, target):
-    assert Lone.of(prepared(model, table(), target)[0]) is None
+    assert posed(model, table(), target)[0].compiled is None
 
 
-def test_the_gradient_of_decay_and_penalty_agrees_with_differences():
-    problem, vector = prepared(network(hidden=(3,)), table())
-    loss = objective(problem, 0.3, lambda weights: (weights**4).sum())
-    cost, gradient = loss(vector)
-    assert cost == pytest.approx(problem.at(vector).cost + (0.3 * vector**2 + vector**4).sum())
-    np.testing.assert_allclose(gradient, approx_fprime(vector, lambda v: loss(v)[0]), atol=1e-4)
-
-
-def test_autograd_and_the_sweep_agree_through_networks_roots_and_groups():
+def test_gradients_agree_with_differences_through_networks_roots_and_groups():
     equations = {
         "f": Net(["x"], hidden=(3,), bounds=(0, None)),
         "r": symphys.Root("r^3 + k*r = f", (0, 50)),
@@ -93,18 +76,17 @@ def test_autograd_and_the_sweep_agree_through_networks_roots_and_groups():
     }
     model = Model(equations, {"k": symphys.Param(1, log=True), "a": symphys.Param(1, per="run")})
     data = {"x": np.linspace(0.2, 2, 12), "run": np.arange(12) % 2, "y": np.linspace(0, 1, 12)}
-    problem, vector = prepared(model, data)
+    problem, vector = posed(model, data)
     vector = vector + 0.1
     vector[:3] = 0.3, 0.8, 1.4
-    fitted = problem.coordinates.model
-    values = partial(problem.traced, fitted.draft("y", "d(y, x, x)"))
-    jacobian = autograd.jacobian(lambda v: values(v)[0])(vector)
-    np.testing.assert_allclose(jacobian.T * problem.factors, problem.at(vector).jacobian(), 1e-9)
+    gradient = approx_fprime(vector, problem.cost)
+    np.testing.assert_allclose(problem.gradient(vector)[1], gradient, rtol=1e-4, atol=1e-5)
+    response = problem.data.response.of([model.expression("d(y, x, x)")])
 
     def bends(v):
         return problem.coordinates.model_at(v).evaluate("d(y, x, x)", data).sum()
 
-    gradient = autograd.grad(lambda v: values(v)[1].sum())(vector)
+    gradient = response.gradient(response.at(vector, summed=True), vector, np.ones((1, 12)))
     np.testing.assert_allclose(gradient, approx_fprime(vector, bends), rtol=1e-4, atol=1e-5)
 
 
@@ -129,14 +111,14 @@ def by_the_book(settings, gradient_at, vector, steps):
 @pytest.mark.parametrize("bounds", [None, (0, 10)], ids=["kernel", "equations"])
 @pytest.mark.parametrize("optimiser", [Adam, AdamW, Nadam, Lion])
 def test_steps_follow_the_published_formulas(optimiser, bounds):
-    problem, start = prepared(network(bounds=bounds), table())
+    problem, start = posed(network(bounds=bounds), table())
     settings = optimiser(rate=1e-3, decay=0.1, batch=1000, epochs=12, validation=0)
 
     def gradient_at(vector):
         point = problem.at(vector)
         return 2 * point.pull(point.residuals) / 110
 
-    found = descend(problem, settings, start, np.random.default_rng(0))
+    found = descend(problem, None, settings, start, np.random.default_rng(0))
     np.testing.assert_allclose(found.vector, by_the_book(settings, gradient_at, start, 12), 1e-8)
     assert not found.converged
 
@@ -152,14 +134,14 @@ def test_both_routes_take_the_same_mini_batches():
 def test_adamw_agrees_with_pytorch():
     import torch
 
-    problem, start = prepared(network(), table())
+    problem, start = posed(network(), table())
     weights = torch.tensor(start, requires_grad=True)
     peer = torch.optim.AdamW([weights], lr=1e-3, eps=1e-7, weight_decay=0.5)
     for _ in range(20):
-        weights.grad = torch.tensor(objective(problem)(weights.detach().numpy())[1] / 110)
+        weights.grad = torch.tensor(problem.gradient(weights.detach().numpy())[1] / 110)
         peer.step()
     settings = AdamW(decay=0, batch=110, epochs=20, validation=0, weight_decay=0.5)
-    found = descend(problem, settings, start, np.random.default_rng(0))
+    found = descend(problem, None, settings, start, np.random.default_rng(0))
     np.testing.assert_allclose(found.vector, weights.detach().numpy(), 1e-8)
 
 
@@ -212,12 +194,15 @@ def test_holding_out_every_row_is_refused():
 
 @pytest.mark.parametrize("high", [10, 0.7])
 def test_lbfgs_finds_scipys_minimum_of_rosenbrocks_valley(high):
-    params = {f"p{k}": Param(0.1, bounds=(-2, high)) for k in range(8)}
-    model = Model({"y": f"a * ({' + '.join(params)})"}, params=params)
-    coordinates = Coordinates(model, observe(model, table(), None, None))
-    found = lbfgs(lambda x: (rosen(x), rosen_der(x)), coordinates, coordinates.start, 2000)
+    start, no = np.full(8, 0.1), np.zeros(8, bool)
+    valley = SimpleNamespace(
+        space=Space(np.full(8, -2), np.full(8, high), start, no, no),
+        prior=Prior(np.zeros(8)),
+        gradient=lambda x: (rosen(x), rosen_der(x)),
+    )
+    found = lbfgs(valley, start, 2000)
     bounds = [(-2, high)] * 8
-    peer = minimize(rosen, coordinates.start, jac=rosen_der, bounds=bounds, tol=1e-15)
+    peer = minimize(rosen, start, jac=rosen_der, bounds=bounds, tol=1e-15)
     assert found.converged
     np.testing.assert_allclose(found.vector, peer.x, atol=1e-4)
 

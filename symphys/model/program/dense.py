@@ -1,37 +1,58 @@
-"""Evaluates a stack of layers, or a partial derivative of it, in floats.
+"""The one pass through a stack of layers in floats, forwards and backwards.
 
-Units run along the first axis and rows along the second, so that each unit's values are contiguous.
+Units run along the last axis but one and rows along the last, so that each unit's values are
+contiguous. Leading axes of the weights run over networks that are trained side by side.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import sympy
 from sympy.utilities.iterables import multiset_partitions
 
 from symphys.model.program.steps import Layer
-from symphys.symbolic.atoms import symbol
-from symphys.symbolic.compiler import compile_expressions
-from symphys.symbolic.operators import OPERATORS, apply
+from symphys.symbolic.atoms import Array, symbol
+from symphys.symbolic.compiler import compile_lines
+from symphys.symbolic.operators import OPERATORS
 from symphys.symbolic.trees import differentiate
 
+Index = tuple[int, ...]
+Jet = dict[Index, Any]
+"""Values, under the empty index, and their derivatives by the inputs that each index numbers."""
+
+
+class Trace(NamedTuple):
+    """A forward pass: what went into each layer, and the slope of its activation."""
+
+    outputs: Array
+    layers: Sequence[Layer]
+    wrt: Index
+    entries: list[Jet]
+    slopes: list[Jet]
+
 
 @cache
-def activation_derivatives(name: str, order: int, traced: bool) -> Callable[..., list[Any]]:
-    """Return a function that gives an activation and its derivatives up to ``order``."""
-    expressions = [apply(name, symbol("z"))]
-    for _ in range(order):
-        expressions.append(differentiate(expressions[-1], symbol("z")))
-    if traced and order and (from_value := OPERATORS[name].layer_slope):
-        # Training needs no digits in the tails, and this form reuses the activation's value.
-        expressions[1] = from_value(symbol("z"), expressions[0])
-    return compile_expressions(("z",), tuple(expressions), traced)
+def activation_derivatives(name: str, order: int, quick: bool) -> Callable[..., list[Any]]:
+    """Return a function of ``(z, 1)`` that gives an activation and its derivatives up to ``order``.
+
+    The ``quick`` forms reuse the activation's value, and so lose the digits of its tails.
+    """
+    row, z, value = OPERATORS[name], symbol("z"), symbol("value")
+    assert row.layer_slope
+    slopes = [row.layer_slope(z, value) if quick else differentiate(row(z), z)]
+    while len(slopes) < order:
+        slopes.append(differentiate(slopes[-1], z) + differentiate(slopes[-1], value) * slopes[0])
+    # A literal 1 would widen single precision.
+    slopes[0] = slopes[0].xreplace({sympy.S.One: symbol("one")}) if quick else slopes[0]
+    lines = (("value", row(z)), *((f"slope {k}", slope) for k, slope in enumerate(slopes[:order])))
+    return compile_lines(("z", "one"), lines, tuple(name for name, _ in lines))
 
 
 @cache
-def partitions(index: tuple[int, ...]) -> list[list[tuple[int, ...]]]:
+def partitions(index: Index) -> list[list[Index]]:
     """The terms of Faà di Bruno's formula for one mixed derivative."""
     return [
         [tuple(index[position] for position in block) for block in partition]
@@ -39,43 +60,73 @@ def partitions(index: tuple[int, ...]) -> list[list[tuple[int, ...]]]:
     ]
 
 
-def stack(columns: Sequence[Any]) -> Any:
+@cache
+def _splits(index: Index) -> list[tuple[Index, Index]]:
+    """The terms of Leibniz's rule for one mixed derivative."""
+    places = range(len(index))
+    return [
+        (tuple(index[k] for k in part), tuple(index[k] for k in places if k not in part))
+        for size in range(len(index) + 1)
+        for part in combinations(places, size)
+    ]
+
+
+def stack(columns: Sequence[Any], rows: int | None = None) -> Any:
     """Return columns and scalars as the rows of one matrix."""
-    matrix = np.empty((len(columns), max(column.size for column in columns)))
+    matrix = np.empty((len(columns), rows or max(column.size for column in columns)))
     for row, column in enumerate(columns):
         matrix[row] = column
     return matrix
 
 
-def run_layers(layers: Sequence[Layer], wrt: tuple[int, ...], traced: bool, *columns: Any) -> Any:
+def run_layers(layers: Sequence[Layer], wrt: Index, *columns: Any) -> list[Array]:
     """Return the stack's outputs, or their derivative with respect to the inputs in ``wrt``."""
-    if traced:
-        import autograd.numpy as anp
+    return list(forward(layers, wrt, stack(columns), training=False).outputs)
 
-        blank = np.zeros(max(anp.size(column) for column in columns))
-        value, dot = anp.stack([column + blank for column in columns]), anp.dot
-    else:
-        value, dot = stack(columns), np.dot
-    rows = value.shape[1]
-    indices = dict.fromkeys(
-        index for order in range(len(wrt)) for index in combinations(wrt, order + 1)
-    )
-    slopes = {index: np.eye(len(columns))[:, index[:1]] * (len(index) == 1) for index in indices}
+
+def forward(layers: Sequence[Layer], wrt: Index, values: Array, training: bool = True) -> Trace:
+    """Run the layers on a matrix of inputs. In ``training``, keep what `backward` needs."""
+    jet: Jet = {(): values}
+    for index, _ in _splits(wrt)[1:]:
+        jet[index] = np.eye(values.shape[-2])[:, index[:1]] * (len(index) == 1)
+    entries, slopes = [], []
     for weights, bias, activation in layers:
-        value = dot(weights.T, value)
-        value += bias[:, None]
-        slopes = {index: dot(weights.T, slope) for index, slope in slopes.items()}
+        if training:
+            entries.append(jet)
+            slopes.append({})
+        across = weights.swapaxes(-1, -2)
+        jet = {index: across @ entry for index, entry in jet.items()}
+        jet[()] += bias[..., None]
         if activation != "identity":
-            value, *outer = activation_derivatives(activation, len(wrt), traced)(value)
-            slopes = {index: _chain(outer, slopes, index) for index in slopes}
-    result = slopes[wrt] + np.zeros(rows) if wrt else value
-    return [result[unit] for unit in range(result.shape[0])]
+            outer = activation_derivatives(activation, len(wrt) + training, training)(jet[()], 1)
+            if training:
+                slopes[-1] = {index: _chain(outer[1:], jet, index) for index in jet}
+            jet = {index: _chain(outer, jet, index) for index in jet}
+    outputs = jet[wrt] + np.zeros(values.shape[-1]) if wrt else jet[()]
+    return Trace(outputs, layers, wrt, entries, slopes)
 
 
-def _chain(outer: list[Any], inner: dict[tuple[int, ...], Any], index: tuple[int, ...]) -> Any:
-    total = None
-    for blocks in partitions(index):
-        term = outer[len(blocks) - 1]
+def backward(trace: Trace, seeds: Array) -> Iterator[tuple[int, Jet]]:
+    """Yield, from the last layer to the first, the slope of ``seeds * outputs`` by its sums."""
+    pulled: Jet = {trace.wrt: seeds}
+    for depth in reversed(range(len(trace.layers))):
+        if slope := trace.slopes[depth]:
+            after, pulled = pulled, {}
+            for index, seed in after.items():
+                for part, rest in _splits(index):
+                    term = seed * slope[rest]
+                    pulled[part] = pulled[part] + term if part in pulled else term
+        yield depth, pulled
+        if depth:
+            weights = trace.layers[depth].weights
+            product = np.multiply if weights.shape[-1] == 1 else np.matmul
+            pulled = {index: product(weights, seed) for index, seed in pulled.items()}
+
+
+def _chain(outer: list[Any], inner: Jet, index: Index) -> Any:
+    total = None if index else outer[0]
+    for blocks in partitions(index) if index else ():
+        term = outer[len(blocks)]
         for block in blocks:
             term = term * inner[block]
         total = term if total is None else total + term

@@ -64,21 +64,20 @@ class Program:
         self,
         constants: Mapping[str, Any] | None = None,
         stacks: Stacks | None = None,
-        traced: bool = False,
     ) -> Callable[..., list[Any]]:
-        """Return `function` with other parameter values and layers, which autograd may trace."""
+        """Return `function` with other parameter values and layers."""
         values = {name: np.float64(value) for name, value in self.constants.items()}
         values.update({name: v for name, v in (constants or {}).items() if name in values})
         helpers: list[Callable[..., Any]] = []
         for step in self.steps:
             if isinstance(step, Solve):
-                helpers.append(solver(step, traced))
+                helpers.append(solver(step))
             elif isinstance(step, Dense):
                 layers = (stacks or {}).get(step.network) or fitted_layers(step)
-                helpers.append(partial(run_layers, layers, step.wrt, traced))
+                helpers.append(partial(run_layers, layers, step.wrt))
         lines = tuple(map(line_of, self.steps))
         called = [line.function for line in lines if isinstance(line, Call)]
-        compiled = compile_lines((*called, *values, *self.inputs), lines, self.outputs, traced)
+        compiled = compile_lines((*called, *values, *self.inputs), lines, self.outputs)
         return partial(compiled, *helpers, *values.values())
 
 

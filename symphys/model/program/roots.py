@@ -24,7 +24,7 @@ Residual = Callable[[Array], list[Array]]
 
 
 @lru_cache(maxsize=256)
-def solver(step: Solve, traced: bool = False) -> Callable[..., list[Any]]:
+def solver(step: Solve) -> Callable[..., list[Any]]:
     """Return a function from the step's inputs to its root, which is NaN where there is none."""
     arguments = (step.name, *step.inputs)
     slope = differentiate(step.residual, symbol(step.name))
@@ -36,17 +36,7 @@ def solver(step: Solve, traced: bool = False) -> Callable[..., list[Any]]:
         low, high = (end + blank for end in bracket(*values))
         return [_find_root(lambda x: residual(x, *values), low, high)]
 
-    def solve_traced(*values: Any) -> list[Any]:
-        from autograd.tracer import getval
-
-        plain = [np.asarray(getval(value)) for value in values]
-        root = solve(*plain)[0]
-        miss, rate = residual(root, *plain)
-        moved = compile_expressions(arguments, (step.residual,), traced=True)(root, *values)[0]
-        # This is the root in value, and the implicit function theorem in its first derivative.
-        return [root - (moved - miss) / rate]
-
-    return solve_traced if traced else solve
+    return solve
 
 
 def _middle(low: Array, high: Array) -> Array:

@@ -28,11 +28,13 @@ from symphys.rheology.kinetics.problem import ChainProblem
 from symphys.rheology.kinetics.result import KineticFit
 from symphys.rheology.kinetics.simulation import as_step_model, kinetic_model, last_steps
 from symphys.symbolic.atoms import Array
-from symphys.training.engine import summarise
-from symphys.training.optimisers.marquardt import Solution, marquardt
+from symphys.training.optimisers.interface import Solution
+from symphys.training.optimisers.marquardt import marquardt
 from symphys.training.problem.observations import observe
 from symphys.training.problem.problem import Problem
+from symphys.training.recipes.solved import Solved
 from symphys.training.result import Fit
+from symphys.training.summary import summarise
 from symphys.training.uncertainty.bands import Calibrated
 
 _SEARCHED, _SHORT, _LONG = 4, 40, 1000
@@ -103,7 +105,7 @@ def fit_kinetics(
     seen = observe(
         model, {k: v[rows] for k, v in inputs.items()} | {"viscosity": viscosity}, TARGET
     )
-    result = summarise(seen, cast(Problem, problem), solution)
+    result = summarise(Solved(seen, cast(Problem, problem), solution))
     equilibrium = math.sqrt(steady.cost / len(rows))
     notes.append(f"With instant equilibrium the RMSE is {equilibrium:.4g}.")
     noise = max(solution.cost / (len(rows) - len(free)), _ROUNDING)
@@ -182,7 +184,7 @@ def _solve(problem: ChainProblem, starts: list[Array]) -> Solution:
     """Run briefly from the most promising starts, and then to the end from the best."""
 
     def run(vector: Array, iterations: int) -> Solution:
-        return marquardt(problem.at, problem.coordinates, vector, iterations, problem.floor)
+        return marquardt(problem, vector, iterations)
 
     costs = np.array([problem.at(start).cost for start in starts])
     distinct = np.unique(costs, return_index=True)[1][:_SEARCHED]

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from symphys.model.model import Model
+from symphys.model.program.calculus import Differentiator
+from symphys.model.program.program import Program
+from symphys.model.program.steps import Assign
 from symphys.rheology.kinetics.history import Indices, Steps
 from symphys.rheology.kinetics.simulation import carry
-from symphys.symbolic.atoms import Array
+from symphys.symbolic.atoms import Array, Slope, symbol
+from symphys.training.optimisers.interface import Linearised
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.observations import Observations
-from symphys.training.problem.sweep import compile_sweep
 
 # At a rate of exactly zero the slope with respect to the exponent would be 0 × ∞.
 _LEAST_RATE = 1e-200
@@ -24,10 +27,11 @@ _LEAST_RATE = 1e-200
 class ChainProblem:
     """Compares log10 viscosity at the ends of some steps with what was observed there."""
 
-    scale = 1.0
+    noise, residuals = None, ()
 
     def __init__(self, model: Model, steps: Steps, rows: Indices, observed: Observations) -> None:
-        self.coordinates, self.observations = Coordinates(model, observed), observed
+        self.coordinates, self.observations = Coordinates(model, observed.points), observed
+        self.space, self.prior = self.coordinates.space, self.coordinates.decay(0.0)
         self.ends = steps.ends[rows]
         self.floor = len(rows) * (4 * np.finfo(float).eps) ** 2
         rate = np.maximum(np.abs(steps.columns["shear_rate"]), _LEAST_RATE)
@@ -38,9 +42,11 @@ class ChainProblem:
         free = ("S_before", *self.coordinates.free)
 
         def with_slopes(quantity: str) -> Callable[..., list[Any]]:
-            program = model.program(quantity)
-            sweep = compile_sweep(program.steps, (*free, *self.known), program.outputs, free, ())
-            return partial(sweep.function, None)
+            builder, value = Differentiator(free, model.steps), model.expression(quantity)
+            for place, part in enumerate([value, *(Slope(value, symbol(name)) for name in free)]):
+                builder.add(Assign(f"`{place}", builder.expand(part)))
+            outputs = tuple(f"`{place}" for place in range(1 + len(free)))
+            return Program((*free, *self.known), {}, tuple(builder.steps), outputs).function
 
         self.structure, self.target = with_slopes("S"), with_slopes(observed.target.text)
 
@@ -48,7 +54,7 @@ class ChainProblem:
         return ChainPoint(self, vector)
 
 
-class ChainPoint:
+class ChainPoint(Linearised):
     """A chain evaluated at one vector of coordinates."""
 
     def __init__(self, problem: ChainProblem, vector: Array) -> None:
@@ -64,7 +70,7 @@ class ChainPoint:
         self.cost = cost if cost < math.inf else math.inf
 
     @cached_property
-    def jacobian(self) -> Array:
+    def _jacobian(self) -> Array:
         """The derivative of each residual, in shape (coordinates, rows)."""
         problem = self.problem
         slopes = problem.structure(self.before, *self.values, *problem.known.values())
@@ -75,11 +81,5 @@ class ChainPoint:
         by_value = np.array(own) + through * inherited
         return by_value * np.where(problem.coordinates.logs, self.values, 1.0)[:, None]
 
-    def jacobians(self) -> Iterator[Array]:
-        yield self.jacobian
-
-    def normal(self) -> tuple[Array, Array]:
-        return self.jacobian @ self.residuals, self.jacobian @ self.jacobian.T
-
-    def pull(self, seeds: Array) -> Array:
-        return self.jacobian @ seeds
+    def jacobians(self) -> Iterator[tuple[Any, Array]]:
+        yield slice(None), self._jacobian

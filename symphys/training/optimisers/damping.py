@@ -7,8 +7,7 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.grams import Gram, Square
-from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.problem import Linearised, jacobian_root
+from symphys.training.optimisers.interface import Linearised, Space
 
 _LOG_STEP = 3.0
 """A longer step would throw a logarithm to where the model no longer feels it."""
@@ -18,8 +17,8 @@ _MOST_FOR_SPECTRUM = 60
 class Control(Protocol):
     scale: Array
 
-    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
-        """Take the quadratic model at a new point. ``free`` is 0 for a coordinate on its bound."""
+    def prepare(self, point: Linearised, gram: Gram, room: Array) -> None:
+        """Take the quadratic model at a new point. ``room`` is the way downhill to each bound."""
 
     def step(self) -> Array: ...
 
@@ -36,21 +35,21 @@ class Control(Protocol):
         """Drop any damping that no failure has called for, and say whether there was some."""
 
 
-def control_for(coordinates: Coordinates, vector: Array) -> Control:
-    small = coordinates.size <= _MOST_FOR_SPECTRUM and not coordinates.is_weight.any()
-    return TrustRegion(coordinates, vector) if small else Damping(coordinates)
+def control_for(space: Space, vector: Array) -> Control:
+    small = len(vector) <= _MOST_FOR_SPECTRUM and not space.is_weight.any() and not space.groups
+    return TrustRegion(space, vector) if small else Damping(space)
 
 
 class TrustRegion:
     """For a few parameters: one eigendecomposition gives the best step of any length."""
 
-    def __init__(self, coordinates: Coordinates, vector: Array) -> None:
-        self.logs = np.flatnonzero(coordinates.is_log)
-        self.sizes = np.where(coordinates.is_log, 1.0, vector)
+    def __init__(self, space: Space, vector: Array) -> None:
+        self.logs = np.flatnonzero(space.is_log)
+        self.sizes = np.where(space.is_log, 1.0, vector)
         self.metric = np.zeros(len(vector))
         self.radius = 0.0
 
-    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
+    def prepare(self, point: Linearised, gram: Gram, room: Array) -> None:
         assert isinstance(gram, Square)
         # Each coordinate is measured by the most that it has mattered; logarithms share one scale.
         self.metric = np.maximum(self.metric, gram.diagonal)
@@ -63,7 +62,7 @@ class TrustRegion:
         values, vectors = np.linalg.eigh(gram.matrix / scale / scale[:, None])
         if values[0] <= 1e-12 * values[-1]:
             # The Gram matrix has lost the digits of its weakest direction; the Jacobian has not.
-            root = jacobian_root(point) * ((1 if free is None else free) / scale)
+            root = point.root() * ((room > 0) / scale)
             _, strengths, rows = np.linalg.svd(root, full_matrices=False)
             kept = strengths > max(1e-12 * strengths[0], 1e-150)
             values, vectors = strengths[kept] ** 2, rows[kept].T
@@ -103,26 +102,32 @@ class TrustRegion:
 
 
 class Damping:
-    """For many parameters: one Cholesky factor a step, with Nielsen's rule for the damping."""
+    """For many parameters: one Cholesky factor a step, with Nielsen's rule for the damping.
 
-    def __init__(self, coordinates: Coordinates) -> None:
-        self.logs, self.weights = coordinates.is_log, coordinates.is_weight
-        self.metric = np.zeros(coordinates.size)
+    All weights are damped alike, or else in proportion to the given ``stiffness``.
+    """
+
+    def __init__(self, space: Space, stiffness: Array | float = 1.0) -> None:
+        self.stiffness = stiffness / np.mean(stiffness)
+        self.logs, self.weights = space.is_log, space.is_weight
+        self.metric = np.zeros(len(space.low))
         self.damping, self.growth = 1e-3, 4.0
 
-    def prepare(self, point: Linearised, gram: Gram, free: Array | None) -> None:
+    def prepare(self, point: Linearised, gram: Gram, room: Array) -> None:
         self.gram = gram
         self.metric = np.maximum(self.metric, gram.diagonal)
         if self.weights.any():
-            self.metric[self.weights] = gram.diagonal[self.weights].mean()
+            self.metric[self.weights] = gram.diagonal[self.weights].mean() * self.stiffness
         if self.logs.any():
             self.metric[self.logs] = np.maximum(
                 self.metric[self.logs], self.metric[self.logs].mean()
             )
         self.scale = np.sqrt(np.where(self.metric > 0, self.metric, 1.0))
+        # A weight slows as it nears its bound. Cut off there, many at once would spoil the step.
+        self.braking = self.weights * np.abs(gram.gradient) / np.maximum(room, 1e-100)
 
     def step(self) -> Array:
-        self.inverse = self.gram.inverse(self.damping * self.scale**2)
+        self.inverse = self.gram.inverse(self.damping * self.scale**2 + self.braking)
         step = -self.solve(self.gram.gradient)
         return step * np.nan if np.abs(step[self.logs]).max(initial=0) > _LOG_STEP else step
 

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from symphys.display import progress
-from symphys.errors import DataError, ModelError
+from symphys.errors import ModelError
 from symphys.kernels.threads import one_blas_thread
 from symphys.model.values import as_count, as_number
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.marquardt import Solution
-from symphys.training.problem.problem import Problem
+from symphys.training.optimisers.interface import History, Smooth, Solution, Space
 
 
-class History(NamedTuple):
-    """Mean squared errors after each epoch, in the target's units."""
+class Batched(Smooth, Protocol):
+    """A problem of rows. ``compiled`` holds them as the kernel takes them, if it can."""
 
-    training: Array
-    validation: Array
+    @property
+    def rows(self) -> int: ...
+    @property
+    def compiled(self) -> Any: ...
+    def take(self, rows: Any) -> Batched: ...
+    def cost(self, vector: Array) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -71,13 +74,6 @@ class Adam:
         if self.validation >= 1:
             raise ModelError(f"validation is a share below 1, not {self.validation}.")
 
-    def direction(self, gradient: Array, mean: Array, square: Array, step: int) -> Array:
-        """Update the running moments in place, and return the direction to move against."""
-        from symphys.kernels.backprop import turn
-
-        turn(self.rule, direction := np.array(gradient, float), mean, square, step, 1.0)
-        return direction
-
 
 @dataclass(frozen=True)
 class AdamW(Adam):
@@ -104,73 +100,85 @@ class Lion(Adam):
 DESCENTS = {"adam": Adam, "nadam": Nadam, "adamw": AdamW, "lion": Lion}
 
 
-class _Part:
-    """Some of a problem's rows, to train on or to judge by."""
+class Stepper:
+    """Takes the steps of `Adam` or one of its kin, on any gradient.
 
-    def __init__(self, problem: Problem, settings: Adam) -> None:
+    ``state`` holds the vector and the two running moments, in the vector's precision. The second
+    moment keeps the share ``memory`` at each step.
+    """
+
+    def __init__(self, settings: Adam, space: Space, vector: Array, memory: float = 0.999) -> None:
         from symphys.kernels import backprop
-        from symphys.training.problem.compiled import Lone
 
-        coordinates = problem.coordinates
-        self.problem, self.settings, self.kernels = problem, settings, backprop
-        self.lone = Lone.of(problem)
-        shrink = float(settings.weight_decay) * coordinates.is_weight
-        bounds = (np.array(bound) for bound in (coordinates.low, coordinates.high))
-        self.limits = backprop.Limits(coordinates.units(), shrink, *bounds)
+        self.settings, self.kernels, self.memory, self.steps = settings, backprop, memory, 0
+        self.state = np.array([vector, 0 * vector, 0 * vector])
+        shrink = float(settings.weight_decay) * space.is_weight
+        limits = (space.units, shrink, space.low, space.high)
+        self.limits = backprop.Limits(*(np.array(values, vector.dtype) for values in limits))
 
-    def error(self, vector: Array) -> float:
-        cost = self.lone.cost(vector) if self.lone else self.problem.at(vector).cost
-        return cost / len(self.problem.observed)
+    @property
+    def vector(self) -> Array:
+        return self.state[0]
 
-    def train(self, state: Array, order: np.ndarray, rates: Array, steps: int) -> None:
-        """Take a step at each rate. ``state`` holds the vector and the two running moments."""
+    def step(self, gradient: Array, rate: float) -> None:
+        """Move against a gradient in the coordinates' typical sizes, which is overwritten."""
+        self.steps += 1
+        vector, mean, square = self.state
+        self.kernels.turn(self.settings.rule, gradient, mean, square, self.steps, 1.0, self.memory)
+        self.kernels.move(vector, gradient, rate, self.limits)
+
+    def epoch(self, problem: Batched, order: np.ndarray, rates: Array) -> None:
+        """Take a step at each rate, on the next batch of rows."""
         batch, rule = min(int(self.settings.batch), len(order)), self.settings.rule
-        if lone := self.lone:
+        if compiled := problem.compiled:
+            rows, work = compiled.rows, compiled.work
             self.kernels.epoch(
-                lone.rows, order, batch, rule, rates, steps, state, self.limits, lone.work
+                rows, order, batch, rule, rates, self.steps, self.state, self.limits, work
             )
+            self.steps += len(rates)
             return
-        shuffled, (vector, mean, square) = self.problem.take(order), state
+        shuffled = problem.take(order)
         for step, rate in enumerate(rates):
-            point = shuffled.take(slice(step * batch, (step + 1) * batch)).at(vector)
-            if point.cost == math.inf:
+            part = shuffled.take(slice(step * batch, (step + 1) * batch))
+            cost, gradient = part.gradient(self.vector)
+            if cost == math.inf:
                 return
-            gradient = point.pull(point.residuals) * self.limits.units
-            share = 2 / len(point.residuals)
-            self.kernels.turn(rule, gradient, mean, square, steps + step + 1, share)
-            self.kernels.move(vector, gradient, rate, self.limits)
+            self.step(gradient * self.limits.units / part.rows, rate)
 
 
 @one_blas_thread()
 def descend(
-    problem: Problem, settings: Adam, vector: Array, random: np.random.Generator
+    training: Batched,
+    judge: Batched | None,
+    settings: Adam,
+    vector: Array,
+    random: np.random.Generator,
+    steps: int | None = None,
 ) -> Solution:
-    """Train by mini-batches. An epoch that leaves the model's ``requires`` is undone."""
-    order = random.permutation(len(problem.observed))
-    held, kept = np.split(order, [math.ceil(settings.validation * len(order))])
-    if not len(kept):
-        raise DataError(f"{len(order)} rows are too few to hold out {settings.validation:.0%}.")
-    training = _Part(problem.take(kept), settings)
-    judge = _Part(problem.take(held), settings) if len(held) else None
-    batches = np.arange(math.ceil(len(kept) / settings.batch))
-    state = np.array([vector, 0 * vector, 0 * vector])
-    best, best_error, best_epoch, valid = vector, math.inf, 0, state.copy()
-    errors, steps, caution, stopped = [], 0, 1.0, False
+    """Train by mini-batches, and keep the epoch that ``judge`` likes best, with its error there.
+
+    An epoch that ends at an invalid point is undone.
+    """
+    stepper = Stepper(settings, training.space, vector)
+    batches = np.arange(math.ceil(training.rows / settings.batch))
+    best, best_error, best_epoch, valid = vector, math.inf, 0, stepper.state.copy()
+    errors, caution, stopped = [], 1.0, False
     for epoch in progress(range(settings.epochs), "epochs"):
-        rates = caution * settings.rate / (1 + settings.decay * (steps + batches))
-        training.train(state, random.permutation(len(kept)), rates, steps)
-        error = training.error(state[0])
-        judged = judge.error(state[0]) if judge else error
+        taken = stepper.steps
+        rates = caution * settings.rate / (1 + settings.decay * (taken + batches))
+        stepper.epoch(training, random.permutation(training.rows), rates[: steps and steps - taken])
+        error = training.cost(stepper.vector) / training.rows
+        judged = judge.cost(stepper.vector) / judge.rows if judge else error
         if max(error, judged) == math.inf:
-            state[:], state[1], caution = valid, 0, caution / 2
+            stepper.state[:], stepper.state[1], stepper.steps = valid, 0, taken
+            caution /= 2
             continue
-        valid, steps = state.copy(), steps + len(batches)
+        valid = stepper.state.copy()
         errors.append((error, judged))
         if judged < best_error:
             best, best_error, best_epoch = valid[0], judged, epoch
-        if stopped := epoch - best_epoch >= settings.patience:
+        if (stopped := epoch - best_epoch >= settings.patience) or stepper.steps == steps:
             break
-    history = History(*np.reshape(errors, (-1, 2)).T * problem.scale**2)
     # Steps that were halved to nothing stop improving too, at the edge and not at a minimum.
-    blocked = caution < 2.0**-10
-    return Solution(best, problem.at(best).cost, stopped and not blocked, blocked, history, held)
+    blocked, history = caution < 2.0**-10, History(*np.reshape(errors, (-1, 2)).T)
+    return Solution(best, best_error, stopped and not blocked, blocked, stepper.steps, history)

@@ -1,25 +1,32 @@
-"""The matrix J'J + ridge of a Gauss-Newton step, kept in whichever form is smaller."""
+"""The matrix J'J + ridge of a Gauss-Newton step, kept in whichever form is smallest.
+
+In each form, ``gradient`` is ``J' residuals``, and `inverse` gives NaN if it cannot solve.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.problem import Linearised, Point, Problem
+from symphys.training.optimisers.interface import Grouped, Linearised, Space
 
 Inverse = Callable[[Array], Array]
 
 _LEAST_WIDE = 80
+_MOST_WIDE_VALUES = 2**24
 
 
 class Square:
-    """The matrix itself. ``gradient`` is ``J' residuals``."""
+    """The matrix itself."""
 
     least_damping = 1e-15
 
     def __init__(self, point: Linearised, ridge: Array) -> None:
-        self.gradient, self.matrix = point.normal()
-        self.matrix.flat[:: len(ridge) + 1] += ridge
+        self.gradient, self.matrix = np.zeros(len(ridge)), np.diag(ridge)
+        for rows, jacobian in point.jacobians():
+            assert not isinstance(jacobian, Grouped)
+            self.gradient += jacobian @ point.residuals[rows]
+            self.matrix += jacobian @ jacobian.T
         self.diagonal = self.matrix.diagonal()
 
     def hold(self, held: np.ndarray) -> None:
@@ -30,7 +37,7 @@ class Square:
         return self.matrix @ vector
 
     def inverse(self, added: Array) -> Inverse:
-        """Return a solver for the matrix with more on its diagonal. It gives NaN if it cannot."""
+        """Return a solver for the matrix with more on its diagonal."""
         damped = self.matrix.copy()
         damped.flat[:: len(added) + 1] += added
         return _cholesky_solver(damped)
@@ -45,7 +52,7 @@ class Wide:
 
     least_damping = 1e-12
 
-    def __init__(self, point: Point, ridge: Array) -> None:
+    def __init__(self, point: Linearised, ridge: Array) -> None:
         self.jacobian, self.ridge = point.jacobian(), ridge.copy()
         self.gradient = self.jacobian @ point.residuals
         self.diagonal = np.einsum("ij,ij->i", self.jacobian, self.jacobian) + ridge
@@ -71,24 +78,112 @@ class Wide:
         return matrix
 
 
-Gram = Square | Wide
+class Arrow:
+    """With many groups: a small block for each, which meet only through the shared coordinates.
+
+    Eliminating the blocks first makes the cost of a step linear in the number of groups.
+    """
+
+    least_damping = 1e-15
+
+    def __init__(self, point: Linearised, ridge: Array, space: Space) -> None:
+        from scipy.sparse import csc_array
+
+        self.shape = each, groups = space.per_group, space.groups
+        own_ridge, shared_ridge = self.split(ridge)
+        self.gradient, self.shared = np.zeros(len(ridge)), np.diag(shared_ridge)
+        self.blocks = own_ridge[:, :, None] * np.eye(each)
+        self.cross = np.zeros((groups, each, len(shared_ridge)))
+        for rows, part in point.jacobians():
+            assert isinstance(part, Grouped)
+            self.gradient += part @ point.residuals[rows]
+            self.shared += part.shared @ part.shared.T
+            starts = np.arange(len(part.codes) + 1)
+            for position, slopes in enumerate(part.own):
+                summing = csc_array((slopes, part.codes, starts), (groups, len(slopes)))
+                self.blocks[:, position] += summing @ part.own.T
+                self.cross[:, position] += summing @ part.shared.T
+
+    def split(self, vector: Array) -> tuple[Array, Array]:
+        """Return each group's own values, in shape (groups, values), and the shared ones."""
+        count = self.shape[0] * self.shape[1]
+        return vector[:count].reshape(self.shape).T, vector[count:]
+
+    @staticmethod
+    def join(own: Array, shared: Array) -> Array:
+        return np.concatenate([own.T.ravel(), shared])
+
+    @property
+    def diagonal(self) -> Array:
+        return self.join(self.blocks.diagonal(0, 1, 2), self.shared.diagonal())
+
+    def hold(self, held: np.ndarray) -> None:
+        own, shared = self.split(held)
+        self.gradient[held] = self.blocks[own] = self.blocks.swapaxes(1, 2)[own] = 0
+        self.cross[own] = self.cross[..., shared] = self.shared[shared] = self.shared[:, shared] = 0
+
+    def times(self, vector: Array) -> Array:
+        own, shared = self.split(vector)
+        within = np.einsum("gij,gj->gi", self.blocks, own) + self.cross @ shared
+        return self.join(within, np.tensordot(own, self.cross, 2) + self.shared @ shared)
+
+    def eliminate(self, added: Array) -> tuple[Array, Array, Array]:
+        """Return each block's inverse, that times the cross terms, and the Schur complement."""
+        own, shared = self.split(added)
+        blocks = self.blocks + own[:, :, None] * np.eye(self.shape[0])
+        scale = np.sqrt(blocks.diagonal(0, 1, 2))[:, :, None]
+        scale = np.nan_to_num(scale * scale.swapaxes(1, 2))
+        balanced = np.nan_to_num(blocks / scale) + 1e-15 * np.eye(self.shape[0])
+        inverses = np.linalg.inv(balanced) / scale
+        carried = inverses @ self.cross
+        taken = np.tensordot(self.cross, carried, ((0, 1), (0, 1)))
+        return inverses, carried, self.shared + np.diag(shared) - taken
+
+    def inverse(self, added: Array) -> Inverse:
+        inverses, carried, complement = self.eliminate(added)
+        inner = _cholesky_solver(complement)
+
+        def solve(side: Array) -> Array:
+            own, shared = self.split(side)
+            shared = inner(shared - np.tensordot(own, carried, 2))
+            return self.join(np.einsum("gij,gj->gi", inverses, own) - carried @ shared, shared)
+
+        return solve
+
+    def freedom(self, ridge: Array) -> float:
+        return len(ridge) - float(
+            _inverse_diagonal(self.eliminate(ridge)[2]) @ self.split(ridge)[1]
+        )
 
 
-def is_wide(problem: Problem) -> bool:
-    size, rows = problem.coordinates.size, len(problem.observed)
-    many_weights = bool(problem.coordinates.networks) and size >= _LEAST_WIDE
-    return many_weights and rows <= min(0.8 * size, problem.block_rows)
+Gram = Square | Wide | Arrow
 
 
-def gram_at(point: Linearised, ridge: Array) -> Gram:
-    if isinstance(point, Point) and is_wide(point.problem):
-        return Wide(point, ridge)
-    return Square(point, ridge)
+def is_wide(space: Space, rows: int) -> bool:
+    size = len(space.low)
+    few_rows = size >= _LEAST_WIDE and rows <= 0.8 * size and rows * size <= _MOST_WIDE_VALUES
+    return few_rows and not space.groups and bool(space.is_weight.any())
+
+
+def gram_at(point: Linearised, ridge: Array, space: Space) -> Gram:
+    if space.groups:
+        return Arrow(point, ridge, space)
+    return Wide(point, ridge) if is_wide(space, len(point.residuals)) else Square(point, ridge)
+
+
+def degrees_of_freedom(point: Linearised, ridge: Array, space: Space) -> float:
+    """Return the number of parameters that a fit under this ridge is worth."""
+    gram = gram_at(point, np.zeros(len(ridge)), space)
+    # Enough more to keep the factorisation clear of rounding.
+    more = 1e-13 * gram.diagonal.max() * (ridge > 0) + 1e-10 * gram.diagonal + 1e-300
+    return gram.freedom(ridge + more)
 
 
 def _cholesky_solver(matrix: Array) -> Inverse:
     from scipy.linalg.lapack import dpotrf, dpotrs
 
+    if not matrix.size:
+        return lambda side: side
     factor, failed = dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
     return lambda side: side * np.nan if failed else dpotrs(factor, side, lower=True)[0]
 
@@ -97,5 +192,7 @@ def _inverse_diagonal(matrix: Array) -> Array:
     """Zero for a matrix that is singular to rounding."""
     from scipy.linalg.lapack import dpotrf, dtrtri
 
+    if not matrix.size:
+        return np.zeros(0)
     factor, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
     return np.zeros(len(matrix)) if failed else (dtrtri(factor, True)[0] ** 2).sum(axis=0)

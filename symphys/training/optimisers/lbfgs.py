@@ -7,67 +7,34 @@ two steps in three on ReLU networks.
 
 import math
 from collections import deque
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from symphys.display import progress
 from symphys.kernels.threads import one_blas_thread
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.marquardt import Solution
-from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.problem import Problem
-
-Objective = Callable[[Array], tuple[float, Array]]
-Penalty = Callable[[Any], Any]
-"""A scalar function of the vector, written with ``autograd.numpy``."""
+from symphys.training.optimisers.interface import Smooth, Solution
 
 _MEMORY = 24
 _MOST_TRIALS = 30
 
 
-def objective(problem: Problem, decay: float = 0.0, penalty: Penalty | None = None) -> Objective:
-    """Return the loss and its gradient: the problem's cost, the weight decay and a penalty."""
-    from autograd import value_and_grad
-
-    from symphys.training.problem.compiled import Lone
-
-    lone, ridge = Lone.of(problem), decay * problem.coordinates.is_weight
-
-    def loss(vector: Array) -> tuple[float, Array]:
-        if lone:
-            cost = lone.cost(vector, gradient := np.empty(len(vector)))
-        else:
-            point = problem.at(vector)
-            cost, gradient = point.cost, 2 * point.pull(point.residuals)
-        if penalty:
-            added, slope = value_and_grad(penalty)(vector)
-            cost, gradient = cost + added, gradient + slope
-        pull = ridge * vector
-        return cost + float(pull @ vector), gradient + 2 * pull
-
-    return loss
-
-
 @one_blas_thread()
-def lbfgs(
-    loss: Objective,
-    coordinates: Coordinates,
-    vector: Array,
-    iterations: int,
-    tolerance: float = 1e-10,
-) -> Solution:
-    """Minimise a loss, until ten steps together gain less than ``tolerance`` of it."""
+def lbfgs(problem: Smooth, vector: Array, iterations: int, tolerance: float = 1e-10) -> Solution:
+    """Minimise the cost plus the prior, until ten steps gain less than ``tolerance`` of it."""
     from symphys.kernels.backprop import precondition, rescale
 
-    low, high, units = coordinates.low, coordinates.high, coordinates.units() ** 2
+    def loss(vector: Array) -> tuple[float, Array]:
+        cost, gradient = problem.gradient(vector)
+        return cost + problem.prior.cost(vector), gradient + 2 * problem.prior.pull(vector)
+
+    low, high, units = problem.space.low, problem.space.high, problem.space.units**2
     bounded = np.isfinite(low).any() or np.isfinite(high).any()
     cost, gradient = loss(vector)
     pairs, curvatures, count = np.empty((_MEMORY, 2, len(vector))), np.empty(_MEMORY), 0
     stiffness, diagonal = np.zeros(len(vector)), units.copy()
     recent = deque([math.inf], maxlen=11)
-    for _ in progress(range(iterations if cost < math.inf else 0), "fitting"):
+    for step in progress(range(iterations if cost < math.inf else 0), "fitting"):
         free = np.where(gradient > 0, vector > low, vector < high) if bounded else 1.0
         direction = gradient * -1.0 * free
         if count:
@@ -84,7 +51,7 @@ def lbfgs(
             direction *= 0.3
         else:
             if not count:
-                return Solution(vector, cost, new_cost < math.inf, not new_cost < math.inf)
+                return Solution(vector, cost, new_cost < math.inf, not new_cost < math.inf, step)
             count, stiffness[:] = 0, 0
             continue
         turned = (new_gradient - gradient) * free
@@ -95,5 +62,5 @@ def lbfgs(
         vector, cost, gradient = trial, new_cost, new_gradient
         recent.append(cost)
         if recent[0] - cost <= tolerance * abs(cost):
-            return Solution(vector, cost, True)
-    return Solution(vector, cost, False)
+            return Solution(vector, cost, True, steps=step + 1)
+    return Solution(vector, cost, False, steps=iterations)

@@ -6,72 +6,57 @@ until its residuals are the ones that the linear model promised, much as in geod
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.damping import control_for
+from symphys.training.optimisers.damping import Control, control_for
 from symphys.training.optimisers.grams import gram_at
-from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.problem import Linearised
+from symphys.training.optimisers.interface import LeastSquares, Linearised, Solution
 
 _MOST_REFUSALS = 60
 _PLAIN_STEPS = 12
 _CORRECTIONS = 4
 
 
-class Solution(NamedTuple):
-    """Where a solver stopped. ``blocked`` means that it was still meeting invalid points."""
-
-    vector: Array
-    cost: float
-    converged: bool
-    blocked: bool = False
-    history: Any = None
-    held_out: np.ndarray | None = None
-
-
 def marquardt(
-    at: Callable[[Array], Linearised],
-    coordinates: Coordinates,
+    problem: LeastSquares,
     vector: Array,
     iterations: int,
-    floor: float = 0.0,
-    decay: float = 0.0,
     tolerance: float = 1e-13,
+    control: Control | None = None,
 ) -> Solution:
-    """Minimise the squared residuals plus ``decay`` times the squared weights.
+    """Minimise the squared residuals plus the prior.
 
-    Stops at a cost of ``floor``, or once a step promises less than ``tolerance`` of the cost.
+    Stops at the problem's floor, or once a step promises less than ``tolerance`` of the cost.
+    Pass the ``control`` of an earlier run to go on with its damping.
     """
-    low, high = coordinates.low, coordinates.high
-    bounded = bool(coordinates.networks) or any(p.bounds for p in coordinates.free.values())
-    ridge = decay * coordinates.is_weight
-    control = control_for(coordinates, vector)
+    space, prior, floor = problem.space, problem.prior, problem.floor
+    low, high, ridge, held_back = space.low, space.high, prior.strengths, prior.strengths.any()
+    plain_steps = 0 if control or held_back else _PLAIN_STEPS
+    control = control or control_for(space, vector)
 
     def cost_of(point: Linearised, vector: Array) -> float:
-        return point.cost + float(ridge @ vector**2) if decay else point.cost
+        return point.cost + prior.cost(vector) if held_back else point.cost
 
-    point = at(vector)
+    point = problem.at(vector)
     cost, last_invalid = cost_of(point, vector), -math.inf
     for iteration in range(iterations):
         if cost <= 4 * floor or cost == math.inf:
-            return Solution(vector, cost, cost < math.inf)
-        gram = gram_at(point, ridge)
+            return Solution(vector, cost, cost < math.inf, steps=iteration)
+        gram = gram_at(point, ridge, space)
         gradient = gram.gradient
         if not math.isfinite(gram.diagonal.sum()):
-            return Solution(vector, cost, False)
-        if decay:
-            gradient += ridge * vector
-        free = None
-        if bounded and (held := np.where(gradient > 0, vector <= low, vector >= high)).any():
-            gram.hold(held)
-            free = ~held
-        control.prepare(point, gram, free)
+            return Solution(vector, cost, False, steps=iteration)
+        if held_back:
+            gradient += prior.pull(vector)
+        free, room = None, np.where(gradient > 0, vector - low, high - vector)
+        if not room.all():
+            free = room > 0
+            gram.hold(~free)
+        control.prepare(point, gram, room)
         for _ in range(_MOST_REFUSALS):
-            trial = np.minimum(np.maximum(vector + control.step(), low), high)
+            trial = space.clip(vector + control.step())
             step = trial - vector
             curved = control.times(step)
             promised, gain = -float(step @ (2 * gradient + curved)), -1.0
@@ -80,16 +65,17 @@ def marquardt(
                     continue
                 break
             if promised > 0:
-                candidate = at(trial)
+                candidate = problem.at(trial)
                 new_cost = cost_of(candidate, trial)
-                for _ in range(_CORRECTIONS if iteration >= _PLAIN_STEPS else 0):
+                for _ in range(_CORRECTIONS if iteration >= plain_steps else 0):
                     if not cost - 0.75 * promised < new_cost < math.inf:
                         break
                     excess = point.pull(candidate.residuals - point.residuals) - curved
                     excess += ridge * (trial - vector)
-                    bent = trial - control.solve(excess if free is None else excess * free)
-                    bent = np.minimum(np.maximum(bent, low), high)
-                    if not (bent_cost := cost_of(other := at(bent), bent)) < new_cost:
+                    bent = space.clip(
+                        trial - control.solve(excess if free is None else excess * free)
+                    )
+                    if not (bent_cost := cost_of(other := problem.at(bent), bent)) < new_cost:
                         break
                     trial, candidate, new_cost = bent, other, bent_cost
                 gain = (cost - new_cost) / promised
@@ -100,6 +86,23 @@ def marquardt(
         if not gain > 0:
             level = bool((gradient**2 <= max(1e-7, 100 * tolerance) * cost * gram.diagonal).all())
             blocked = not level and iteration - last_invalid < 3
-            return Solution(vector, cost, level or cost <= 1e8 * floor, blocked)
+            return Solution(vector, cost, level or cost <= 1e8 * floor, blocked, iteration)
         point, vector, cost = candidate, trial, new_cost
-    return Solution(vector, cost, cost <= 1e8 * floor, iterations - last_invalid < 5)
+    return Solution(vector, cost, cost <= 1e8 * floor, iterations - last_invalid < 5, iterations)
+
+
+def is_settled(problem: LeastSquares, vector: Array, free: np.ndarray) -> bool:
+    """Whether a Gauss-Newton step in the ``free`` coordinates would fail to gain much.
+
+    Networks never reach an exact minimum, and this is the measure of having come close to one.
+    """
+    prior, point = problem.prior, problem.at(vector)
+    if (cost := point.cost + prior.cost(vector)) < 1e-5 * len(point.residuals):
+        return True
+    gram = gram_at(point, prior.strengths, problem.space)
+    gram.gradient += prior.pull(vector)
+    damping = 1e-6 * gram.diagonal + 1e-9 * gram.diagonal[free].max()
+    gram.hold(~free)
+    step = gram.inverse(damping)(gram.gradient)
+    trials = (problem.space.clip(vector - share * step) for share in (1, 0.3))
+    return not any(problem.at(trial).cost + prior.cost(trial) < 0.6 * cost for trial in trials)

@@ -1,58 +1,62 @@
-"""Hands a problem to the compiled kernel, if its residuals are linear in one network's output."""
+"""A fast path for gradients: the compiled kernel, if the residuals are linear in one network."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from symphys.kernels import backprop
-from symphys.kernels.activations import KINDS
-from symphys.symbolic.atoms import Array, symbol
-from symphys.symbolic.compiler import compile_expressions
-from symphys.symbolic.trees import differentiate
-from symphys.training.problem import scaling
-from symphys.training.problem.networks import Network
-from symphys.training.problem.problem import Problem
-from symphys.training.recipes.single_network import is_lone_network
+from symphys.model.program.dense import stack
+from symphys.symbolic.atoms import Array
+from symphys.training.problem.heads import Head, only_network
+from symphys.training.problem.losses import Loss, Misfit
+from symphys.training.problem.response import Response
 
 _NO_GRADIENT = np.empty(0)
 
 
-class Lone:
+class Compiled:
     """A problem's rows, in the coordinates of its only network."""
 
-    def __init__(self, rows: backprop.Rows) -> None:
-        self.rows, self.work = rows, backprop.workspace(rows.widths)
-        self.every = np.arange(len(rows.wanted))
+    def __init__(self, *rows: Any) -> None:
+        from symphys.kernels import backprop
+
+        self.kernels, self.rows = backprop, backprop.Rows(*rows)
+        self.work, self.every = backprop.workspace(self.rows.widths), np.arange(len(rows[2]))
 
     @classmethod
-    def of(cls, problem: Problem) -> Lone | None:
-        coordinates, model = problem.coordinates, problem.coordinates.model
-        if not is_lone_network(model) or model.params or problem.requires:
+    def of(cls, response: Response, losses: Sequence[Loss]) -> Compiled | None:
+        coordinates, model, (loss, *others) = (
+            response.coordinates,
+            response.coordinates.model,
+            losses,
+        )
+        if coordinates.physical or response.requires or others or not isinstance(loss, Misfit):
             return None
-        (network, *others), output = coordinates.networks.values(), symbol(model.output)
-        net = model.nets[model.output]
-        if others or not isinstance(network, Network) or net.activation not in KINDS:
+        if len(coordinates.networks) != 1 or not (step := only_network(response.program, model)):
             return None
-        linked = problem.expression.xreplace({output: net.link(output)})
-        slope = differentiate(linked, output)
-        if problem.expression.free_symbols != {output} or slope.free_symbols or slope == 0:
+        head = Head(response.program, model, response.points, step.outputs[0])
+        if not head.is_affine:
             return None
-        centre, scale = network.outputs
-        offset, gain = compile_expressions((output.name,), (linked, slope))(centre)
-        features = scaling.features(net, dict(zip(model.inputs, problem.known, strict=True)))
+        from symphys.kernels.activations import KINDS
+
+        network = coordinates.networks[step.network]
+        offset, gain = head(np.full(response.rows, network.outputs.centre[0]), slice(None))
+        gain = np.full(response.rows, gain * network.outputs.size[0])
+        if not gain.all():
+            return None
+        features = stack([head.known[name] for name in step.inputs], response.rows)
         return cls(
-            backprop.Rows(
-                np.array(network.stack.widths),
-                KINDS.index(net.activation),
-                np.ascontiguousarray((features - network.inputs[0]) / network.inputs[1]),
-                (problem.observed - offset) / (gain * scale),
-                np.full(len(features), gain * scale) * problem.factors,
-            )
+            np.array(network.stack.widths),
+            KINDS.index(network.stack.activation),
+            np.ascontiguousarray(network.inputs.standard(features).T),
+            (loss.observed - offset) / gain,
+            gain * loss.factors,
         )
 
     def cost(self, vector: Array, gradient: Array = _NO_GRADIENT) -> float:
         """Return the problem's cost, and fill in its gradient if there is room for it."""
-        cost = backprop.squared_error(self.rows, self.every, vector, gradient, self.work)
+        cost = self.kernels.squared_error(self.rows, self.every, vector, gradient, self.work)
         return cost if cost < math.inf else math.inf

@@ -13,11 +13,13 @@ from symphys.data.columns import Label
 from symphys.model.model import Model
 from symphys.model.param import Param
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.networks import Constant, Network
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.sweep import NetworkKey
+from symphys.training.optimisers.interface import Prior, Space
+from symphys.training.problem.networks import Network, NetworkKey
+from symphys.training.problem.points import Points
 
 _LOG_LIMIT = 690.0
+_MANY_VALUES = 60
+"""Past this many, the values of one column's groups are solved for group by group."""
 
 
 class Slot(NamedTuple):
@@ -32,67 +34,77 @@ class Slot(NamedTuple):
 
 
 class Coordinates:
-    """The free parameters, as logarithms where asked, and then each network's weights."""
+    """The free parameters, as logarithms where asked, and then each network's weights.
+
+    If one column has many groups, its parameters come first, and ``grouped_by`` names it.
+    """
 
     def __init__(
-        self,
-        model: Model,
-        observations: Observations,
-        networks: Mapping[NetworkKey, Network | Constant] | None = None,
+        self, model: Model, points: Points, networks: Mapping[NetworkKey, Network] | None = None
     ) -> None:
-        self.model = model
-        self.networks = dict(networks or {})
-        self.free = {name: param for name, param in model.params.items() if not param.fixed}
+        self.model, self.networks = model, dict(networks or {})
+        self.labels = {column: labels for column, (labels, _) in points.groups.items()}
+        free = {name: param for name, param in model.params.items() if not param.fixed}
+        columns = [param.per for param in free.values() if param.per]
+        counts = {column: columns.count(column) * len(self.labels[column]) for column in columns}
+        largest = max(counts, key=lambda column: counts[column], default="")
+        self.grouped_by = largest if counts.get(largest, 0) > _MANY_VALUES else ""
+        self.free = dict(sorted(free.items(), key=lambda item: item[1].per != self.grouped_by))
         self.slots: list[Slot] = []
-        self.first: dict[str, int] = {}
+        self.places: dict[str, slice] = {}
         for name, param in self.free.items():
-            self.first[name] = len(self.slots)
-            groups = observations.groups[param.per][0] if param.per else [None]
-            self.slots += [Slot(name, label, param) for label in groups]
+            labels = self.labels[param.per] if param.per else [None]
+            self.places[name] = slice(len(self.slots), len(self.slots) + len(labels))
+            self.slots += [Slot(name, label, param) for label in labels]
         self.physical = self.size = len(self.slots)
         self.logs = np.array([slot.param.log for slot in self.slots], bool)
-        self.start, self.low, self.high = np.array(list(map(_ends, self.slots))).reshape(-1, 3).T
+        ends = [np.array(list(map(_ends, self.slots))).reshape(-1, 3).T]
         self.spans: dict[NetworkKey, slice] = {}
         for key, network in self.networks.items():
             self.spans[key] = slice(self.size, self.size + network.size)
             self.size += network.size
-            start = network.start if isinstance(network, Constant) else np.zeros(network.size)
-            self.start = np.concatenate([self.start, start])
-            self.low = np.concatenate([self.low, network.bounds[0]])
-            self.high = np.concatenate([self.high, network.bounds[1]])
-        self.is_weight = np.zeros(self.size, bool)
+            start = np.clip(0.0, *network.bounds) if network.start is None else network.start
+            ends.append(np.array([start, *network.bounds]))
+        self.start, low, high = np.hstack(ends)
+        is_log, is_weight = np.zeros((2, self.size), bool)
+        is_log[: self.physical] = self.logs
         for key, span in self.spans.items():
-            self.is_weight[span] = isinstance(self.networks[key], Network)
-        self.is_log = np.zeros(self.size, bool)
-        self.is_log[: self.physical] = self.logs
+            is_weight[span] = self.networks[key].start is None
+        units = np.where(is_log | is_weight | (self.start == 0), 1.0, np.abs(self.start))
+        groups = columns.count(self.grouped_by), len(self.labels.get(self.grouped_by, ()))
+        self.space = Space(low, high, units, is_log, is_weight, *groups)
+
+    def decay(self, strength: float, centre: Array | float = 0.0) -> Prior:
+        """Return the prior that draws the networks' weights towards a centre."""
+        return Prior(strength * self.space.is_weight, centre)
+
+    @property
+    def is_linear(self) -> np.ndarray:
+        """Which coordinates are physical or in a last layer, where a fit is nearly quadratic."""
+        chosen = np.arange(self.size) < self.physical
+        for key, span in self.spans.items():
+            chosen[span][self.networks[key].stack.cuts[-1][0] :] = True
+        return chosen
 
     def values(self, vector: Array) -> Array:
         """Return each slot's value in the user's units."""
         physical = vector[: self.physical]
         return np.exp(physical, out=physical.copy(), where=self.logs)
 
-    def units(self) -> Array:
-        """Return a typical size for each coordinate, for solvers that cannot find their own."""
-        return np.where(self.is_log | self.is_weight | (self.start == 0), 1.0, np.abs(self.start))
-
     def model_at(self, vector: Array, seen: Any = None) -> Model:
         """Return the model that a vector stands for."""
-        values = self.values(vector).tolist()
-        params = {}
+        values, params = self.values(vector), {}
         for name, param in self.free.items():
-            low, high = param.bounds or (-math.inf, math.inf)
-            own: dict[Any, float] = {
-                slot.label: min(max(value, low), high)
-                for slot, value in zip(self.slots, values, strict=True)
-                if slot.name == name
-            }
-            params[name] = (
-                replace(param, values=own) if param.per else replace(param, start=own[None])
-            )
+            own = values[self.places[name]]
+            own = (np.clip(own, *param.bounds) if param.bounds else own).tolist()
+            if param.per:
+                labelled = dict(zip(self.labels[param.per], own, strict=True))
+                params[name] = replace(param, values=labelled)
+            else:
+                params[name] = replace(param, start=own[0])
         stacks: dict[str, list[Any]] = {}
         for (name, member), network in self.networks.items():
-            if isinstance(network, Network):
-                stacks.setdefault(name, []).append(network.layers(vector[self.spans[name, member]]))
+            stacks.setdefault(name, []).append(network.layers(vector[self.spans[name, member]]))
         nets = {k: replace(self.model.nets[k], stacks=tuple(v)) for k, v in stacks.items()}
         return self.model.updated(params, nets, seen)
 

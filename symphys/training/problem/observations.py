@@ -1,58 +1,116 @@
-"""The rows that a model is fitted to, and the quantity on which the two are compared."""
+"""The rows that a model is fitted to, and what is known of their errors."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import sympy
 
 from symphys.data.alignment import aligned
-from symphys.data.columns import Data, Label, as_table, labels, numbers, row_count, row_name
+from symphys.data.columns import (
+    Data,
+    Label,
+    as_table,
+    labels,
+    numbers,
+    raw_column,
+    row_count,
+    row_name,
+)
 from symphys.display import describe_point
-from symphys.errors import DataError, ModelError, suggestion
+from symphys.errors import DataError, ModelError
 from symphys.model.model import Model
-from symphys.model.values import Box
-from symphys.symbolic.atoms import Array, Slope, symbol
+from symphys.model.values import Box, one_of
+from symphys.symbolic.atoms import Array
 from symphys.symbolic.compiler import compile_expressions
-from symphys.symbolic.parser import lookalike, parse_expression, rename
-from symphys.symbolic.printing import quote, source_text
-
-
-class Target(NamedTuple):
-    """An expression in the model's names, and the column that measures each of its quantities."""
-
-    text: str
-    expression: sympy.Expr
-    measured: Mapping[str, str]
+from symphys.training.problem.points import Points, equal_rows
+from symphys.training.problem.targets import Target, Targets, read_targets
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Checked columns under the model's names, with the target's value and weight at each row."""
+    """Checked columns under the model's names, and each target's value at each row.
 
-    target: Target
-    columns: Mapping[str, Array]
-    groups: Mapping[str, tuple[list[Label], np.ndarray]]
-    observed: Array
-    weights: Array | None
-    source: Any
+    Attributes
+    ----------
+    measured
+        In shape (targets, rows). With several targets, NaN where one was not measured.
+    sigmas, input_sigmas
+        Known standard deviations at each row, by the text of a target and by input.
+    batches
+        For each row, the number of the rows with which the user said that it shares errors.
+    source
+        The table as it was given, by which errors name a row.
+    """
+
+    targets: tuple[Target, ...]
+    points: Points
+    inputs: tuple[str, ...]
+    measured: Array
+    weights: Array | None = None
+    sigmas: Mapping[str, Array] = field(default_factory=dict)
+    input_sigmas: Mapping[str, Array] = field(default_factory=dict)
+    batches: np.ndarray | None = None
+    source: Any = None
 
     def __len__(self) -> int:
-        return len(self.observed)
+        return self.points.rows
+
+    @property
+    def target(self) -> Target:
+        """The first target."""
+        return self.targets[0]
+
+    @property
+    def observed(self) -> Array:
+        """The first target's values."""
+        return self.measured[0]
+
+    @property
+    def columns(self) -> Mapping[str, Array]:
+        return self.points.columns
+
+    @property
+    def groups(self) -> Mapping[str, tuple[list[Label], np.ndarray]]:
+        return self.points.groups
+
+    @cached_property
+    def precisions(self) -> Array:
+        """One over each value's standard deviation, or in proportion to that; zero if left out."""
+        precisions = 1.0 * np.isfinite(self.measured)
+        if (weights := self.weights) is not None:
+            precisions *= np.sqrt(weights / weights[weights > 0].mean())
+        for own, target in zip(precisions, self.targets, strict=True):
+            own /= self.sigmas.get(target.text, 1.0)
+        return precisions
 
     @property
     def count(self) -> int:
-        """The number of rows that have any weight."""
-        return len(self) if self.weights is None else int(np.count_nonzero(self.weights))
+        """The number of values that have any weight."""
+        return int(np.count_nonzero(self.precisions))
+
+    @cached_property
+    def clusters(self) -> np.ndarray:
+        """Numbers the rows that share errors: a batch, or else all rows with the same inputs."""
+        if self.batches is not None:
+            return self.batches
+        columns = [self.columns[name] for name in self.inputs]
+        columns += [codes for _, codes in self.groups.values()]
+        codes = equal_rows(columns, len(self))
+        # With one setting only, the rows differ by nothing but their own errors.
+        return codes if codes.any() else np.arange(len(self))
 
     def table(self) -> dict[str, np.ndarray]:
         """Return the columns, labels included, as `Model.predict` takes them."""
-        named = {k: np.array(names, object)[codes] for k, (names, codes) in self.groups.items()}
-        return named | dict(self.columns)
+        return self.points.table()
+
+    @property
+    def named(self) -> Any:
+        """The table on which to evaluate a model, so that an error names the user's own row."""
+        return self.table() if self.source is None else self.source
 
     def ranges(self, model: Model) -> Box:
         columns = {name: self.columns[name] for name in model.inputs}
@@ -61,90 +119,143 @@ class Observations:
     def take(self, rows: Any) -> Observations:
         return replace(
             self,
-            columns={name: values[rows] for name, values in self.columns.items()},
-            groups={name: (names, codes[rows]) for name, (names, codes) in self.groups.items()},
-            observed=self.observed[rows],
+            points=self.points.take(rows),
+            measured=self.measured[:, rows],
             weights=None if self.weights is None else self.weights[rows],
+            sigmas={name: values[rows] for name, values in self.sigmas.items()},
+            input_sigmas={name: values[rows] for name, values in self.input_sigmas.items()},
+            batches=None if self.batches is None else self.batches[rows],
+            source=None,
         )
-
-
-def read_target(model: Model, target: str | sympy.Expr | None, table: Any = ()) -> Target:
-    """Read a target. One name that the model lacks is the column that measures its output."""
-    plain = isinstance(target, str) and (target in model.quantities or target in table)
-    text = quote(model.output) if target is None else source_text(target)
-    return _target(quote(text) if plain else text, model.inputs, model.quantities, (*model.params,))
-
-
-@lru_cache(maxsize=256)
-def _target(
-    text: str, inputs: tuple[str, ...], quantities: tuple[str, ...], params: tuple[str, ...]
-) -> Target:
-    known = (*inputs, *quantities, *params)
-    text = rename(text, {name: lookalike(name, known) for name in parse_expression(text).names})
-    names = parse_expression(text).names
-    if used := [name for name in names if name in params]:
-        raise ModelError(
-            f"The target {text!r} is computed from the data, so cannot use {used[0]!r}."
-        )
-    measured = {name: name for name in names if name in quantities}
-    unknown = [name for name in names if name not in known]
-    if len(unknown) == 1 and not measured:
-        measured = {quantities[-1]: unknown[0]}
-        text = rename(text, {unknown.pop(): quantities[-1]})
-    if unknown:
-        hint = suggestion(unknown[0], known)
-        raise ModelError(f"The target uses {unknown[0]!r}, which is not in the model.{hint}")
-    expression = parse_expression(text).sides[0]
-    if not expression.has(*map(symbol, quantities)) or expression.has(Slope):
-        raise ModelError(
-            f"The target {text!r} must be a formula of what the model computes, "
-            f"such as {quantities[-1]!r} or 'log10({quote(quantities[-1])})'."
-        )
-    return Target(text, expression, measured)
 
 
 def observe(
-    model: Model, data: Data, target: str | sympy.Expr | None = None, weights: Any = None
+    model: Model,
+    data: Data,
+    target: Targets = None,
+    weights: Any = None,
+    sigma: Any = None,
+    by: Any = None,
 ) -> Observations:
-    """Take from the data everything that a fit needs, and check it."""
+    """Take from the data everything that a fit needs, and check it. The options are `fit`'s."""
     table = as_table(data)
-    goal = read_target(model, target, table)
-    sources = {name: name for name in model.inputs} | dict(goal.measured)
-    wanted = list(sources.values())
-    found = {name: numbers(table, column, wanted) for name, column in sources.items()}
+    model.check_columns(table)
+    targets = read_targets(model, target, table)
+    sources = {name: column for own in targets for name, column in own.measured.items()}
+    wanted = [*model.inputs, *sources.values()]
+    found = {name: numbers(table, name, wanted) for name in model.inputs}
+    found |= {k: _column(table, v, wanted, len(targets) > 1) for k, v in sources.items()}
     groups = {column: labels(table, column) for column in model.groups}
     sized = found | {name: codes for name, (_, codes) in groups.items()}
     if weights is not None:
-        weights = sized["weights"] = (
-            numbers(table, weights, wanted)
-            if isinstance(weights, str)
-            else numbers({"weights": aligned(weights, table, "weights")}, "weights")
-        )
-    rows = row_count(sized)
-    if not rows:
+        sized["weights"] = weights = _per_row(table, weights, "weights")
+    if not (rows := row_count(sized)):
         raise DataError("The data have no rows.")
     # Copies, so that a fit does not change when its caller's arrays do.
     columns = {name: np.full(rows, values) for name, values in found.items()}
     groups = {name: (names, np.full(rows, codes)) for name, (names, codes) in groups.items()}
+    measured = np.array([_measure(own, columns, table) for own in targets])
+    observations = Observations(
+        targets, Points(rows, columns, groups), model.inputs, measured, source=table
+    )
     if weights is not None:
-        weights = np.full(rows, weights)
-        if weights.min() < 0:
-            raise DataError(f"The weight at {row_name(table, int(weights.argmin()))} is negative.")
-        if not weights.any():
-            raise DataError("Every weight is zero.")
+        if sigma is not None:
+            raise ModelError("Give either weights or sigma. The weight for a sigma is 1/sigma².")
+        observations = replace(observations, weights=_checked_weights(table, weights, rows))
+    if sigma is not None:
+        observations = _with_sigmas(observations, sigma)
+    if by is not None:
+        observations = replace(observations, batches=batches_of(table, by, rows))
+    return observations
+
+
+def _column(table: Any, name: str, others: Sequence[str], gaps: bool) -> Array:
+    """Return a column of numbers. With ``gaps``, an empty cell is NaN and no error."""
+    if not gaps:
+        return numbers(table, name, others)
+    import pandas as pd
+
+    cells = np.ma.asarray(raw_column(table, name, others), object).filled(np.nan)
+    empty = pd.isna(cells) | (cells == "")
+    filled = {name: np.where(empty, 0.0, cells)}
+    if hasattr(table, "columns"):
+        (filled := pd.DataFrame(filled, table.index)).attrs = table.attrs
+    return np.where(empty, np.nan, numbers(filled, name))
+
+
+def _per_row(table: Any, given: Any, option: str, gaps: bool = False) -> Array:
+    """Return an option that is a column's name, one number or a value for each row."""
+    if isinstance(given, str):
+        return _column(table, given, (), gaps)
+    return _column({option: aligned(given, table, option)}, option, (), gaps)
+
+
+def _checked_weights(table: Any, weights: Array, rows: int) -> Array:
+    weights = np.full(rows, weights)
+    if weights.min() < 0:
+        raise DataError(f"The weight at {row_name(table, int(weights.argmin()))} is negative.")
+    if not weights.any():
+        raise DataError("Every weight is zero.")
+    return weights
+
+
+def _measure(target: Target, columns: Mapping[str, Array], table: Any) -> Array:
     with np.errstate(all="ignore"):
-        observed = compile_expressions((*columns,), (goal.expression,))(*columns.values())[0]
-    if not (finite := np.isfinite(observed)).all():
-        row = int(finite.argmin())
-        cells = describe_point(
-            {column: columns[name][row] for name, column in goal.measured.items()}
-        )
-        others = rows - int(finite.sum()) - 1
+        values = compile_expressions((*columns,), (target.of_columns,))(*columns.values())[0]
+    empty = np.isnan([columns[name] for name in target.measured]).any(axis=0)
+    if empty.all():
+        raise DataError(f"No row has a value for the target {target.text}.")
+    if (broken := ~(np.isfinite(values) | empty)).any():
+        row, others = int(broken.argmax()), int(broken.sum()) - 1
+        cells = {column: columns[name][row] for name, column in target.measured.items()}
         raise DataError(
-            f"The target {goal.text} has no value at {row_name(table, row)}, where {cells}"
+            f"The target {target.text} has no value at {row_name(table, row)}, "
+            f"where {describe_point(cells)}"
             + (f", or at {others} more" if others else "")
             + ". "
-            + ("A logarithm needs positive values. " if "log" in goal.text else "")
+            + ("A logarithm needs positive values. " if "log" in target.text else "")
             + "Drop such rows or choose another target."
         )
-    return Observations(goal, columns, groups, observed, weights, table)
+    return np.where(empty, np.nan, values)
+
+
+def _with_sigmas(rows: Observations, sigma: Any) -> Observations:
+    spellings = {text: own for own in rows.targets for text in (own.as_written, own.text)}
+    spellings |= {text.strip("`"): own for text, own in spellings.items()}
+    if not isinstance(sigma, Mapping):
+        sigma = {own.text: sigma for own in rows.targets}
+    of_targets, of_inputs = {}, {}
+    for key, given in sigma.items():
+        same = [text for text in spellings if text.replace(" ", "") == str(key).replace(" ", "")]
+        name = same[0] if same else one_of(key, [*spellings, *rows.inputs], "a target or an input")
+        values = _per_row(rows.source, given, "sigma", gaps=len(rows.targets) > 1)
+        values = np.full(row_count({"the data": rows.observed, "sigma": values}), values)
+        if name in spellings:
+            used = np.isfinite(rows.measured[rows.targets.index(spellings[name])])
+            of_targets[spellings[name].text] = values = np.where(used, values, 1.0)
+        else:
+            of_inputs[name] = values
+        if (bad := ~(values > 0 if name in spellings else values >= 0)).any():
+            raise DataError(
+                f"The sigma of {name} is {values[bad][0]:g} at "
+                f"{row_name(rows.source, int(bad.argmax()))}. A standard deviation is above zero."
+            )
+    if of_inputs and len(rows.targets) > 1:
+        raise ModelError("A sigma for an input cannot be combined with several targets.")
+    return replace(rows, sigmas=of_targets, input_sigmas=of_inputs)
+
+
+def batches_of(table: Any, by: str | Sequence[str], rows: int) -> np.ndarray:
+    """Number the rows that agree in one column, or in several."""
+    names = [by] if isinstance(by, str) else by
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise ModelError(f"by names one column or a list of them, not {by!r:.60}.")
+    found = {name: labels(table, name)[1] for name in names}
+    rows = row_count({"the data": np.empty(rows), **found})
+    codes = equal_rows([np.full(rows, own) for own in found.values()], rows)
+    if not codes.any():
+        raise DataError(
+            f"Every row has the same {' and '.join(names) or 'batch'}, so the errors that a batch "
+            "shares cannot be told from the model. Leave out by, or add another batch."
+        )
+    return codes

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from symphys.errors import DataError
+from symphys.model.model import Model
 from symphys.model.net import Net
-from symphys.model.values import Box
-from symphys.symbolic.atoms import Array
+from symphys.symbolic.atoms import Array, symbol
+from symphys.training.problem.networks import Scale
 
 _SKEWED = 1.0
 
@@ -23,6 +24,11 @@ def spread(values: Array) -> tuple[Array, Array]:
     unit = values / size
     deviation = unit.std(axis=0)
     return unit.mean(axis=0) * size, np.where(deviation > 1e-12, deviation, 1.0) * size
+
+
+def scale_of(values: Array) -> Scale:
+    """Return the scale of a matrix with a row for each unit."""
+    return Scale(*spread(values.T))
 
 
 def _skewness(values: Array) -> float:
@@ -45,16 +51,41 @@ def _log_offset(values: Array) -> float | None:
     return float(f"{offset:.2g}") if _evened_by_log(values, offset) else None
 
 
-def with_logs(net: Net, inputs: Mapping[str, Array], domain: Box) -> Net:
-    """Return the network with its skewed inputs on a log scale, unless the user has chosen."""
-    if net.log is not None:
-        return net
+def with_logs(net: Net, inputs: Array, model: Model, free: Collection[str] = ()) -> Net:
+    """Return the network with its skewed inputs on a log scale, but for the ``free`` ones."""
     offsets = {
-        name: _log_offset(inputs[name])
-        for name in net.inputs
-        if name not in net.curvature and domain.get(name, (0, 0))[0] >= 0
+        name: _log_offset(values)
+        for name, values in zip(net.inputs, inputs, strict=True)
+        if name not in net.curvature and name not in free
     }
-    return replace(net, log={name: c for name, c in offsets.items() if c is not None})
+    chosen = {k: c for k, c in offsets.items() if c is not None and not _goes_negative(model, k)}
+    return replace(net, log=chosen)
+
+
+def _goes_negative(model: Model, name: str) -> bool:
+    """Whether a quantity is seen below zero somewhere in the domain that the model has."""
+    if name in model.inputs:
+        return model.domain.get(name, (0, 0))[0] < 0
+    program, domain = model.draft(symbol(name)), model.domain
+    used = {other for step in program.steps for other in step.inputs}.intersection(model.inputs)
+    if not used.issubset(domain) or not all(step.layers for step in program.dense_steps):
+        return False
+    shares = np.random.default_rng(0).uniform(-0.5, 1.5, (len(model.inputs), 500))
+    ranges = [domain.get(other, (0, 0)) for other in model.inputs]
+    points = [np.interp(own, (0, 1), ends) for own, ends in zip(shares, ranges, strict=True)]
+    return bool((program.evaluate(dict(zip(model.inputs, points, strict=True)))[0] < 0).any())
+
+
+def inside(net: Net) -> float:
+    """Return an ordinary value within a network's bounds."""
+    low, high = net.bounds or (-math.inf, math.inf)
+    return (
+        1.0
+        if low < 1 < high
+        else min(low + 1, (low + high) / 2)
+        if low >= 1
+        else max(high - 1, (low + high) / 2)
+    )
 
 
 def with_positive_output(net: Net, observed: Array, needed: bool) -> Net:
@@ -64,18 +95,23 @@ def with_positive_output(net: Net, observed: Array, needed: bool) -> Net:
     return replace(net, bounds=(0, None)) if needed or _evened_by_log(observed, 0) else net
 
 
-def features(net: Net, inputs: Mapping[str, Array]) -> Array:
-    """Return the matrix that enters the first layer, before it is standardised."""
-    columns = {name: inputs[name] for name in net.inputs}
+def check_logs(net: Net, inputs: Mapping[str, Array]) -> None:
     for name, offset in (net.log or {}).items():
-        if columns[name].min() + offset <= 0:
+        if name in inputs and inputs[name].min() + offset <= 0:
             raise DataError(
                 f"The network takes the logarithm of {name!r}, which goes down to "
-                f"{columns[name].min():g}. Give an offset, as in log={{{name!r}: c}}, "
+                f"{inputs[name].min():g}. Give an offset, as in log={{{name!r}: c}}, "
                 "or leave it out."
             )
-        columns[name] = np.log(columns[name] + offset)
-    return np.column_stack(list(columns.values()))
+
+
+def features(net: Net | None, inputs: Array) -> Array:
+    """Return the matrix that enters the first layer, given the inputs before any logarithm."""
+    found = inputs.copy()
+    for name, offset in (net.log if net else {}).items():
+        assert net
+        found[net.inputs.index(name)] = np.log(inputs[net.inputs.index(name)] + offset)
+    return found
 
 
 def before_link(net: Net, observed: Array) -> Array:

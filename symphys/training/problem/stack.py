@@ -6,36 +6,15 @@ run over networks that are trained side by side, and the arithmetic keeps the we
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import sympy
 
+from symphys.model.program.dense import Index, Jet, Trace, activation_derivatives, backward, forward
 from symphys.model.program.steps import Layer
-from symphys.symbolic.atoms import Array, symbol
-from symphys.symbolic.compiler import compile_lines
-from symphys.symbolic.operators import OPERATORS
-
-
-@cache
-def _activation(name: str) -> Callable[..., list[Any]]:
-    """Return ``(z, one) -> [value, slope]``. A literal 1 would widen single precision."""
-    row, z, value = OPERATORS[name], symbol("z"), symbol("value")
-    assert row.layer_slope
-    slope = row.layer_slope(z, value).xreplace({sympy.S.One: symbol("one")})
-    return compile_lines(("z", "one"), (("value", row(z)), ("slope", slope)), ("value", "slope"))
-
-
-class Trace(NamedTuple):
-    """A forward pass: each layer's matrix, what went into it, and the activations' slopes."""
-
-    outputs: Array
-    matrices: list[Array]
-    entries: list[Array]
-    slopes: list[Array]
+from symphys.symbolic.atoms import Array
 
 
 class Stack:
@@ -45,72 +24,53 @@ class Stack:
         self, inputs: int, hidden: Sequence[int], activation: str, outputs: int = 1
     ) -> None:
         self.activation = activation
+        self.activations = [activation] * len(hidden) + ["identity"]
         self.widths = (inputs, *hidden, outputs)
         self.shapes = [(before + 1, after) for before, after in pairwise(self.widths)]
-        self._cuts = list(pairwise(accumulate((a * b for a, b in self.shapes), initial=0)))
-        self.size = self._cuts[-1][1]
+        self.cuts = list(pairwise(accumulate((a * b for a, b in self.shapes), initial=0)))
+        self.size = self.cuts[-1][1]
 
     def matrices(self, weights: Array) -> list[Array]:
         """Return a view of each layer's matrix."""
         return [
             weights[..., start:end].reshape(*weights.shape[:-1], *shape)
-            for (start, end), shape in zip(self._cuts, self.shapes, strict=True)
+            for (start, end), shape in zip(self.cuts, self.shapes, strict=True)
         ]
 
+    def layers(self, weights: Array) -> tuple[Layer, ...]:
+        """Return a view of the weights as layers."""
+        pairs = zip(self.matrices(weights), self.activations, strict=True)
+        return tuple(Layer(m[..., :-1, :], m[..., -1, :], name) for m, name in pairs)
+
     def activate(self, sums: Any) -> Any:
-        return _activation(self.activation)(sums, 1)[0]
+        return activation_derivatives(self.activation, 0, True)(sums, 1)[0]
 
-    def forward(self, weights: Array, features: Array) -> Trace:
-        """Run the networks on features of shape (..., rows, inputs)."""
-        matrices, entries, slopes = self.matrices(weights), [features], []
-        activation = _activation(self.activation)
-        for matrix in matrices:
-            sums = entries[-1] @ matrix[..., :-1, :]
-            sums += matrix[..., -1:, :]
-            if len(entries) < len(matrices):
-                value, slope = activation(sums, 1)
-                entries.append(value)
-                slopes.append(slope)
-        return Trace(sums, matrices, entries, slopes)
+    def forward(self, weights: Array, features: Array, wrt: Index = ()) -> Trace:
+        """Run the networks on features of shape (..., inputs, rows)."""
+        return forward(self.layers(weights), wrt, features)
 
-    def backward(self, trace: Trace, seeds: Array) -> Iterator[tuple[int, Array]]:
-        for layer in reversed(range(len(self.shapes))):
-            yield layer, seeds
-            if layer:
-                back = np.ascontiguousarray(trace.matrices[layer][..., :-1, :].swapaxes(-1, -2))
-                seeds = seeds * back if back.shape[-2] == 1 else seeds @ back
-                seeds *= trace.slopes[layer - 1]
+    def gradient(self, trace: Trace, seeds: Array) -> tuple[Array, Jet]:
+        """Return the gradient of ``sum(seeds * outputs)``, and its slope by the first sums."""
+        gradient = np.zeros((*seeds.shape[:-2], self.size), seeds.dtype)
+        blocks, ones = self.matrices(gradient), np.ones(seeds.shape[-1], seeds.dtype)
+        for depth, pulled in backward(trace, seeds):
+            for index, seed in pulled.items():
+                entry = trace.entries[depth][index]
+                if entry.shape[-1] < seed.shape[-1]:
+                    seed = (seed @ ones)[..., None]
+                blocks[depth][..., :-1, :] += entry @ seed.swapaxes(-1, -2)
+            if () in pulled:
+                blocks[depth][..., -1, :] = pulled[()] @ ones
+        return gradient, pulled
 
-    def gradient(self, trace: Trace, seeds: Array) -> Array:
-        """Return the gradient of ``sum(seeds * outputs)`` with respect to the weights."""
-        gradient = np.empty((*seeds.shape[:-2], self.size), seeds.dtype)
-        blocks, ones = self.matrices(gradient), np.ones(seeds.shape[-2], seeds.dtype)
-        for layer, pulled in self.backward(trace, seeds):
-            np.matmul(trace.entries[layer].swapaxes(-1, -2), pulled, out=blocks[layer][..., :-1, :])
-            blocks[layer][..., -1, :] = ones @ pulled
-        return gradient
-
-    def jacobian(self, trace: Trace, seeds: Array) -> Array:
-        """Return each row's own `gradient`, for one network, in shape (rows, weights)."""
-        jacobian = np.empty((len(seeds), self.size), seeds.dtype)
-        blocks = self.matrices(jacobian)
-        for layer, pulled in self.backward(trace, seeds):
-            np.multiply(trace.entries[layer][..., None], pulled[:, None], out=blocks[layer][:, :-1])
-            blocks[layer][:, -1] = pulled
-        return jacobian
-
-    def layers(
-        self, weights: Array, inputs: tuple[Array, Array], outputs: tuple[Any, Any]
-    ) -> tuple[Layer, ...]:
-        """Return one network in the user's units, given each side's centre and scale.
-
-        Zeros and signs survive, since weights are only multiplied by positive scales.
-        """
-        matrices = self.matrices(np.array(weights, float))
-        first, last = matrices[0], matrices[-1]
-        first[:-1] /= inputs[1][:, None]
-        first[-1] -= inputs[0] @ first[:-1]
-        last *= outputs[1]
-        last[-1] += outputs[0]
-        names = [self.activation] * (len(matrices) - 1) + ["identity"]
-        return tuple(Layer(m[:-1], m[-1], name) for m, name in zip(matrices, names, strict=True))
+    def jacobian(self, trace: Trace, seeds: Array) -> tuple[Array, Jet]:
+        """Return each row's own `gradient`, for one network, in shape (weights, rows)."""
+        jacobian = np.empty((self.size, seeds.shape[-1]))
+        for depth, pulled in backward(trace, seeds):
+            block = jacobian[slice(*self.cuts[depth])].reshape(*self.shapes[depth], -1)
+            (first, seed), *others = pulled.items()
+            np.multiply(trace.entries[depth][first][:, None], seed, out=block[:-1])
+            for index, seed in others:
+                block[:-1] += trace.entries[depth][index][:, None] * seed
+            block[-1] = pulled.get((), 0)
+        return jacobian, pulled

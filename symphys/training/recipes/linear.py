@@ -8,6 +8,7 @@ import sympy
 
 from symphys.model.program.steps import Assign
 from symphys.symbolic.atoms import Array
+from symphys.training.optimisers.grams import gram_at
 from symphys.training.problem.problem import Problem
 
 
@@ -21,12 +22,16 @@ def _degree(expression: sympy.Expr, degrees: Mapping[str, int]) -> int:
 
 def _is_linear(problem: Problem, names: list[str]) -> bool:
     degrees = dict.fromkeys(names, 1)
-    for step in problem.steps:
+    for step in problem.data.response.program.steps:
         if isinstance(step, Assign):
             degrees[step.name] = _degree(step.expression, degrees)
         else:
             degrees |= dict.fromkeys(step.outputs, 2 * any(map(degrees.get, step.inputs)))
-    return degrees.get(problem.output) == 1
+    response = problem.data.response
+    return (
+        max(degrees.get(name, 0) for name in response.program.outputs[: len(response.expressions)])
+        == 1
+    )
 
 
 def linear_coordinates(problem: Problem) -> np.ndarray:
@@ -43,14 +48,13 @@ def project(problem: Problem, vector: Array, linear: np.ndarray) -> tuple[Array,
     point = problem.at(vector)
     if not linear.size or point.cost == math.inf:
         return vector, point.cost
-    gradient, gram = point.normal()
-    gram = gram[np.ix_(linear, linear)]
-    scale = np.sqrt(gram.diagonal())
-    if not (np.isfinite(gram).all() and scale.all()):
+    gram = gram_at(point, np.zeros(len(vector)), problem.space)
+    strengths, held = gram.diagonal.copy(), np.ones(len(vector), bool)
+    held[linear] = False
+    if not (np.isfinite(strengths[linear]).all() and strengths[linear].all()):
         return vector, point.cost
-    moved = vector.copy()
-    balanced = gram / scale / scale[:, None] + 1e-12 * np.eye(len(linear))
-    moved[linear] -= np.linalg.solve(balanced, gradient[linear] / scale) / scale
-    moved = np.clip(moved, problem.coordinates.low, problem.coordinates.high)
+    gram.hold(held)
+    step = gram.inverse(np.where(held, 1.0, 1e-12 * strengths))(gram.gradient)
+    moved = problem.space.clip(vector - step)
     cost = problem.at(moved).cost
     return (moved, cost) if cost < point.cost else (vector, point.cost)

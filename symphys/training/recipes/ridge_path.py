@@ -1,209 +1,193 @@
-"""Fits models that hold networks: finds their scales, then lowers the weight decay in steps."""
+"""The recipe for networks that the data pin down: lower the weight decay while that pays."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from symphys.display import progress
-from symphys.errors import ModelError
+from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
-from symphys.model.program.steps import Dense
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.grams import gram_at, is_wide
-from symphys.training.optimisers.lbfgs import lbfgs, objective
-from symphys.training.optimisers.marquardt import Solution, marquardt
-from symphys.training.problem import scaling
-from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import Constant, Network
+from symphys.training.optimisers.grams import degrees_of_freedom, is_wide
+from symphys.training.optimisers.interface import Solution
+from symphys.training.optimisers.lbfgs import lbfgs
+from symphys.training.optimisers.marquardt import is_settled, marquardt
+from symphys.training.problem.leverage import left_out
 from symphys.training.problem.observations import Observations
-from symphys.training.problem.problem import Linearised, Point, Problem
-from symphys.training.problem.sweep import NetworkKey
-from symphys.training.recipes.multistart import fit_law, no_start
-from symphys.training.recipes.requirements import enter, slide
-from symphys.training.recipes.starts import scattered
+from symphys.training.problem.points import hold_out
+from symphys.training.problem.problem import Problem
+from symphys.training.recipes.preparation import prepare, rescaled, start
+from symphys.training.recipes.requirements import slide
+from symphys.training.recipes.solved import Options, Solved
 
 _DECAYS = (*10.0 ** np.arange(0, -4, -0.5), *10.0 ** np.arange(-4, -13, -1), 1e-15, 1e-19, 1e-24)
 _PATIENCE = 3
 _INFLATION = 1.4
 """Generalised cross-validation undersmooths small data unless each degree of freedom costs more."""
-_SCALING_ROWS = 2000
 _EXACT = 1e-24
-_SUNK = 1e-4
 _CHEAP_STEP = 2e8
 _LEAST_FOR_LBFGS = 5e-8
+_RESCALINGS = 4
 
 
-class Regularised(NamedTuple):
+class Stop(NamedTuple):
+    """A point of the path, with an estimate of its cost on new rows."""
+
     solution: Solution
     decay: float
     score: float
 
 
-def suits_marquardt(problem: Problem, by_rows: bool = False) -> bool:
-    """``by_rows`` allows for the shortcut that few rows give a fit with no penalty terms."""
-    size = problem.coordinates.size
-    square = size <= 1500 and len(problem.observed) * size**2 <= 4e9
-    return square or (by_rows and is_wide(problem) and _work(problem) <= 4e9)
+def suits_marquardt(problem: Problem) -> bool:
+    return _work(problem) <= 4e9 and (problem.data.response.width <= 1500 or _is_wide(problem))
+
+
+def _is_wide(problem: Problem) -> bool:
+    return is_wide(problem.space, _values(problem))
+
+
+def _values(problem: Problem) -> int:
+    return sum(residual.response.rows * len(residual.losses) for residual in problem.residuals)
 
 
 def _work(problem: Problem) -> float:
     """Roughly the multiplications in one step of Levenberg-Marquardt."""
-    size, rows = problem.coordinates.size, len(problem.observed)
+    size, rows = problem.data.response.width, _values(problem)
     # Building a Jacobian costs about as much for each entry as 300 of a matrix product's steps.
-    return (rows + size) * (rows * (rows + 300) if is_wide(problem) else size**2)
+    return (rows + size) * (rows * (rows + 300) if _is_wide(problem) else size**2)
 
 
-def prepare(model: Model, observations: Observations, seed: int) -> tuple[Problem, Array]:
-    """Return the scaled problem, and a vector with the best physics for constant networks."""
-    columns = {name: observations.columns[name] for name in model.inputs}
-    model = model.updated(
-        nets={
-            name: scaling.with_logs(net, columns, model.domain)
-            if set(net.inputs) <= set(columns)
-            else replace(net, log=net.log or ())
-            for name, net in model.nets.items()
-            if not net.frozen
-        }
-    )
-    nets = model.nets
-    steps = [s for s in model.steps if isinstance(s, Dense) and not nets[s.network[0]].frozen]
-    constants = {s.network: Constant(nets[s.network[0]], len(s.outputs)) for s in steps}
-    rough = Problem(Coordinates(model, observations, constants), observations)
-    vector = fit_law(rough, None, seed).vector
-    sample = rough.take(slice(None, None, 1 + len(observations) // _SCALING_ROWS))
-    networks: dict[NetworkKey, Network] = {}
-    for key, inputs, slopes in Point(sample, vector).networks():
-        net, centre = nets[key[0]], vector[rough.coordinates.spans[key]]
-        # One unit of output should move the target by about its own spread.
-        effects = np.array([np.sqrt(np.mean((slope * sample.factors) ** 2)) for slope in slopes])
-        scale = np.where(np.isfinite(1 / effects) & (effects < math.inf), 1 / effects, 1.0)
-        if net.bounds:
-            scale = np.minimum(scale, 2.0)
-        if net.bounds and not np.isfinite(net.bounds).all():
-            # A constant that sank to its one bound has no slope left for the weights to follow.
-            lifted = centre + np.sign(sum(net.bounds)) * np.log(0.1 / effects)
-            centre = np.where(effects > _SUNK, centre, np.where(effects > 0, lifted, 0.0))
-        networks[key] = Network(net, scaling.spread(inputs), (centre, scale))
-    if unused := [key[0] for key in constants if key not in networks]:
-        raise ModelError(f"The target does not depend on the network for {unused[0]!r}.")
-    coordinates = Coordinates(model, observations, networks)
-    base = coordinates.start.copy()
-    base[: coordinates.physical] = vector[: coordinates.physical]
-    return Problem(coordinates, observations), base
+def refine(
+    problem: Problem, vector: Array, effort: int, newton: bool, most: float = math.inf
+) -> Solution:
+    """Minimise under the problem's prior, by Levenberg-Marquardt or by L-BFGS."""
+    if not newton:
+        return lbfgs(problem, vector, int(min(10 * effort, most)), 1e-4)
+    found = marquardt(problem, vector, int(min(effort, most)), 1e-4)
+    return slide(problem, found) if found.blocked and len(vector) < 200 else found
 
 
-def start(problem: Problem, base: Array, number: int, random: np.random.Generator) -> Array:
-    """Return a valid start. The first keeps any weights that the networks already have."""
-    coordinates = problem.coordinates
-    physical = slice(coordinates.physical)
-    vector, drawn = base.copy(), base.copy()
-    if number % 2:
-        # The best physics for a constant network may be a poor guide to the true values.
-        vector[physical] = coordinates.start[physical]
-    if number > 2:
-        vector[physical] = scattered(coordinates, 1.0, random)[physical]
-    for (name, member), network in coordinates.networks.items():
-        assert isinstance(network, Network)
-        stacks = coordinates.model.nets[name].stacks
-        kept = network.flatten(stacks[member]) if stacks and not number else None
-        if kept is not None:
-            vector[physical] = coordinates.start[physical]
-        weights = network.draw(random) if kept is None else kept
-        vector[coordinates.spans[name, member]] = drawn[coordinates.spans[name, member]] = weights
-    if (inside := enter(problem, vector)) is not None:
-        return inside
-    for _ in range(40):
-        if problem.at(drawn).cost < math.inf:
-            return drawn
-        drawn = np.clip(
-            np.where(coordinates.is_weight, drawn / 2, drawn), coordinates.low, coordinates.high
+def refit(problem: Problem, vector: Array) -> Solution:
+    """Follow a small change of the problem."""
+    return refine(problem, vector, 20, suits_marquardt(problem))
+
+
+class _Path:
+    """One start's way down the decays. With ``newton`` None, L-BFGS goes first."""
+
+    def __init__(
+        self, problem: Problem, rows: Observations, random: np.random.Generator, steps: int | None
+    ) -> None:
+        self.problem, self.rows, self.random, self.left = problem, rows, random, steps or math.inf
+        self.effort = 40 if problem.coordinates.size < 300 else 15
+
+    def refine(
+        self, problem: Problem, decay: float, vector: Array, effort: int, newton: bool
+    ) -> Solution:
+        problem = problem.under(problem.coordinates.decay(decay))
+        found = refine(problem, vector, effort, newton, self.left)
+        self.left -= found.steps
+        return found
+
+    def follow(self, vector: Array, newton: bool | None, decays: Sequence[float] = _DECAYS) -> Stop:
+        problem, space = self.problem, self.problem.space
+        training = judge = problem
+        on_trial, newton = newton is None, bool(newton)
+        if not newton:
+            held, kept = hold_out(self.rows.clusters, 1 / 6, self.random)
+            training, judge = problem.take(kept), problem.take(held)
+            decays = [decay for decay in decays if decay > _LEAST_FOR_LBFGS]
+        best, since_best = None, 0
+        for decay in progress(decays, "weight decay"):
+            # Strong decay sends idle units to exactly zero, where no gradient could revive them.
+            idle = space.is_weight & (np.abs(vector) < 1e-3)
+            jolt = self.random.standard_normal(len(vector)) * min(0.1, math.sqrt(decay))
+            if idle.any() and problem.cost(nudged := space.clip(vector + idle * jolt)) < math.inf:
+                vector = nudged
+            found = self.refine(training, decay, vector, self.effort, newton)
+            vector = found.vector
+            score = self.score(vector, decay) if newton else judge.cost(vector)
+            since_best += 1
+            if best is None or score < best.score:
+                since_best *= best is not None and score > 0.97 * best.score
+                best = Stop(found, decay, score)
+            if (since_best >= _PATIENCE and decay < 5e-3) or score < _EXACT or self.left <= 0:
+                break
+        assert best
+        vector = best.solution.vector
+        if problem.cost(vector) == math.inf:
+            vector = start(problem, problem.coordinates.start, 0, self.random)
+        elif on_trial and since_best < _PATIENCE and self.left > 0:
+            # Noise would have ended the path by now, and clean data repay the dearer solver.
+            return self.follow(vector, True, [decay for decay in _DECAYS if decay < 5e-4])
+        return best._replace(
+            solution=self.refine(problem, best.decay, vector, 3 * self.effort, newton)
         )
-    return no_start(problem)
+
+    def score(self, vector: Array, decay: float) -> float:
+        """Estimate the cost on new rows, from the linearised fit."""
+        point, ridge = self.problem.at(vector), self.problem.coordinates.decay(decay).strengths
+        if point.cost == math.inf:
+            return math.inf
+        clusters = self.rows.clusters
+        if clusters.max() + 1 < 0.8 * len(clusters) and not self.problem.space.groups:
+            return float(np.nan_to_num((left_out(point, ridge, clusters) ** 2).sum(), nan=np.inf))
+        share = degrees_of_freedom(point, ridge, self.problem.space) / self.rows.count
+        # A network that can pass through every row earns nothing by doing so.
+        spare = max(1 - _INFLATION * share, 0.07 * (1 - share))
+        return point.cost / spare**2 if spare > 1e-4 else math.inf
 
 
-def refine(problem: Problem, vector: Array, decay: float, effort: int, newton: bool) -> Solution:
-    """Minimise at one weight decay, by Levenberg-Marquardt or by L-BFGS."""
-    coordinates = problem.coordinates
-    if not newton:
-        return lbfgs(objective(problem, decay), coordinates, vector, 10 * effort, 1e-4)
-    found = marquardt(problem.at, coordinates, vector, effort, problem.floor, decay, 1e-4)
-    return slide(problem, found, decay) if found.blocked and coordinates.size < 200 else found
-
-
-def follow_path(
-    problem: Problem,
-    vector: Array,
-    newton: bool | None,
-    random: np.random.Generator,
-    decays: Sequence[float] = _DECAYS,
-) -> Regularised:
-    """Lower the weight decay for as long as the estimated error on new rows falls.
-
-    With ``newton`` None, L-BFGS goes first, and Levenberg-Marquardt takes over only if it must.
-    """
-    coordinates, rows = problem.coordinates, problem.observations.count
-    training = judge = problem
-    on_trial, newton = newton is None, bool(newton)
-    if not newton:
-        held, kept = np.split(random.permutation(len(problem.observed)), [math.ceil(rows / 6)])
-        training, judge = problem.take(kept), problem.take(held)
-        decays = [decay for decay in decays if decay > _LEAST_FOR_LBFGS]
-    effort = 40 if coordinates.size < 300 else 15
-    best, since_best = None, 0
-    for decay in progress(decays, "weight decay"):
-        # Strong decay sends idle units to exactly zero, where no gradient could revive them.
-        idle = coordinates.is_weight & (np.abs(vector) < 1e-3)
-        nudged = vector + idle * random.standard_normal(len(vector)) * min(0.1, math.sqrt(decay))
-        nudged = np.clip(nudged, coordinates.low, coordinates.high)
-        vector = nudged if problem.at(nudged).cost < math.inf else vector
-        found = refine(training, vector, decay, effort, newton)
-        vector, point = found.vector, judge.at(found.vector)
-        score = point.cost
-        if newton:
-            freedom = degrees_of_freedom(point, decay * coordinates.is_weight)
-            # A network that can pass through every row earns nothing by doing so.
-            spare = max(1 - _INFLATION * freedom / rows, 0.07 * (1 - freedom / rows))
-            score = score / spare**2 if spare > 1e-4 else math.inf
-        since_best += 1
-        if best is None or score < best.score:
-            since_best *= best is not None and score > 0.97 * best.score
-            best = Regularised(found, decay, score)
-        if (since_best >= _PATIENCE and decay < 5e-3) or score < _EXACT:
+@one_blas_thread()
+@np.errstate(all="ignore")
+def _from_start(
+    problem: Problem, base: Array, rows: Observations, options: Options, number: int
+) -> tuple[Problem, Stop]:
+    random, newton = np.random.default_rng([options.seed, number]), _newton(problem, options)
+    vector = start(problem, base, number, random)
+    for _ in range(_RESCALINGS):
+        stop = _Path(problem, rows, random, options.steps).follow(vector, newton)
+        # Decay on inputs that have grown or shrunk is no longer the decay that was meant.
+        if options.steps or not (
+            again := rescaled(problem, stop.solution.vector, rows, options.loss)
+        ):
             break
-    assert best
-    vector = best.solution.vector
-    if problem.at(vector).cost == math.inf:
-        vector = start(problem, coordinates.start, 0, random)
-    elif on_trial and since_best < _PATIENCE:
-        # Noise would have ended the path by now, and clean data repay the dearer solver.
-        return follow_path(problem, vector, True, random, [d for d in _DECAYS if d < 5e-4])
-    found = refine(problem, vector, best.decay, 3 * effort, newton)
-    settled = found.cost > 0.9 * best.solution.cost or found.cost < 1e-6 * rows
-    return best._replace(solution=found._replace(converged=found.converged or settled))
+        last, (problem, vector) = problem, again
+    else:
+        problem = last
+    return problem, stop
 
 
-def degrees_of_freedom(point: Linearised, ridge: Array) -> float:
-    gram = gram_at(point, np.zeros(len(ridge)))
-    # Enough more to keep the factorisation clear of rounding.
-    more = 1e-13 * gram.diagonal.max() * (ridge > 0) + 1e-10 * gram.diagonal + 1e-300
-    return gram.freedom(ridge + more)
+def _newton(problem: Problem, options: Options) -> bool | None:
+    if options.solver is None and suits_marquardt(problem):
+        return True if _work(problem) < _CHEAP_STEP else None
+    return options.solver == "lm"
 
 
-def fit_hybrid(
-    problem: Problem, base: Array, starts: int | None, solver: str | None, seed: int
-) -> Regularised:
+def fit_ridge_path(model: Model, rows: Observations, options: Options) -> Solved:
     """Return the start whose path promises the least error on new rows."""
-    random = np.random.default_rng(seed)
+    from joblib import Parallel, delayed
+
+    problem, base = prepare(model, rows, options)
     work = _work(problem)
-    newton: bool | None = solver == "lm"
-    if solver is None and suits_marquardt(problem, by_rows=True):
-        newton = True if work < _CHEAP_STEP else None
-    found: list[Regularised] = []
-    for number in range(starts or (4 if work < 2e7 else 2 if work < 2e8 else 1)):
-        found.append(follow_path(problem, start(problem, base, number, random), newton, random))
-        if found[-1].score < 1e-16:
-            break
-    return min(found, key=lambda path: path.score)
+    starts = options.starts or (4 if work < 2e7 else 2 if work < 2e8 else 1)
+    found = [_from_start(problem, base, rows, options, 0)]
+    if found[0][1].score > 1e-16 and starts > 1:
+        found += Parallel(options.n_jobs, prefer="threads")(
+            delayed(_from_start)(problem, base, rows, options, number)
+            for number in range(1, starts)
+        )
+    problem, (solution, decay, _) = min(found, key=lambda pair: pair[1].score)
+    problem = problem.under(problem.coordinates.decay(decay))
+    converged = solution.converged or settled(problem, solution.vector)
+    return Solved(rows, problem, solution._replace(converged=converged))
+
+
+def settled(problem: Problem, vector: Array) -> bool:
+    """Whether refitting the last layers and the physics would gain little, on a sample of rows."""
+    if (every := 1 + problem.rows // 600) > 1:
+        prior = problem.prior._replace(strengths=problem.prior.strengths / every)
+        problem = problem.take(slice(None, None, every)).under(prior)
+    return is_settled(problem, vector, problem.coordinates.is_linear)

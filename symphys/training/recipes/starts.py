@@ -14,15 +14,15 @@ _CANDIDATES = 4
 
 def scattered(coordinates: Coordinates, spread: float, random: np.random.Generator) -> Array:
     """Return a start that is typically ``spread`` e-folds from the user's."""
-    start, low, high = coordinates.start, coordinates.low, coordinates.high
+    start, low, high = coordinates.start, coordinates.space.low, coordinates.space.high
     # A parameter's groups move together, or no draw would suit all of them.
-    shared = [coordinates.first[slot.name] for slot in coordinates.slots]
+    shared = [coordinates.places[slot.name].start for slot in coordinates.slots]
     shared += range(coordinates.physical, coordinates.size)
     jump, uniform = random.standard_normal(len(start))[shared], random.random(len(start))[shared]
     flip = np.where(uniform < min(0.25, spread / 16), -1, 1)
     plain = np.where(start == 0, jump * spread, flip * start * np.exp(spread * jump / 2))
-    vector = np.where(coordinates.is_log, start + spread * jump, plain)
-    boxed = np.where(coordinates.is_log, high - low < 100, np.isfinite(high - low))
+    vector = np.where(coordinates.space.is_log, start + spread * jump, plain)
+    boxed = np.where(coordinates.space.is_log, high - low < 100, np.isfinite(high - low))
     vector = np.where(boxed, low + uniform * (high - low), vector)
     outside = (vector < low) | (vector > high)
     return np.where(outside, (np.clip(vector, low, high) + start) / 2, vector)
@@ -33,17 +33,13 @@ def _from_data(problem: Problem, random: np.random.Generator) -> Array:
     coordinates, names = problem.coordinates, problem.coordinates.model.inputs
     vector = coordinates.start.copy()
     for name, param in coordinates.free.items():
-        column = problem.observations.columns[names[random.integers(len(names))]]
+        column = problem.data.response.points.columns[names[random.integers(len(names))]]
         position, other = column[random.integers(len(column), size=2)]
         width = np.abs(position - other) / 2
         value = (position, width, 1 / width, param.start)[random.integers(4)]
-        vector[_span(coordinates, name)] = np.log(np.abs(value)) if param.log else value
-    usable = (vector > coordinates.low) & (vector < coordinates.high)
+        vector[coordinates.places[name]] = np.log(np.abs(value)) if param.log else value
+    usable = (vector > problem.space.low) & (vector < problem.space.high)
     return np.where(usable, vector, coordinates.start)
-
-
-def _span(coordinates: Coordinates, name: str) -> list[int]:
-    return [index for index, slot in enumerate(coordinates.slots) if slot.name == name]
 
 
 def other_starts(problem: Problem, random: np.random.Generator) -> Iterator[Array]:

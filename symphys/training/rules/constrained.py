@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from symphys.errors import ModelError, RuleWarning
+from symphys.errors import FitError, ModelError, RuleWarning
 from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
 from symphys.model.rules import Rule, Rules, as_rules
@@ -17,15 +17,18 @@ from symphys.proof import Audit
 from symphys.proof.claims.digits import exact_point
 from symphys.proof.claims.scope import Scope
 from symphys.symbolic.atoms import Array
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.observations import Observations
+from symphys.training.problem.posing import pose, spreads_of
 from symphys.training.problem.problem import Problem
-from symphys.training.recipes import ridge_path
-from symphys.training.recipes.single_network import Trained
+from symphys.training.recipes.choice import solve
+from symphys.training.recipes.solved import HeldOut, Options, Solved
 from symphys.training.result import Fit
 from symphys.training.rules.construction import construct, guess_monotone
 from symphys.training.rules.enforcement import enforce
-from symphys.training.rules.penalties import Anchor, MeanDerivative
+from symphys.training.rules.mean_derivative import MeanDerivative
 from symphys.training.rules.probes import Probes
-from symphys.training.trainer import Solved, Trainer, with_activation_notes
+from symphys.training.rules.unconstrained import summary_of
 
 _METHODS = ("auto", "hinge", "mean-derivative", "none")
 _WORTH_A_TRY, _WORTH_A_PROOF = 1.1, 2.5
@@ -33,9 +36,25 @@ _WORTH_A_TRY, _WORTH_A_PROOF = 1.1, 2.5
 and held in reserve if by less than the second."""
 
 
+_NEGLIGIBLE = 2e-3
+"""As a share of the spread of the data."""
+
+
+class Outcome(NamedTuple):
+    """A fit, the audit of its model, and what there is to say of how it came about."""
+
+    solved: Solved
+    audit: Audit
+    notes: tuple[str, ...] = ()
+
+    @property
+    def proved(self) -> int:
+        return sum(finding.verdict == "proved" for finding in self.audit)
+
+
 def probes_for(
     model: Model,
-    trainer: Trainer,
+    rows: Observations,
     rules: tuple[Rule, ...],
     domain: Domain | None,
     where: Rules,
@@ -47,76 +66,99 @@ def probes_for(
     conditions = as_rules(where)
     model.check_rules((*rules, *conditions))
     model.draft(*(part.margin for rule in (*rules, *conditions) for part in rule.parts))
-    rows = trainer.observations
     box = model.updated(seen=rows.ranges(model)).box(domain)
     return Probes(rules, Scope(model, box, conditions, {k: rows.columns[k] for k in model.inputs}))
 
 
-def fit_under_rules(
-    model: Model,
-    trainer: Trainer,
-    rules: tuple[Rule, ...],
-    method: str | MeanDerivative,
-    domain: Domain | None,
-    where: Rules,
-    timeout: float,
-) -> Fit:
-    if not isinstance(method, MeanDerivative):
-        method = one_of(method, _METHODS, "a way to enforce rules")
-    probes = probes_for(model, trainer, rules, domain, where, timeout)
-    fits, results = _first_fits(model.updated(seen=probes.box), trainer, probes, method), []
-    for shaped, found in fits:
-        results.append(_obeyed(shaped, found, trainer, probes, method, timeout / len(fits)))
-        if results[-1].audit.verdict == "proved":
-            break
-    best = max(results, key=lambda result: sum(f.verdict == "proved" for f in result.audit))
-    return with_activation_notes(best, model)
+def as_method(method: str | MeanDerivative) -> str | MeanDerivative:
+    if isinstance(method, MeanDerivative):
+        return method
+    name = one_of(method, _METHODS, "a way to enforce rules")
+    return MeanDerivative() if name == "mean-derivative" else name
 
 
 @one_blas_thread()
-def _obeyed(
+@np.errstate(all="ignore")
+def fit_under_rules(
     model: Model,
-    found: Trained | Solved,
-    trainer: Trainer,
+    rows: Observations,
+    options: Options,
     probes: Probes,
     method: str | MeanDerivative,
     timeout: float,
 ) -> Fit:
-    """Audit a model's first fit, and go on under a penalty if the method calls for one."""
-    if method == "mean-derivative" or isinstance(method, MeanDerivative):
-        problem, vector, _ = _resumed(found, trainer.seed, distil=False)
-        with np.errstate(all="ignore"):
-            loss = method if isinstance(method, MeanDerivative) else MeanDerivative()
-            found = _moved(found, problem, loss.minimise(problem, probes.rules, vector))
-    deadline, enforcing = time.monotonic() + timeout, method in ("auto", "hinge")
-    audit = probes.audit(found.model, timeout / 4 if enforcing else timeout)
-    if method == "auto" and audit.verdict != "proved" and isinstance(found, Solved):
-        found, audit = _try_monotone(found, audit, model, trainer, probes, timeout / 4)
-    result = found.summary()
-    if enforcing and audit.verdict != "proved":
-        single = all(net.members is None for net in model.nets.values())
-        problem, vector, anchor = _resumed(found, trainer.seed, distil=True, single=single)
-        with np.errstate(all="ignore"):
-            enforced = enforce(problem, vector, anchor, audit, deadline, trainer.seed)
-        if enforced:
-            free, audit = result.rmse, enforced[1]
-            result = _moved(found, problem, enforced[0]).summary()
-            note = f"Enforcing the rules took the RMSE from {free:.4g} to {result.rmse:.4g}."
-            note += " The standard errors take no account of them." * bool(result.stderr)
-            result = replace(result, notes=(*result.notes, note))
+    fits, outcomes = _first_fits(model.updated(seen=probes.box), rows, options, probes, method), []
+    for shaped, solved in fits:
+        outcomes.append(_obeyed(shaped, solved, options, probes, method, timeout / len(fits)))
+        if outcomes[-1].audit.verdict == "proved":
+            break
+    solved, audit, notes = max(outcomes, key=lambda outcome: outcome.proved)
+    result = summary_of(solved, model, notes)
+    if any(finding.verdict == "undecided" for finding in audit):
+        # The model is settled, so the clock can now decide how long its proof may take.
+        audit = probes.audit(result.model, timeout if method == "none" else timeout / 2)
     return replace(result, audit=audit)
 
 
+def _obeyed(
+    model: Model,
+    solved: Solved,
+    options: Options,
+    probes: Probes,
+    method: str | MeanDerivative,
+    effort: float,
+) -> Outcome:
+    """Audit a model's first fit, and go on under a penalty if the method calls for one."""
+    if isinstance(method, MeanDerivative):
+        problem, vector = solved.problem, solved.solution.vector
+        scale = float(spreads_of(solved.observations)[0])
+        solved = _moved(solved, problem, method.minimise(problem, probes.rules, vector, scale))
+    enforcing = method in ("auto", "hinge")
+    best = Outcome(solved, probes.audit(solved.model, effort=effort / (4 if enforcing else 50)))
+    if not enforcing or best.audit.verdict == "proved":
+        return best
+    rival = _monotone(best, model, options, probes, effort / 4) if method == "auto" else None
+    if rival and rival.solved.misfit() <= _WORTH_A_TRY * solved.misfit() + _NEGLIGIBLE:
+        best, rival = rival, None
+    if best.audit.verdict != "proved":
+        best = _hinged(best, model, options, probes, effort)
+    return min(filter(None, (best, rival)), key=lambda own: (-own.proved, own.solved.misfit()))
+
+
+def _hinged(
+    best: Outcome, model: Model, options: Options, probes: Probes, effort: float
+) -> Outcome:
+    """Refit under a hinge, and keep that unless it wrecks the fit."""
+    solved = best.solved
+    problem, vector = _resumed(solved, single=all(n.members is None for n in model.nets.values()))
+    if not (enforced := enforce(problem, vector, best.audit, effort, options.seed)):
+        return best
+    moved = _moved(solved, problem, enforced[0])
+    change = f"the RMSE from {solved.rmse():.4g} to {moved.rmse():.4g}"
+    if _is_wrecked(moved, solved):
+        note = (
+            f"Enforcing the rules would take {change}, no better than the mean, so it was not done."
+        )
+        return best._replace(notes=(note,))
+    note = f"Enforcing the rules took {change}."
+    note += " The standard errors take no account of them." * bool(problem.coordinates.physical)
+    return Outcome(moved, enforced[1] or probes.audit(moved.model, effort=effort / 50), (note,))
+
+
+def _is_wrecked(changed: Solved, before: Solved) -> bool:
+    return not changed.misfit() <= max(1 + 1e-6, 1.05 * before.misfit())
+
+
 def _first_fits(
-    model: Model, trainer: Trainer, probes: Probes, method: str | MeanDerivative
-) -> list[tuple[Model, Trained | Solved]]:
+    model: Model, rows: Observations, options: Options, probes: Probes, method: str | MeanDerivative
+) -> list[tuple[Model, Solved]]:
     """Fit with the rules built in. A looser shape goes first, if it is clearly more accurate."""
     rules = probes.rules if method == "auto" else ()
     built = construct(model, rules)
-    fits = [(built.model, trainer.train(built.model))]
+    fits = [(built.model, solve(built.model, rows, options))]
     narrowed = bool(probes.scope.where) or any(
         probes.box[name][0] > low or probes.box[name][1] < high
-        for name, (low, high) in trainer.observations.ranges(model).items()
+        for name, (low, high) in rows.ranges(model).items()
     )
     if narrowed and built.remaining != rules:
         # A built-in rule holds everywhere, also where the data may be right to break it.
@@ -126,10 +168,11 @@ def _first_fits(
         loose = construct(model, rules, bounds=False).model
     else:
         return fits
-    rival = trainer.train(loose)
-    if fits[0][1].error <= _WORTH_A_TRY * rival.error:
+    rival = solve(loose, rows, options)
+    ratio = fits[0][1].misfit() / (rival.misfit() or 1e-300)
+    if ratio <= _WORTH_A_TRY:
         return fits
-    return [(loose, rival), *(fits if fits[0][1].error < _WORTH_A_PROOF * rival.error else ())]
+    return [(loose, rival), *(fits if ratio < _WORTH_A_PROOF else ())]
 
 
 def with_alarms(result: Fit) -> Fit:
@@ -146,47 +189,58 @@ def with_alarms(result: Fit) -> Fit:
     return replace(result, notes=(*result.notes, *alarms))
 
 
-def _try_monotone(
-    found: Solved, audit: Audit, model: Model, trainer: Trainer, probes: Probes, timeout: float
-) -> tuple[Trained | Solved, Audit]:
-    """Refit with inner networks made monotone, and keep that if it proves more."""
-    open_rules = [finding.rule for finding in audit if finding.verdict != "proved"]
-    if model.groups:
-        return found, audit
-    guess = guess_monotone(found.model, open_rules, trainer.observations.columns)
-    if all(net.stacks for net in guess.nets.values()):
-        return found, audit
-    again = trainer.train(model.updated(nets=guess.nets))
-    verdicts = probes.audit(again.model, timeout)
-    better = sum(finding.verdict != "proved" for finding in verdicts) < len(open_rules)
-    return (again, verdicts) if better else (found, audit)
+def _monotone(
+    best: Outcome, model: Model, options: Options, probes: Probes, effort: float
+) -> Outcome | None:
+    """Refit with inner networks made monotone, and return that if it proves more."""
+    open_rules = [finding.rule for finding in best.audit if finding.verdict != "proved"]
+    solved = best.solved
+    if not (nets := guess_monotone(solved.model, open_rules, solved.observations.points)):
+        return None
+    shaped = model.updated(
+        nets={k: replace(model.nets[k], monotone=v, stacks=()) for k, v in nets.items()}
+    )
+    try:
+        again = solve(shaped, solved.observations, options)
+    except FitError:
+        return None
+    rival = Outcome(again, probes.audit(again.model, effort=effort))
+    return rival if rival.proved > best.proved and not _is_wrecked(again, solved) else None
 
 
-def _resumed(
-    found: Trained | Solved, seed: int, distil: bool, single: bool = False
-) -> tuple[Problem, Array, Anchor]:
-    """Return what a penalty needs to go on from a fit.
+def _resumed(solved: Solved, single: bool) -> tuple[Problem, Array]:
+    """Return the problem and the vector from which a hinge goes on.
 
-    A lone network was stopped short of its least error on purpose. With ``distil`` it is held to
-    its own predictions, so that it changes only as much as the rules demand.
+    Networks that were stopped short of their least error on purpose are held to their own
+    predictions and weights, so that they change only as much as the rules demand. With ``single``,
+    one member takes an ensemble's place, as it is quicker to prove.
     """
-    if isinstance(found, Solved):
-        vector = found.solution.vector
-        return found.problem, vector, Anchor(np.zeros(len(vector)), found.decay)
-    model, rows = found.model, found.observations
-    if distil:
-        rows = replace(rows, observed=found.predicted(rows))
+    problem, vector, rows = solved.problem, solved.solution.vector, solved.observations
+    coordinates = problem.coordinates
+    if not (solved.held_out and coordinates.networks):
+        return problem, vector
     if single:
-        net = model.nets[model.output]
-        model = model.updated(nets={model.output: replace(net, stacks=net.stacks[:1])})
-    with np.errstate(all="ignore"):
-        problem, base = ridge_path.prepare(model, rows, seed)
-        vector = ridge_path.start(problem, base, 0, np.random.default_rng(seed))
-    noise = float(np.mean((found.errors / problem.scale) ** 2))
-    return problem, vector, Anchor(vector, max(noise, 1e-9))
+        model = coordinates.model
+        kept = {key: network for key, network in coordinates.networks.items() if not key[1]}
+        nets = {name: replace(model.nets[name], members=None, stacks=()) for name, _ in kept}
+        parts = [vector[: coordinates.physical], *(vector[coordinates.spans[key]] for key in kept)]
+        coordinates, vector = (
+            Coordinates(model.updated(nets=nets), rows.points, kept),
+            np.hstack(parts),
+        )
+    taught = pose(coordinates, replace(rows, measured=rows.measured + solved.errors()))
+    return taught.under(coordinates.decay(max(solved.misfit() ** 2, 1e-9), vector)), vector
 
 
-def _moved(found: Trained | Solved, problem: Problem, vector: Array) -> Trained | Solved:
-    if isinstance(found, Solved):
-        return found._replace(solution=found.solution._replace(vector=vector))
-    return found.moved_to(problem.coordinates.model_at(vector))
+def _moved(solved: Solved, problem: Problem, vector: Array) -> Solved:
+    """Return the fit at another vector, whose change adds to any held-out errors."""
+    solution = solved.solution._replace(vector=vector)
+    if problem is not solved.problem:
+        problem = pose(problem.coordinates, solved.observations)
+    moved = solved._replace(problem=problem, solution=solution)
+    if not solved.held_out:
+        return moved
+    rows, errors = solved.held_out
+    return moved._replace(
+        held_out=HeldOut(rows, errors + (moved.errors() - solved.errors())[:, rows])
+    )

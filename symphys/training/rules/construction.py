@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import sympy
 
-from symphys.model.graph import names_used
 from symphys.model.model import Model
 from symphys.model.net import Net
+from symphys.model.program.steps import Assign
 from symphys.model.rules import Inequality, Rule
-from symphys.symbolic.atoms import Array, Literal, Slope, symbol
+from symphys.symbolic.atoms import Literal, Slope, symbol
+from symphys.training.problem.heads import Head
+from symphys.training.problem.points import Points
+from symphys.training.problem.primitives import Run
 from symphys.training.problem.weight_bounds import obstacle
 
 
@@ -50,43 +53,32 @@ def construct(model: Model, rules: Sequence[Rule], bounds: bool = True) -> Const
     return Construction(model.updated(nets=changed), remaining)
 
 
-def guess_monotone(model: Model, rules: Sequence[Rule], rows: Mapping[str, Array]) -> Model:
-    """Make a network monotone in an input if, at these rows, that would settle a slope's sign.
+def guess_monotone(model: Model, rules: Sequence[Rule], rows: Points) -> dict[str, dict[str, int]]:
+    """Return the directions in which networks should move with their inputs to help the rules.
 
-    This is for networks inside equations. It is a guess, which the audit then judges.
+    If at every row a margin grows with one of a network's own slopes, through whatever equations
+    lie between, then that slope had better be positive. This is a guess, which the audit judges.
     """
-    nets = {}
-    for name, net in model.nets.items():
-        outputs = next(names for names in model.nodes if names[0] == name)
-        if net.frozen or model.output in outputs:
-            continue
-        # With the network cut out, its outputs are inputs that the rest can be differentiated by.
-        nodes = {names: node for names, node in model.nodes.items() if names != outputs}
-        used = {other for node in nodes.values() for other in names_used(node)}
-        rest = Model(nodes, {k: param for k, param in model.params.items() if k in used})
-        columns = dict(
-            zip(outputs, model.program(*map(symbol, outputs)).evaluate(rows), strict=True)
-        )
-        for sign, subject, by in _slopes(model, rules):
-            inside = subject in rest.quantities and set(rest.part(subject).inputs)
-            if not inside or by in inside or by in net.monotone or not _enters_once(model, net, by):
+    votes: dict[tuple[str, str], set[float]] = {}
+    for margin in (part.margin for rule in rules for part in rule.parts):
+        program = model.draft(margin)
+        for step in program.dense_steps:
+            net = model.nets[step.network[0]]
+            if len(step.wrt) != 1 or net.frozen or step.network[1]:
                 continue
-            through = [Slope(symbol(subject), symbol(o)) for o in outputs if o in inside]
-            known = dict.fromkeys(rest.inputs, 0.0) | dict(rows) | columns
-            signs = np.sign(rest.program(*through).evaluate(known)) if through else np.zeros(1)
-            if abs(direction := signs.max() + signs.min()) >= 1:
-                monotone = {**net.monotone, by: sign * int(np.sign(direction))}
-                if not obstacle(shaped := replace(net, monotone=monotone)):
-                    net = nets[name] = _unfitted(shaped)
-    return model.updated(nets=nets) if nets else model
-
-
-def _slopes(model: Model, rules: Sequence[Rule]) -> Iterator[tuple[int, str, str]]:
-    """Yield the sign, the quantity and the input of each rule like ``d(quantity, input) > 0``."""
-    for part in (part for rule in rules for part in rule.parts):
-        sign, slope = model.expression(part.margin).as_coeff_Mul()
-        if isinstance(slope, Slope) and len(slope.args) == 2 and slope.args[0].is_Symbol:
-            yield 1 if sign > 0 else -1, slope.args[0].name, slope.args[1].name
+            for name in step.outputs:
+                values = Run(rows.rows)(program.steps, rows.values(model))[name]
+                slopes = Head(program, model, rows, name)(values, slice(None))[1]
+                signs = np.unique(np.sign(slopes[np.isfinite(slopes)])).tolist()
+                votes.setdefault((step.network[0], net.inputs[step.wrt[0]]), set()).update(signs)
+    shapes: dict[str, dict[str, int]] = {}
+    for (name, by), signs in votes.items():
+        net = model.nets[name]
+        if len(signs := signs - {0}) == 1 and by not in net.monotone:
+            monotone = {**shapes.get(name, net.monotone), by: int(signs.pop())}
+            if not obstacle(replace(net, monotone=monotone)):
+                shapes[name] = monotone
+    return shapes
 
 
 def _unfitted(net: Net) -> Net:
@@ -108,8 +100,15 @@ def _shapes(model: Model, name: str, net: Net, part: Inequality) -> Iterator[Net
     """Yield the network with the property that makes the inequality hold, if there is one."""
     if (name,) not in model.nodes:
         return
+    # Other names for the network's output, as in y = f, are the network too.
+    aliases: dict[sympy.Expr, sympy.Expr] = {}
+    for step in model.steps:
+        if isinstance(step, Assign) and aliases.get(step.expression, step.expression) == symbol(
+            name
+        ):
+            aliases[symbol(step.name)] = symbol(name)
     for sign, subject, other in ((1, part.greater, part.lesser), (-1, part.lesser, part.greater)):
-        subject, limit = model.expression(subject), _constant(other)
+        subject, limit = model.expression(subject).xreplace(aliases), _constant(other)
         if limit is None:
             continue
         if subject == symbol(name):

@@ -1,8 +1,12 @@
-"""Refits under a hinge, fed by counterexamples, until the audit proves the rules or time is up."""
+"""Refits under a hinge, fed by counterexamples, until the audit proves the rules.
+
+Nothing here reads a clock: ``effort`` is turned into counts of rounds and of boxes, so that a seed
+fixes the model on a busy machine too.
+"""
 
 from __future__ import annotations
 
-import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,50 +14,87 @@ from symphys.display import progress
 from symphys.model.model import Model
 from symphys.proof import Audit
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.problem import Problem
-from symphys.training.rules.margins import margin_at
-from symphys.training.rules.penalties import Anchor, Hinge, minimise_hinged
-from symphys.training.rules.probes import Probes, around, far_apart
+from symphys.training.optimisers.lbfgs import lbfgs
+from symphys.training.optimisers.marquardt import marquardt
+from symphys.training.problem.losses import Hinge
+from symphys.training.problem.points import Points
+from symphys.training.problem.problem import Problem, Residual
+from symphys.training.problem.response import Response
+from symphys.training.recipes.ridge_path import suits_marquardt
+from symphys.training.rules.probes import Probes, around, far_apart, held
 
 _ROUNDS = 24
 _POOL, _FIRST_POINTS, _NEW_POINTS = 8000, 400, 100
 _MOST_STIFFNESS = 1e4
 _MOST_ROOM = 0.3
+_SECONDS_A_WEIGHT = 2e-3
+"""Roughly what a round costs, for each coordinate."""
+_FAIR_PRICE = 1.5
+"""A model with no proof may multiply the cost by this, to come much closer to the rules."""
+
+
+class Attempt(NamedTuple):
+    """A vector, its worst violation as a share of the margin's size, and its cost on the data."""
+
+    vector: Array
+    depth: float
+    cost: float
 
 
 def enforce(
-    problem: Problem, vector: Array, anchor: Anchor, audit: Audit, deadline: float, seed: int
-) -> tuple[Array, Audit] | None:
-    """Return a vector that obeys the rules, or comes much closer, and its audit; or else None.
+    problem: Problem, vector: Array, audit: Audit, effort: float, seed: int
+) -> tuple[Array, Audit | None] | None:
+    """Return the best vector seen and, if it proves the rules, its audit; None for the first.
 
     ``audit`` belongs to the fit so far, and supplies the rules and the first counterexamples.
     """
-    start, audited, depths = vector, None, []
     hinges = _Hinges(problem, vector, audit, np.random.default_rng(seed))
+    attempts: list[Attempt] = []
+    audited, left = None, 0.75 * effort
     for _ in progress(range(_ROUNDS), "Enforcing rules"):
         model = problem.coordinates.model_at(vector)
-        depths.append(hinges.collect(model, audit))
-        if not depths[-1]:
+        depth = hinges.collect(model, audit)
+        if not depth:
             if audited is not vector:
-                audit, audited = hinges.probes.audit(model, _left(deadline) / 4), vector
+                audit, audited = hinges.probes.audit(model, effort=left / 4), vector
+                left *= 0.75 if audit.verdict == "undecided" else 1
+            if audit.verdict == "proved":
+                return vector, audit
+            growth = 3 if audit.verdict == "undecided" else 1.5
             exhausted = hinges.room >= _MOST_ROOM or not hinges.roomy.any()
-            if audit.verdict == "proved" or (audit.verdict == "undecided" and exhausted):
-                break
-            hinges.room = min(
-                hinges.room * (3 if audit.verdict == "undecided" else 1.5), _MOST_ROOM
-            )
-            hinges.collect(model, audit)
-        stalled = hinges.stiffness >= _MOST_STIFFNESS and depths[-1] > 0.9 * depths[-4]
-        if stalled or not len(hinges.points) or time.monotonic() > deadline:
+            left *= audit.verdict != "undecided" or not exhausted
+            hinges.room = min(hinges.room * growth, _MOST_ROOM)
+            depth = max(hinges.collect(model, audit), 1e-12 * (audit.verdict == "refuted"))
+        attempts.append(Attempt(vector, depth, problem.cost(vector)))
+        stalled = hinges.stiffness >= _MOST_STIFFNESS and depth > 0.9 * attempts[-4:][0].depth
+        if stalled or left <= 0 or not len(hinges.points):
             break
-        vector = minimise_hinged(problem, hinges.at(model, vector), anchor, vector)
+        vector = _minimise(problem.plus(*hinges.residuals()), vector)
         hinges.stiffen(problem.coordinates.model_at(vector))
-    if (vector is start and audit.verdict != "proved") or depths[-1] > depths[0] / 2 > 0:
-        # The fit to the data would be spoilt for nothing.
-        return None
-    if audited is not vector:
-        audit = hinges.probes.audit(problem.coordinates.model_at(vector), _left(deadline))
-    return vector, audit
+        left -= _SECONDS_A_WEIGHT * len(vector)
+    return (best.vector, None) if (best := _best(attempts, problem.rows)) else None
+
+
+def _best(attempts: list[Attempt], rows: int) -> Attempt | None:
+    """Return the last attempt with no violation, or else the closest at a fair price."""
+    first, *later = attempts
+    if clean := [attempt for attempt in later if not attempt.depth]:
+        return clean[-1] if first.depth or clean[-1].cost <= _price(first, rows) else None
+    fair = [a for a in later if a.depth < first.depth / 2 and a.cost <= _price(first, rows)]
+    return min(fair, key=lambda attempt: attempt.depth, default=None)
+
+
+def _price(first: Attempt, rows: int) -> float:
+    # A constant model costs about one for each row.
+    return _FAIR_PRICE * first.cost + 0.005 * rows
+
+
+def _minimise(problem: Problem, vector: Array) -> Array:
+    if not problem.coordinates.networks:
+        return marquardt(problem, vector, 300).vector
+    if suits_marquardt(problem) and len(vector) <= 1500:
+        return marquardt(problem, vector, 60 if len(vector) < 300 else 25, tolerance=1e-4).vector
+    return lbfgs(problem, vector, 300, 1e-3).vector
 
 
 class _Hinges:
@@ -69,19 +110,17 @@ class _Hinges:
         self.problem, self.random, self.probes = problem, random, Probes.of(audit)
         self.first = model = problem.coordinates.model_at(vector)
         probes, learns = self.probes, bool(problem.coordinates.networks)
-        rows = random.permutation(probes.points(problem.observations.columns))[: _FIRST_POINTS // 2]
+        rows = probes.points(probes.scope.rows or {})
+        rows = random.permutation(rows)[: _FIRST_POINTS // 2]
         self.points = probes.inside(model, np.vstack([rows, probes.scatter(_FIRST_POINTS, random)]))
         self.seeded = len(self.points)
         pool = probes.inside(model, probes.hunt(audit, _POOL, random))
         self.sizes = np.array([[_size(row)] for row in probes.margins(model, probes.rules, pool)])
-        self.cases = [
-            (labels, model.expression(part.margin), finding.verdict)
-            for labels, _ in probes.scope.groups()
-            for finding in audit
-            for part in finding.rule.parts
-        ]
+        self.groups = list(probes.scope.groups())
+        self.expressions = [model.expression(p.margin) for rule in probes.rules for p in rule.parts]
         # In a law, or a rule that was proved already, a margin that was small may stay small.
-        self.roomy = np.array([[learns and verdict != "proved"] for *_, verdict in self.cases])
+        roomy = [[learns and f.verdict != "proved"] for f in audit for _ in f.rule.parts]
+        self.roomy = np.array(roomy * len(self.groups))
         self.room, self.stiffness = (0.01, 1.0) if learns else (1e-4, 30.0)
 
     def margins(self, model: Model, points: Array) -> Array:
@@ -102,24 +141,26 @@ class _Hinges:
         was = self.margins(self.first, self.points)
         return np.where(self.roomy | ~(was >= 0), self.room, np.minimum(self.room, was / 2))
 
-    def at(self, model: Model, vector: Array) -> list[Hinge]:
-        columns, hinges = self.probes.columns(self.points), []
-        wanted = zip(self.rooms(), self.margins(model, self.points), self.sizes[:, 0], strict=True)
-        for (labels, part, _), (room, exact, size) in zip(self.cases, wanted, strict=True):
-            margin = margin_at(self.problem, part, columns | labels, self.probes.box)
-            # Differences are slightly off, most of all at the box's edge. Allow for that.
-            bias = np.clip(np.nan_to_num(margin(vector)[0] / size - exact), -0.1, 0.1)
-            hinges.append(Hinge(margin, (room + bias) * size, self.stiffness / size))
-        return hinges
+    def residuals(self) -> list[Residual]:
+        """Return for each group its margins at the points, with a hinge for each."""
+        coordinates, count, found = self.problem.coordinates, len(self.points), []
+        hinges = map(Hinge, self.rooms() * self.sizes, self.stiffness / self.sizes[:, 0])
+        for chosen, scope in self.groups:
+            groups = {
+                column: (labels, np.full(count, labels.index(chosen[column])))
+                for column, labels in coordinates.labels.items()
+            }
+            points = Points(
+                count, self.probes.columns(self.points) | held(scope, self.points), groups
+            )
+            own = tuple(next(hinges) for _ in self.expressions)
+            found.append(Residual(Response(coordinates, self.expressions, points), own))
+        return found
 
     def stiffen(self, model: Model) -> None:
         """Press harder if the data have pushed some margin most of the way through its room."""
         if _shortfall(self.margins(model, self.points) - self.rooms() / 4).any():
             self.stiffness = min(4 * self.stiffness, _MOST_STIFFNESS)
-
-
-def _left(deadline: float) -> float:
-    return max(4.0, deadline - time.monotonic())
 
 
 def _size(margins: Array) -> float:

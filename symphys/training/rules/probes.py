@@ -35,9 +35,14 @@ class Probes:
     def box(self) -> Box:
         return self.scope.box
 
-    def audit(self, model: Model, timeout: float) -> Audit:
+    def audit(
+        self, model: Model, timeout: float | None = None, effort: float | None = None
+    ) -> Audit:
+        """Audit for some seconds, or with an ``effort`` that is worth about so many."""
         scope = self.scope
-        return audit_or_abort(model, self.rules, self.box, scope.where, timeout, data=scope.rows)
+        return audit_or_abort(
+            model, self.rules, self.box, scope.where, timeout or effort, data=scope.rows
+        )
 
     def columns(self, points: Array) -> dict[str, Array]:
         scope = self.scope
@@ -67,7 +72,7 @@ class Probes:
     def worst(self, model: Model, seed: int) -> Array:
         """Return the points to which a descent on each rule's margin leads."""
         found = [
-            worst_points(own.model, rule, self.box, self.scope.where, seed=seed)[0]
+            worst_points(own.model, rule, own.box, self.scope.where, seed=seed)[0]
             for _, own in replace(self.scope, model=model).groups()
             for rule in self.rules
         ]
@@ -83,8 +88,15 @@ class Probes:
         """Return the margin at each point, or NaN, in a row for each group and part of a rule."""
         parts, columns = [p.margin for rule in rules for p in rule.parts], self.columns(points)
         groups = replace(self.scope, model=model).groups()
-        values = np.vstack([own.model.program(*parts).evaluate(columns) for _, own in groups])
+        values = np.vstack(
+            [own.model.program(*parts).evaluate(columns | held(own, points)) for _, own in groups]
+        )
         return np.where(np.isfinite(values), values, np.nan)
+
+
+def held(scope: Scope, points: Array) -> dict[str, Array]:
+    """Return the inputs that one group holds fixed, such as its own label."""
+    return {name: np.full(len(points), value) for name, value in scope.fixed.items()}
 
 
 def around(points: Array, count: int, random: np.random.Generator) -> Array:

@@ -7,7 +7,8 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.grams import is_wide
-from symphys.training.problem.problem import Blocked, Point, jacobian_root
+from symphys.training.problem.posing import spreads_of
+from symphys.training.recipes.solved import Solved
 from symphys.training.uncertainty.bands import Calibrated, Covariance
 
 _SINGULAR = 1e-9
@@ -27,33 +28,36 @@ class Assessment(NamedTuple):
     spread: Covariance | Calibrated
 
 
-def assess(
-    point: Point | Blocked, decay: float = 0.0, held_out: np.ndarray | None = None
-) -> Assessment:
+def assess(solved: Solved) -> Assessment:
     """Linearise the fit. Weights are nuisance parameters, with the decay as their prior.
 
-    A network that was stopped early has no such prior, and is judged on the rows ``held_out``.
+    A network that was stopped early has no such prior, and is judged on the rows held out.
     """
-    problem, vector = point.problem, point.vector
-    coordinates, rows = problem.coordinates, problem.observations.count
+    problem, vector, space = solved.problem, solved.solution.vector, solved.problem.space
+    coordinates, held_out = problem.coordinates, solved.held_out
+    rows = solved.observations.count + sum(own.response.rows for own in problem.residuals[1:])
+    decay = float(problem.prior.strengths.max(initial=0))
     count = coordinates.physical
-    moving = (vector > coordinates.low) & (vector < coordinates.high)
+    moving = (vector > space.low) & (vector < space.high)
     inner = np.flatnonzero(moving[:count])
     stderr, correlation = np.full(count, np.nan), np.full((count, count), np.nan)
-    errors = point.residuals / problem.factors if coordinates.networks else None
-    too_many = coordinates.size > _MOST_NUISANCE and (held_out is not None or not is_wide(problem))
+    errors = solved.errors()[0] if coordinates.networks else None
+    too_many = coordinates.size > _MOST_NUISANCE and (
+        held_out is not None or not is_wide(space, rows)
+    )
     if errors is not None and (too_many or (held_out is not None and not count)):
-        judged = Calibrated.of(errors if held_out is None else errors[held_out])
+        judged = Calibrated.of(errors if held_out is None else held_out.errors[0])
         return Assessment(stderr, ~moving[:count], [], correlation, judged)
 
-    root = jacobian_root(point)
+    point = problem.at(vector)
+    root = point.root()
     physical = root[:, inner]
     norms = np.sqrt((physical * physical).sum(axis=0))
     norms[norms == 0] = 1
     physical = unexplained = physical / norms
     freedom, imitable = 0.0, np.zeros(len(inner), bool)
     if errors is not None:
-        weights = np.flatnonzero(moving & coordinates.is_weight)
+        weights = np.flatnonzero(moving & space.is_weight)
         basis, strengths, _ = np.linalg.svd(root[:, weights], full_matrices=False)
         strengths = strengths**2 * (strengths > 1e-13 * strengths.max(initial=0))
         along = basis.T @ physical
@@ -66,12 +70,14 @@ def assess(
         freedom = float((strengths / (strengths + prior)).sum())
         unexplained = remainder(prior)
         # A value that only the prior pins down loosens in step with it.
-        loosened = _inverse(remainder(prior * 1e-6))[0]
-        imitable = (loosened**2).sum(axis=1) > 1e4 * (_inverse(unexplained)[0] ** 2).sum(axis=1)
+        firm = max(prior, 1e-12)
+        held, loosened = ((_inverse(remainder(p))[0] ** 2).sum(axis=1) for p in (firm, firm * 1e-6))
+        imitable = loosened > 1e4 * held
 
     factor, null = _inverse(unexplained)
     left = rows - freedom - factor.shape[1]
     sigma = math.sqrt(max(point.cost, problem.floor) / left) if left > 0.5 else math.nan
+    sigma, left = (problem.noise, math.inf) if problem.noise else (sigma, left)
     deviations = np.sqrt((factor * factor).sum(axis=1))
     correlation[np.ix_(inner, inner)] = factor @ factor.T / np.outer(deviations, deviations)
     deviations *= sigma / norms
@@ -88,13 +94,13 @@ def assess(
         whole = np.zeros((count, factor.shape[1]))
         whole[inner] = factor * (sigma / norms)[:, None]
         names = [(slot.name, slot.label) for slot in coordinates.slots]
-        spread = Covariance(names, whole, sigma * problem.scale, left)
+        spread = Covariance(names, whole, sigma * spreads_of(solved.observations)[0], left)
     elif held_out is not None:
-        spread = Calibrated.of(errors[held_out])
+        spread = Calibrated.of(held_out.errors[0])
     else:
         # A residual over one less its row's leverage is the error had the row been left out.
-        leverage = 1 - left / rows
-        if isinstance(point, Point):
+        leverage = (freedom + factor.shape[1]) / rows
+        if len(root) == len(errors):
             kept = prior / (strengths + prior)
             own = (physical - basis @ ((1 - kept)[:, None] * along)) @ factor
             leverage = basis**2 @ (1 - kept) + (own**2).sum(axis=1)

@@ -16,9 +16,11 @@ from symphys.model.model import Model
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.operators import Applied, apply
+from symphys.training.optimisers.interface import Grouped
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.observations import Observations, Target
-from symphys.training.problem.problem import Problem
+from symphys.training.problem.points import Points
+from symphys.training.problem.posing import respond
+from symphys.training.problem.targets import Target
 
 _MOST_ERRORS = 2000
 
@@ -73,13 +75,16 @@ class Covariance:
         blank = np.zeros(len(trace[model.output]))
         groups = {column: labels(table, column) for column in model.groups}
         groups = {k: (names, np.full(len(blank), codes)) for k, (names, codes) in groups.items()}
-        rows = Observations(target, trace, groups, blank, None, table)
+        rows = Points(len(blank), trace, groups)
         coordinates = Coordinates(model.updated(nets=model.freeze().nets), rows)
         order = {tuple(slot): index for index, slot in enumerate(self.slots)}
         factor = self.factor[[order[slot.name, slot.label] for slot in coordinates.slots]]
         with np.errstate(all="ignore"):
-            blocks = Problem(coordinates, rows).at(coordinates.start).jacobians()
-            variance = np.concatenate([((block.T @ factor) ** 2).sum(axis=1) for block in blocks])
+            response, vector = respond(coordinates, [target.expression], rows), coordinates.start
+            parts = map(response.take, response.blocks())
+            blocks = (p.jacobian(p.at(vector), vector, np.ones((1, p.rows))) for p in parts)
+            dense = (block.dense() if isinstance(block, Grouped) else block for block in blocks)
+            variance = np.concatenate([((block.T @ factor) ** 2).sum(axis=1) for block in dense])
         return stdtrit(self.freedom, 0.5 + level / 2) * np.sqrt(variance + self.sigma**2)
 
     def to_dict(self) -> dict[str, Any]:

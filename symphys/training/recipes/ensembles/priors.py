@@ -24,7 +24,7 @@ _FIRST_LAYER, _BIAS = 0.2, 0.1
 """How strongly these weights decay, next to the others."""
 
 
-class Prior:
+class Shape:
     """The affine map from the coordinates that decay to the weights. It keeps signs and zeros.
 
     ``gentle`` is one flag, or one for each of several networks.

@@ -1,8 +1,8 @@
-"""A table as a lone network sees it, and projected Adam for many such networks side by side."""
+"""A table as one network sees it, and projected Adam for many such networks side by side."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,9 +11,13 @@ import numpy as np
 from symphys.display import progress
 from symphys.kernels.threads import one_blas_thread
 from symphys.symbolic.atoms import Array
+from symphys.training.optimisers.descent import Adam, Stepper
+from symphys.training.optimisers.interface import Space
+from symphys.training.problem.heads import Head
+from symphys.training.problem.networks import Network
+from symphys.training.problem.noise import error_growth
 from symphys.training.problem.stack import Stack
-from symphys.training.recipes.priors import Prior
-from symphys.training.uncertainty.noise import error_growth
+from symphys.training.recipes.ensembles.priors import Shape
 
 _BLOCK_VALUES = 2**16
 """Networks run together in groups whose layers hold about this many values, to stay in cache."""
@@ -36,27 +40,41 @@ class Run(NamedTuple):
 class Regression:
     """Standardised features, and the way from the last layer to a residual.
 
-    ``predict`` takes the last layer to the target and its slope. A row's error times its factor is
-    its residual, of order one for a constant model.
+    A row's error times its factor is its residual, of order one for a constant model. Rows of one
+    cluster are held out together.
     """
 
-    stack: Stack
-    bounds: tuple[Array, Array]
+    network: Network
     features: Array
-    predict: Callable[[Array], tuple[Array, Array]]
+    head: Head
     observed: Array
     factors: Array
+    clusters: np.ndarray
+
+    @property
+    def stack(self) -> Stack:
+        return self.network.stack
+
+    @property
+    def rows(self) -> int:
+        return len(self.observed)
+
+    def predict(self, outputs: Array, rows: Any) -> tuple[Array, Array]:
+        """Take the last layer at some rows to the target and its slope."""
+        centre, size = self.network.outputs
+        value, slope = self.head(centre + size * outputs.astype(float), rows)
+        return value, size * slope
 
     def misfit(self, outputs: Array, rows: Any) -> tuple[Array, Array]:
         """Return the residuals at some rows, and their slopes with respect to the last layer."""
-        (value, slope), factors = self.predict(outputs), self.factors[rows]
+        (value, slope), factors = self.predict(outputs, rows), self.factors[rows]
         return (value - self.observed[rows]) * factors, slope * factors
 
     def weights(self, run: Run) -> Array:
-        return np.clip(Prior(self.stack, run.gentle).weights(run.coordinates), *self.bounds)
+        return np.clip(Shape(self.stack, run.gentle).weights(run.coordinates), *self.network.bounds)
 
     def predicted(self, weights: Array, rows: Any) -> Array:
-        return self.predict(self.stack.forward(weights, self.features[rows]).outputs[:, 0])[0]
+        return self.predict(self.stack.forward(weights, self.features[:, rows]).outputs[0], rows)[0]
 
     def residuals(self, weights: Array, rows: Any) -> Array:
         return (self.predicted(weights, rows) - self.observed[rows]) * self.factors[rows]
@@ -109,37 +127,33 @@ def descend(
 @one_blas_thread()
 @np.errstate(all="ignore")
 def _adam(regression: Regression, runs: list[Run], steps: int, batch: int, shown: bool) -> Array:
-    stack, rows = regression.stack, len(regression.features)
-    prior = Prior(stack, [run.gentle for run in runs], np.float32)
-    features, low, high = map(_single, (regression.features, *regression.bounds))
-    position = _single([run.coordinates for run in runs])
+    stack, rows = regression.stack, regression.rows
+    prior = Shape(stack, [run.gentle for run in runs], np.float32)
+    features = _single(regression.features)
+    starts = _single([run.coordinates for run in runs])
     decays = _single([[run.decay / (rows - len(run.held))] for run in runs])
-    constrained = np.isfinite(low).any() or np.isfinite(high).any()
+    low, high = (np.tile(bound, len(runs)) for bound in regression.network.bounds)
+    every = np.ones(starts.size, bool)
+    space = Space(low, high, 1 / prior.gains.ravel(), ~every, every)
+    stepper = Stepper(Adam(), space, starts.ravel(), memory=0.99)
+    position = stepper.vector.reshape(starts.shape)
     peak = 0.03 * min(1.0, 20 / max(stack.widths[1:])) ** 0.75
-    momentum, power = np.zeros_like(position), np.zeros_like(position)
     batches = _batches(runs, rows, batch)
     for step in progress(range(steps), "Training") if shown else range(steps):
         if step % 50 == 0:
             # The decay comes in slowly, or it would kill units before they find their use.
             penalty = decays * min(1.0, 4 * (step + 50) / steps) ** 2 * prior.shares(position)
             # Unused weights would decay into subnormal numbers, on which processors crawl.
-            for values, least in ((position, 1e-7), (momentum, 1e-15), (power, 1e-30)):
-                values[np.abs(values) < least] = 0
+            position[np.abs(position) < 1e-7] = 0
         chosen = next(batches)
-        trace = stack.forward(prior.weights(position), features.take(chosen, axis=0))
-        residuals, slopes = regression.misfit(trace.outputs[..., 0], chosen)
+        trace = stack.forward(prior.weights(position), features.take(chosen, axis=1).swapaxes(0, 1))
+        residuals, slopes = regression.misfit(trace.outputs[:, 0], chosen)
         # A row where the target is undefined or overflows must not take the others with it.
         pull = np.fmin(np.fmax(residuals * slopes, -100), 100) / batch
-        gradient = prior.pull(stack.gradient(trace, _single(pull)[..., None]))
+        gradient = prior.pull(stack.gradient(trace, _single(pull)[:, None])[0])
         gradient += penalty * position
-        momentum += 0.1 * (gradient - momentum)
-        power += 0.01 * (gradient * gradient - power)
-        rate = peak * min(1.0, (step + 1) / 50, 2 * (1 - step / steps))
-        rate *= (1 - 0.99 ** (step + 1)) ** 0.5
-        position -= rate * momentum / ((np.sqrt(power) + 1e-8) * prior.gains)
-        if constrained:
-            np.minimum(np.maximum(position, low, out=position), high, out=position)
-    return np.clip(position.astype(float), *regression.bounds)
+        stepper.step(gradient.ravel(), peak * min(1.0, (step + 1) / 50, 2 * (1 - step / steps)))
+    return np.clip(position.astype(float), *regression.network.bounds)
 
 
 def _single(values: Any) -> Any:

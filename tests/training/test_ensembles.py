@@ -6,7 +6,7 @@ import symphys
 from symphys import Model, Net
 from symphys.errors import DataError
 from symphys.training.problem.stack import Stack
-from symphys.training.recipes.ensemble import plan
+from symphys.training.recipes.ensembles.planning import plan
 
 
 def table(rows, formula, noise=0.0, seed=0):

@@ -1,4 +1,4 @@
-"""The recipe for a lone network: cross-validate the prior and its decay, then train the members.
+"""Cross-validate the prior and its decay, then train the members.
 
 Nothing here reads a clock. The effort is planned from the sizes, so a seed fixes the result.
 """
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.symbolic.atoms import Array
+from symphys.training.problem.points import deal
 from symphys.training.problem.stack import Stack
-from symphys.training.problem.weight_bounds import draw
-from symphys.training.recipes.polish import polished
-from symphys.training.recipes.priors import Prior
-from symphys.training.recipes.regression import Regression, Run, descend
+from symphys.training.recipes.ensembles.polish import is_trained, polished
+from symphys.training.recipes.ensembles.priors import Shape
+from symphys.training.recipes.ensembles.regression import Regression, Run, descend
 
 MEMBERS = 12
 _FOLDS = 5
@@ -60,6 +60,7 @@ class Ensemble(NamedTuple):
     weights: Array
     held_rows: np.ndarray
     held_predictions: Array
+    converged: bool
 
 
 def plan(stack: Stack, rows: int, steps: int | None) -> Effort:
@@ -87,7 +88,7 @@ def train_ensemble(
 
     If the number of members is given, they see every row, and other networks are the judges.
     """
-    rows = len(regression.features)
+    rows = regression.rows
     effort = plan(regression.stack, rows, steps)
     regression, share, decays = _choose(regression, effort, random, n_jobs)
 
@@ -98,23 +99,31 @@ def train_ensemble(
 
     count, parts = (effort.folds, _FOLDS) if members else (effort.members, MEMBERS)
     most = math.ceil(_ROWS_TO_CALIBRATE / count)
-    held = [fold[:most] for fold in np.array_split(random.permutation(rows), parts)[:count]]
+    held = [
+        _first(regression, fold, most) for fold in deal(regression.clusters, parts, random)[:count]
+    ]
     started = runs(held) + runs([np.arange(0)] * (members or 0))
     trained = descend(regression, started, effort.steps, effort.batch, n_jobs)
     judges, chosen = trained[:count], trained[count:] or trained
     clean = decays[share > 0.5] < _CLEAN_DECAY or regression.error(judges, 2) < _CLEAN_ERROR
     if clean or rows <= _FEW_ROWS:
-        finer = polished(regression, judges, chosen, members, effort.work, random)
+        finer = polished(regression, judges, chosen, members, effort.work, effort.steps, random)
         judges, chosen = finer or (judges, chosen)
-    return Ensemble(np.array(list(map(regression.weights, chosen))), *regression.held_out(judges))
+    weights = np.array(list(map(regression.weights, chosen)))
+    return Ensemble(weights, *regression.held_out(judges), is_trained(regression, chosen[0]))
+
+
+def _first(regression: Regression, fold: np.ndarray, most: int) -> np.ndarray:
+    """Return about so many rows of a fold, in whole clusters."""
+    return fold[np.isin(regression.clusters[fold], regression.clusters[fold[:most]])]
 
 
 def _choose(
     regression: Regression, effort: Effort, random: np.random.Generator, n_jobs: int | None
 ) -> tuple[Regression, float, list[float]]:
     """Return the weighted rows, the share of gentle members, and the decay for each prior."""
-    order = random.permutation(len(regression.features))
-    held = [fold[:_ROWS_TO_CALIBRATE] for fold in np.array_split(order, _FOLDS)[: effort.folds]]
+    dealt = deal(regression.clusters, _FOLDS, random)[: effort.folds]
+    held = [_first(regression, fold, _ROWS_TO_CALIBRATE) for fold in dealt if len(fold)]
     steps = math.ceil(max(effort.steps * _TRIAL_SHARE, min(effort.steps / 2, _LEAST_TRIAL)))
     # Shared starts, shared batches and absolute errors make the comparison less a matter of luck.
     seeds, folds = _seeds(len(held), random), len(held)
@@ -141,7 +150,7 @@ def _choose(
             regression = regression.evened(rival) or evened
     second = trials(regression, [(gentle, decay) for gentle in (False, True) for decay in decays])
     errors = np.reshape(list(map(score, second)), (2, -1))
-    lead = 1 + _HEAD_START / math.sqrt(max(len(order), 100))
+    lead = 1 + _HEAD_START / math.sqrt(max(regression.rows, 100))
     # A mixture of priors is often better than either, so this vote is softer.
     share = float(_support(errors.min(axis=1) / [1, lead], rows / 4)[1])
     return regression, share, [consensus(decays, own) for own in errors]
@@ -166,6 +175,6 @@ def _runs(
 ) -> list[Run]:
     stack, runs = regression.stack, []
     for (gentle, decay), rows, seed in zip(settings, held, seeds, strict=True):
-        drawn = draw(stack, regression.bounds, 1, np.random.default_rng([seed, 1]))[0]
-        runs.append(Run(gentle, decay, rows, seed, Prior(stack, gentle).start(drawn)))
+        drawn = regression.network.draw(np.random.default_rng([seed, 1]))
+        runs.append(Run(gentle, decay, rows, seed, Shape(stack, gentle).start(drawn)))
     return runs

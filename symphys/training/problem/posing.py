@@ -1,0 +1,114 @@
+"""Turns observations and priors into the residuals of a problem."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import sympy
+
+from symphys.data.columns import row_name
+from symphys.errors import DataError, ModelError
+from symphys.model.rules import Inequality
+from symphys.symbolic.atoms import Array, symbol
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.losses import Misfit, Poisson
+from symphys.training.problem.observations import Observations
+from symphys.training.problem.points import Points
+from symphys.training.problem.problem import Problem, Residual
+from symphys.training.problem.response import Response
+
+_FIRST_NOISE = 0.1
+"""Until the residuals tell, noise is taken to be this share of a target's spread."""
+
+
+def pose(
+    coordinates: Coordinates,
+    rows: Observations,
+    loss: str = "squared",
+    noises: Array | None = None,
+    shares: Array | float = 1.0,
+) -> Problem:
+    """Return the problem of fitting the observations, under the parameters' priors.
+
+    ``noises`` has for each target the standard deviation of a value whose precision is 1, and
+    ``shares`` multiplies each value's weight. The noise of every residual is then the same.
+    """
+    observed, precisions = np.nan_to_num(rows.measured), rows.precisions
+    spreads = spreads_of(rows)
+    if loss == "poisson":
+        spreads /= np.sqrt(np.maximum(observed.mean(axis=1), 1e-3))
+    known = is_known(rows, loss)
+    noises = np.where(known, 1.0, _FIRST_NOISE * spreads if noises is None else noises)
+    level = math.exp(np.log(noises / spreads).mean())
+    factors = precisions * (level / noises)[:, None] * np.sqrt(shares)
+    requires = [part for rule in coordinates.model.requires for part in rule.parts]
+    response = respond(coordinates, [own.expression for own in rows.targets], rows.points, requires)
+    losses = tuple(map(Poisson if loss == "poisson" else Misfit, observed, factors))
+    rounding = np.finfo(float).eps * (observed * factors).ravel()
+    return Problem(
+        coordinates,
+        (Residual(response, losses), *_priors(coordinates, level)),
+        coordinates.decay(0.0),
+        float(rounding @ rounding),
+        level if known.any() else None,
+    )
+
+
+def respond(
+    coordinates: Coordinates,
+    expressions: Sequence[sympy.Expr],
+    points: Points,
+    requires: Sequence[Inequality] = (),
+) -> Response:
+    """Return the response of a model at rows of data."""
+    return Response(coordinates, expressions, points, requires)
+
+
+def spreads_of(rows: Observations) -> Array:
+    """Return for each target the size of a constant model's errors, times their precisions."""
+    return np.array(list(map(_spread, np.nan_to_num(rows.measured), rows.precisions)))
+
+
+def is_known(rows: Observations, loss: str) -> np.ndarray:
+    """Return for each target whether the size of its noise is known beforehand."""
+    return np.array([loss == "poisson" or own.text in rows.sigmas for own in rows.targets])
+
+
+def check_counts(rows: Observations) -> None:
+    """Refuse observations that cannot be Poisson counts."""
+    if rows.sigmas or rows.input_sigmas:
+        raise ModelError("The noise of counts follows from their mean, so leave out sigma.")
+    for target, values in zip(rows.targets, rows.measured, strict=True):
+        if not target.expression.is_Symbol:
+            raise ModelError(f"loss='poisson' compares the counts themselves, not {target.text}.")
+        if (bad := (values < 0) | (values % 1 > 0)).any():
+            raise DataError(
+                f"{target.text} is {values[bad][0]:g} at {row_name(rows.source, int(bad.argmax()))}"
+                ", which is no count. For a rate, fit the count to the rate times the exposure."
+            )
+
+
+def _priors(coordinates: Coordinates, level: float) -> Iterator[Residual]:
+    """Yield a residual for each prior, with a point for each group of its parameter."""
+    for name, param in coordinates.free.items():
+        if param.prior:
+            count = len(coordinates.labels[param.per]) if param.per else 1
+            groups = {
+                column: (labels, np.arange(count) * (column == param.per))
+                for column, labels in coordinates.labels.items()
+            }
+            mean, deviation = param.prior
+            response = Response(coordinates, [symbol(name)], Points(count, {}, groups))
+            yield Residual(response, (Misfit(np.full(count, mean), level / deviation),))
+
+
+def _spread(values: Array, precisions: Array) -> float:
+    if not (size := float(np.abs(values).max())):
+        return 1.0
+    most, used = precisions.max(), np.count_nonzero(precisions)
+    unit, weights = values / size, (precisions / most) ** 2
+    centred = unit - unit @ weights / weights.sum()
+    spread = math.sqrt(centred**2 @ weights / used)
+    return size * most * (spread if spread > 1e-12 else 1.0)

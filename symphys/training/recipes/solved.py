@@ -1,0 +1,86 @@
+"""What a recipe is asked, and what it finds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from symphys.model.model import Model
+from symphys.symbolic.atoms import Array
+from symphys.training.optimisers.descent import Adam
+from symphys.training.optimisers.interface import Solution
+from symphys.training.problem.observations import Observations
+from symphys.training.problem.posing import spreads_of
+from symphys.training.problem.problem import Problem
+
+
+class Options(NamedTuple):
+    """The options of `fit` that bear on solving, checked."""
+
+    seed: int = 0
+    starts: int | None = None
+    solver: str | Adam | None = None
+    loss: str = "squared"
+    steps: int | None = None
+    n_jobs: int | None = None
+
+
+class HeldOut(NamedTuple):
+    """Predicted less observed targets, in shape (targets, rows), from fits without those rows."""
+
+    rows: np.ndarray
+    errors: Array
+
+
+class Solved(NamedTuple):
+    """A problem as it was last posed, with its final weights and prior, and its solution.
+
+    Attributes
+    ----------
+    held_out
+        From a recipe that holds rows out. Its prior then does not tell how flexible the fit was.
+    guide
+        For an ensemble with physical parameters, the fit of one network that gave their values.
+    noises
+        For each target, the estimated standard deviation of a value of unit precision, where the
+        targets or the priors had to be weighed against each other.
+    """
+
+    observations: Observations
+    problem: Problem
+    solution: Solution
+    held_out: HeldOut | None = None
+    guide: Solved | None = None
+    noises: Array | None = None
+
+    @property
+    def model(self) -> Model:
+        coordinates = self.problem.coordinates
+        seen = self.observations.ranges(coordinates.model)
+        return coordinates.model_at(self.solution.vector, seen)
+
+    def errors(self, vector: Array | None = None) -> Array:
+        """Return the predicted less the observed targets, in shape (targets, rows); NaN in gaps."""
+        response, vector = (
+            self.problem.data.response,
+            self.solution.vector if vector is None else vector,
+        )
+        blocks = [response.take(rows).at(vector, summed=True).values for rows in response.blocks()]
+        return np.hstack(blocks) - self.observations.measured
+
+    def rmse(self, held_out: bool = False) -> float:
+        """Return the first target's error in its own units, with the rows' weights."""
+        return float(np.sqrt(self._squares(held_out)[0]))
+
+    def misfit(self) -> float:
+        """Return the error as a share of a constant model's: on held-out rows, if there are any."""
+        rows = self.observations
+        variances = spreads_of(rows) ** 2 * np.count_nonzero(rows.precisions, axis=1)
+        shares = self._squares(held_out=True) * (rows.precisions**2).sum(axis=1) / variances
+        return float(np.sqrt(shares.mean()))
+
+    def _squares(self, held_out: bool) -> Array:
+        rows, errors = (held_out and self.held_out) or (slice(None), self.errors())
+        weights = self.observations.precisions[:, rows] ** 2
+        return np.where(weights > 0, weights * errors**2, 0).sum(axis=1) / weights.sum(axis=1)
