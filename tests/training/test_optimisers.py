@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import sympy
 from posed import posed
 from scipy.optimize import approx_fprime, minimize, rosen, rosen_der
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -12,7 +13,7 @@ import symphys
 from symphys import Adam, AdamW, Lion, Model, Nadam, Net
 from symphys.errors import DataError, ModelError
 from symphys.kernels.threads import one_blas_thread
-from symphys.symbolic.operators import ACTIVATIONS
+from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
 from symphys.training.optimisers.descent import descend
 from symphys.training.optimisers.interface import Prior, Space
 from symphys.training.optimisers.lbfgs import lbfgs
@@ -38,9 +39,28 @@ def assert_kernel_agrees(problem, vector):
 
 @pytest.mark.parametrize("size", [1, 30])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_the_kernel_agrees_with_sympys_derivatives(activation, size):
+def test_the_kernel_agrees_with_autograd(activation, size):
     problem, vector = posed(network(activation), table())
     assert_kernel_agrees(problem, size * vector)
+
+
+@pytest.mark.parametrize("activation", [name for name in ACTIVATIONS if name != "relu"])
+def test_the_kernel_agrees_with_sympys_derivatives(activation):
+    problem, vector = posed(network(activation, (2,)), data := table(4))
+    ((inputs, outputs),) = (
+        (own.inputs, own.outputs) for own in problem.coordinates.networks.values()
+    )
+    w, cost = sympy.symbols("w:9", real=True), 0
+    for row, factor in enumerate(problem.data.losses[0].factors):
+        a, b = (np.array([data["a"][row], data["b"][row]]) - inputs.centre) / inputs.size
+        units = [OPERATORS[activation].standard(w[k] * a + w[2 + k] * b + w[4 + k]) for k in (0, 1)]
+        y = outputs.centre[0] + outputs.size[0] * (w[6] * units[0] + w[7] * units[1] + w[8])
+        cost += (factor * (y - data["y"][row])) ** 2
+    expected = [
+        float(cost.diff(weight).xreplace(dict(zip(w, map(sympy.Float, vector), strict=True))))
+        for weight in w
+    ]
+    assert problem.compiled and problem.gradient(vector)[1] == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize("hidden", [(), (1,), (70, 3, 65)])

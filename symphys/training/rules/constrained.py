@@ -122,7 +122,10 @@ def _obeyed(
         best, rival = rival, None
     if best.audit.verdict != "proved":
         best = _hinged(best, model, options, probes, effort)
-    return min(filter(None, (best, rival)), key=lambda own: (-own.proved, own.solved.misfit()))
+    if not rival or rival.proved < best.proved:
+        return best
+    closer = rival.solved.misfit() <= _WORTH_A_TRY * best.solved.misfit()
+    return rival if closer or rival.proved > best.proved else best
 
 
 def _hinged(

@@ -41,7 +41,7 @@ class Probes:
         """Audit for some seconds, or with an ``effort`` that is worth about so many."""
         scope = self.scope
         return audit_or_abort(
-            model, self.rules, self.box, scope.where, timeout or effort, data=scope.rows
+            model, self.rules, self.box, scope.where, timeout, data=scope.rows, effort=effort
         )
 
     def columns(self, points: Array) -> dict[str, Array]:
