@@ -101,11 +101,21 @@ def test_a_rule_that_the_law_cannot_obey_is_loud_and_spoils_nothing():
     assert verdicts(result.audit) == ["refuted"]
 
 
-def test_a_network_inside_an_equation_is_made_monotone():
+def test_a_network_inside_a_chain_of_equations_is_made_monotone():
+    model = Model({"z": "b - 2*a", "g": Net(["z"], hidden=(5,)), "u": "exp(g)", "y": "3 - u"})
+    data = table(lambda a, b: np.tanh(4 * (b - 2 * a)), noise=0.1)
+    rules, domain = ["d(y, a) < 0", "d(y, b) > 0"], {"a": (-9, 9)}
+    assert symphys.audit(symphys.fit(model, data), rules, domain).verdict == "refuted"
+    result = symphys.fit(model, data, rules=rules, domain=domain)
+    assert verdicts(result.audit) == ["proved", "proved"]
+    assert result.model.nets["g"].monotone == {"z": -1} and result.rmse < 0.11
+
+
+def test_data_that_break_a_rule_are_followed_as_closely_as_it_allows():
     model = Model({"g": Net(["a"], hidden=(5,)), "y": "b/2 - g"})
     result = symphys.fit(model, table(dented, noise=0.02), rules="d(y, a) > 0", starts=1)
-    assert verdicts(result.audit) == ["proved"]
-    assert result.model.nets["g"].monotone == {"a": -1}
+    # Isotonic regression, which no rising function can beat, leaves 0.022.
+    assert verdicts(result.audit) == ["proved"] and result.rmse < 0.035
 
 
 def test_the_hinge_works_through_equations_and_requirements():
