@@ -20,7 +20,7 @@ from symphys.training.problem.points import hold_out
 from symphys.training.problem.posing import check_counts, pose, spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.ensembles.fitting import fit_ensemble, suits_ensemble
-from symphys.training.recipes.multistart import fit_law, minimise
+from symphys.training.recipes.laws.multistart import fit_law, minimise
 from symphys.training.recipes.preparation import prepare, start, trainable
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS, needs_reweighting, reweighted
 from symphys.training.recipes.ridge_path import fit_ridge_path, refit

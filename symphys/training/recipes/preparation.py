@@ -24,10 +24,10 @@ from symphys.training.problem.posing import pose
 from symphys.training.problem.primitives import dense_in, downstream
 from symphys.training.problem.problem import Problem
 from symphys.training.problem.stack import Stack
-from symphys.training.recipes.multistart import fit_law, no_start
-from symphys.training.recipes.requirements import enter
+from symphys.training.recipes.laws.multistart import fit_law, no_start
+from symphys.training.recipes.laws.requirements import enter
+from symphys.training.recipes.laws.starts import scattered
 from symphys.training.recipes.solved import Options
-from symphys.training.recipes.starts import scattered
 
 _SCALING_ROWS = 2000
 _SUNK = 1e-4

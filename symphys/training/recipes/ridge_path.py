@@ -18,8 +18,8 @@ from symphys.training.problem.leverage import left_out
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import hold_out
 from symphys.training.problem.problem import Problem
+from symphys.training.recipes.laws.requirements import slide
 from symphys.training.recipes.preparation import prepare, rescaled, start
-from symphys.training.recipes.requirements import slide
 from symphys.training.recipes.solved import Options, Solved
 
 _DECAYS = (*10.0 ** np.arange(0, -4, -0.5), *10.0 ** np.arange(-4, -13, -1), 1e-15, 1e-19, 1e-24)

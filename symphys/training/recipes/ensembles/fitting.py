@@ -20,7 +20,7 @@ from symphys.training.problem.posing import pose, spreads_of
 from symphys.training.problem.weight_bounds import stack_of
 from symphys.training.recipes.ensembles.planning import train_ensemble
 from symphys.training.recipes.ensembles.regression import Regression
-from symphys.training.recipes.multistart import no_start
+from symphys.training.recipes.laws.multistart import no_start
 from symphys.training.recipes.preparation import (
     head_of,
     regression_step,

@@ -7,7 +7,7 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.problem import Problem
-from symphys.training.recipes.linear import linear_coordinates, project
+from symphys.training.recipes.laws.linear import linear_coordinates, project
 
 _CANDIDATES = 4
 

@@ -14,9 +14,9 @@ from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.optimisers.marquardt import marquardt
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
-from symphys.training.recipes.requirements import enter, slide
+from symphys.training.recipes.laws.requirements import enter, slide
+from symphys.training.recipes.laws.starts import other_starts
 from symphys.training.recipes.solved import Options
-from symphys.training.recipes.starts import other_starts
 
 _MOST_STARTS = 16
 _AGREEMENT = 4
