@@ -88,6 +88,12 @@ def test_a_kink_costs_neither_states_nor_sensitivities_their_accuracy(brim, k):
     np.testing.assert_allclose(found.sensitivities[0, 0], slopes, rtol=5e-7)
 
 
+def test_a_steep_overflow_is_found_in_few_steps():
+    found = solve({"x": "0.1 - k*relu(x - 10)"}, {"k": 50}, [5], np.arange(4, 400, 4))
+    np.testing.assert_allclose(found.states[-1], 10.002, rtol=1e-9)
+    assert found.steps < 300
+
+
 def test_a_tank_runs_dry_and_another_fills_from_empty():
     found = solve({"h": "-a*sqrt(max(h, 0))"}, {"a": 1}, [1], [1, 1.9, 3])
     np.testing.assert_allclose(found.states[:, 0], [0.25, 0.0025, 0], atol=1e-9)

@@ -94,6 +94,8 @@ def first_kink(stages: Stages) -> float:
             if (later > 0) != (start > 0) or (later < 0) != (start < 0):
                 elapsed = stages.times[stage] - stages.times[0]
                 soonest = min(soonest, elapsed * start / (start - later))
+                # Later stages have felt the rates beyond the kink, which may be wild.
+                break
     return soonest
 
 

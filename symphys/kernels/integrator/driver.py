@@ -88,7 +88,7 @@ def _follow(
     count, end = states.shape[1], times[-1]
     natural = longest = (end - start) / _FEWEST_STEPS
     stiff, previous, tried, accepted, extra = False, 0.0, 0, 0, 0
-    credit, aimed = _CREDIT, 0
+    credit, aimed, reach = _CREDIT, 0, tolerance
     # The implicit method's error estimate is of order 3 only, and far above its error.
     implicit_tolerance, newton_tolerance = tolerance**0.8, max(tolerance, 100 * _EPSILON)
     for row in range(len(times)):
@@ -106,7 +106,7 @@ def _follow(
             if tried - extra >= max_steps + 2 * row:
                 return _LIMIT, tried
             step = left if left <= 1.05 * natural else min(natural, left / 2)
-            instant = max(tolerance * min(natural, interval), 8 * _EPSILON * (abs(start) + now))
+            instant = max(reach * min(natural, interval), 8 * _EPSILON * (abs(start) + now))
             capped, step, cap = cap < step, min(step, cap), math.inf
             tried, steps, extra, credit = tried + 1, steps + 1, extra + capped, credit - capped
             if stiff:
@@ -147,8 +147,11 @@ def _follow(
                 previous = step
             if capped:
                 near = aimed == tried and kink == math.inf
+                # Rounding can swallow all that a state changes in an instant.
+                reach = 4 * reach if near and step <= 2 * instant else reach
                 cap = max(0.05 * step, 2 * instant) if near else math.inf
                 continue
+            reach = tolerance
             grown = step * factor if factor < _MOST_GROWTH else max(step * _MOST_GROWTH, natural)
             natural, accepted, credit = min(grown, longest), accepted + 1, credit + _STEP_CREDIT
             if accepted % _STIFFNESS_PERIOD == 0 and (stiff or natural < interval):
