@@ -15,7 +15,7 @@ from symphys.display import describe_point
 from symphys.errors import RequirementError
 from symphys.model.param import Param
 from symphys.model.program.program import Program
-from symphys.model.program.steps import Solve, readable
+from symphys.model.program.steps import Solve, dense_in, readable
 from symphys.model.rules import Rule
 from symphys.symbolic.atoms import Array, names_in
 
@@ -91,7 +91,7 @@ class Predictor:
     @cached_property
     def _compiled_rows(self) -> float:
         """The fewest rows that repay starting the compiled evaluator."""
-        dense = self._program.dense_steps
+        dense = dense_in(self._program.steps)
         layers = [layer for step in dense for layer in step.layers]
         # The evaluator's slopes of activations lose the digits of their tails.
         if sum(layer.weights.size for layer in layers) > _MOST_WEIGHTS or any(s.wrt for s in dense):

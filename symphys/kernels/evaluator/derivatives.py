@@ -9,6 +9,8 @@ from symphys.kernels.evaluator.graph import Node, ancestors
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import OPERATORS
 
+ACTIVATION = "activation"
+"""The detail of a node whose slope is taken from its value, which loses the digits of its tails."""
 _NAMES = ("a", "b")
 
 
@@ -93,12 +95,12 @@ def _slope(node: Node, position: int) -> Node:
             # Dividing by the base spares a second power, in every row where it is not zero.
             lowered = base.equals(0).choose(graph.apply("power", 0, exponent - 1), node / base)
             return graph.apply("chain", exponent, lowered, 0)
-    return graph.expression(_row_slopes(node.operation)[position], _named(node))
+    return graph.expression(_row_slopes(node.operation, node.detail)[position], _named(node))
 
 
 @cache
-def _row_slopes(name: str) -> tuple[sympy.Expr, ...]:
+def _row_slopes(name: str, detail: str | None) -> tuple[sympy.Expr, ...]:
     row = OPERATORS[name]
-    if row.layer_slope:
+    if detail == ACTIVATION and row.layer_slope:
         return (row.layer_slope(symbol("a"), symbol("value")),)
     return row.slopes(*map(symbol, _NAMES[: row.arity]))

@@ -77,7 +77,7 @@ class Node:
 
 
 class Loop(NamedTuple):
-    """The detail of a loop's node, whose arguments are the starts, the updates and the test."""
+    """The detail of a loop's node, whose arguments are ``when``, starts, updates and a test."""
 
     bit: int
     variables: tuple[Node, ...]
@@ -121,18 +121,22 @@ class Graph:
         return node
 
     def loop(
-        self, starts: Sequence[Node | float], body: Callable[..., tuple[Sequence[Node], Node]]
+        self,
+        starts: Sequence[Node | float],
+        body: Callable[..., tuple[Sequence[Node], Node]],
+        when: Node | float = 1,
     ) -> list[Node]:
         """Update some variables until a test is zero in all rows of a block, and return them.
 
         ``body`` takes the variables and gives their updates and the test. Rows that have finished
-        go round with the others, so it must leave them as they are.
+        go round with the others, so it must leave them as they are. A block in which ``when`` is
+        zero in all rows does not go round at all.
         """
         self._loops += 1
         bit = ROW << self._loops
         variables = tuple(Node(self, "variable", (), None, bit) for _ in starts)
         updates, test = body(*variables)
-        arguments = (*map(self.constant, starts), *updates, test)
+        arguments = (self.constant(when), *map(self.constant, starts), *updates, test)
         varies = reduce(or_, (argument.varies for argument in arguments)) & ~bit
         loop = Node(self, "loop", arguments, Loop(bit, variables), varies)
         return [Node(self, "result", (loop,), variable, varies) for variable in variables]

@@ -22,10 +22,11 @@ from symphys.kernels.evaluator.writing import ADDRESS, DOUBLE, LONG, Writer, com
 
 WORDS = 8
 VECTOR_BYTES = 8 * LANES
+_JUMPS = ("stop", "repeat", "skip")
 _CALLS = ("vector", "unary", "binary", "block")
-CODES = {name: code for code, name in enumerate(["stop", "repeat", *_CALLS, *INSTRUCTIONS])}
-"""``repeat`` goes back while its operand is not zero in some row. A call goes to the function whose
-address stands for the third operand; ``unary`` and ``binary`` go once for each row."""
+CODES = {name: code for code, name in enumerate([*_JUMPS, *_CALLS, *INSTRUCTIONS])}
+"""``repeat`` jumps if its operand is not zero in some row, and ``skip`` if it is zero in all. A call
+goes to the address that stands for the third operand: ``unary`` and ``binary`` for each row."""
 
 RUN = ir.FunctionType(ir.VoidType(), [LONG] * 3)
 """``run(instructions, memory, rows)`` runs as far as the next stop."""
@@ -101,7 +102,11 @@ def _write_run(module: ir.Module) -> ir.Function:
         switch.add_case(LONG(CODES[name]), block := run.append_basic_block(name))
         code.position_at_end(block)
         yield [code.add(memory, code.word(here, 2 + 2 * k)) for k in range(arity)]
-        here.add_incoming(following, code.block)
+        if not code.block.is_terminated:
+            go_to(following)
+
+    def go_to(instruction: Any) -> None:
+        here.add_incoming(instruction, code.block)
         code.branch(fetch)
 
     def called(returned: Any, arguments: list[Any]) -> Any:
@@ -119,11 +124,15 @@ def _write_run(module: ir.Module) -> ir.Function:
             code.write(code.call(called(DOUBLE, [DOUBLE] * arity), values), result, offset)
     with case("block", 2) as operands:
         code.call(called(ir.VoidType(), [LONG] * 4), [rows, result, *operands])
-    with case("repeat", 1) as operands, code.counting(LONG(0), length, LONG(8)) as offset:
-        active = code.read(operands[0], offset, DOUBLE)
-        with code.if_then(code.fcmp_ordered("!=", active, DOUBLE(0))):
-            here.add_incoming(code.sub(here, code.word(here, 1)), code.block)
-            code.branch(fetch)
+    for name in ("repeat", "skip"):
+        with case(name, 1) as operands:
+            target = code.sub(here, code.word(here, 1))
+            if_any, if_none = (target, following) if name == "repeat" else (following, target)
+            with code.counting(LONG(0), length, LONG(8)) as offset:
+                active = code.fcmp_ordered("!=", code.read(operands[0], offset, DOUBLE), DOUBLE(0))
+                with code.if_then(active):
+                    go_to(if_any)
+            go_to(if_none)
     return run
 
 

@@ -12,6 +12,7 @@ MAX_ITERATIONS = 600
 TOLERANCE = 4 * sys.float_info.epsilon
 LAST_NEWTON_STEP = 1e-13
 """Newton's error squares at each step, so a step this small lands within rounding of the root."""
+LEAST_SLOPE, NEIGHBOUR, HALVINGS = 1e-200, 1e-6, 64
 
 
 def bracketed_root(residual: Callable[[Node], Node], low: Node, high: Node) -> Node:
@@ -22,7 +23,17 @@ def bracketed_root(residual: Callable[[Node], Node], low: Node, high: Node) -> N
         value = residual(unknown := graph.apply("alias", x, detail="root"))
         return value, jacobian([value], [unknown])[0][0]
 
+    def is_flat(x: Node) -> Node:
+        value, slope = with_slope(x)
+        return value.equals(0) & ~(abs(slope) > LEAST_SLOPE)
+
+    def move_ends(low: Node, high: Node, *_: Node) -> tuple[Sequence[Node], Node]:
+        ends = [_past_underflow(residual, is_flat, *pair) for pair in ((low, high), (high, low))]
+        return (*ends, *map(residual, ends)), graph.zero
+
     at_low, at_high = residual(low), residual(high)
+    touching = at_low.equals(0) | at_high.equals(0)
+    low, high, at_low, at_high = graph.loop((low, high, at_low, at_high), move_ends, touching)
     rising = (at_low < at_high).choose(1, -1)
     bracketed = (at_low * rising <= 0) & (at_high * rising >= 0) & (low <= high)
     bracketed &= _finite(high - low)
@@ -52,8 +63,35 @@ def bracketed_root(residual: Callable[[Node], Node], low: Node, high: Node) -> N
     settled, width = ~bracketed | least.equals(0), high - low
     starts = (bracketed.choose(start, math.nan), low, high, width, width, settled, 1)
     root = graph.loop(starts, iterate)[0]
+
+    def refuse_underflow(x: Node) -> tuple[Sequence[Node], Node]:
+        reach = graph.apply("min", width, graph.apply("max", abs(x), 1))
+        return [
+            (suspect & residual(x + reach * NEIGHBOUR).equals(0)).choose(math.nan, x)
+        ], graph.zero
+
     value, slope = with_slope(root)
+    suspect = is_flat(root) & ~settled
+    (root,) = graph.loop([root], refuse_underflow, suspect)
     return graph.apply("implicit", root, value * graph.apply("held", graph.constant(-1) / slope))
+
+
+def _past_underflow(
+    residual: Callable[[Node], Node], is_flat: Callable[[Node], Node], end: Node, other: Node
+) -> Node:
+    """Move an end out of a stretch of zeros, which tell no sign. NaN if they fill the bracket."""
+    graph = end.graph
+    reach = graph.apply("min", abs(other - end), end.equals(0).choose(1, abs(end)))
+    neighbour = end + reach * (other < end).choose(-NEIGHBOUR, NEIGHBOUR)
+    flat = is_flat(end) & residual(neighbour).equals(0) & (reach > 0)
+
+    def halve(outer: Node, inner: Node, count: Node) -> tuple[Sequence[Node], Node]:
+        middle = _middle(graph.apply("min", outer, inner), graph.apply("max", outer, inner))
+        zero = is_flat(middle)
+        return (zero.choose(middle, outer), zero.choose(inner, middle), count + 1), count < HALVINGS
+
+    inner = graph.loop((end, other, 1), halve, flat)[1]
+    return flat.choose(is_flat(inner).choose(math.nan, inner), end)
 
 
 def _finite(value: Node) -> Node:

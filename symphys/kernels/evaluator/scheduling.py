@@ -60,7 +60,8 @@ class Schedule:
 
     def _loop(self, node: Node, operands: list[Node]) -> list[Line]:
         bit, variables = node.detail
-        starts, updates = operands[: len(variables)], operands[len(variables) :]
+        when, *rest = operands
+        starts, updates = rest[: len(variables)], rest[len(variables) :]
         body = self.lines(bit)
         # An update that is itself a variable must be read before that one changes.
         body += [Line("copy", (node, k), [update]) for k, update in enumerate(updates)]
@@ -70,6 +71,8 @@ class Schedule:
         length = sum(line.operation != "keep" for line in body)
         return [
             *(Line("copy", v, [start]) for v, start in zip(variables, starts, strict=True)),
+            Line("copy", (node, "when"), [when]),
+            Line("skip", None, [(node, "when")], -length - 2),
             *body,
             Line("repeat", None, [(node, len(variables))], length),
             Line("keep", None, [*outside, *variables]),

@@ -112,6 +112,6 @@ def _encode(lines: Sequence[Line], places: dict[Any, tuple[int, int]]) -> list[i
         if operation not in CODES:
             operation, address, _ = foreign(operation)
             fields[-2:] = np.array([address], np.int64).view(np.int32).tolist()
-        target = 4 * WORDS * back if operation == "repeat" else places[result][0]
+        target = 4 * WORDS * back if result is None else places[result][0]
         words += [CODES[operation], target, *fields]
     return words + [CODES["stop"]] * WORDS

@@ -44,6 +44,8 @@ _STIFFNESS_PERIOD, _STIFF, _MILD = 8, 1.2, 0.6
 """How often the step is compared with the fastest rate, and the products that change the method."""
 _TANGENT_SLACK = 30.0
 """Sensitivities get a wider tolerance, so that they seldom change the steps."""
+_SHORT = 1e-3
+"""A step aims this share short of a kink, and shorter each time that it still passes it."""
 _CREDIT, _ROW_CREDIT, _STEP_CREDIT = 2000, 50, 2
 """Finding kinks and serving sensitivities take extra steps, on a budget: either may be noise."""
 
@@ -88,7 +90,7 @@ def _follow(
     count, end = states.shape[1], times[-1]
     natural = longest = (end - start) / _FEWEST_STEPS
     stiff, previous, tried, accepted, extra = False, 0.0, 0, 0, 0
-    credit, aimed, reach = _CREDIT, 0, tolerance
+    credit, aimed, reach, short = _CREDIT, 0, tolerance, _SHORT
     # The implicit method's error estimate is of order 3 only, and far above its error.
     implicit_tolerance, newton_tolerance = tolerance**0.8, max(tolerance, 100 * _EPSILON)
     for row in range(len(times)):
@@ -121,7 +123,8 @@ def _follow(
             if kink < math.inf:
                 if step > 2 * instant:
                     # Stop just short of the kink. Once it is an instant away, step across.
-                    cap = max(0.999 * min(kink, step), 2 * instant)
+                    short = min(4 * short, 0.5) if aimed == tried else _SHORT
+                    cap = max((1 - short) * min(kink, step), 2 * instant)
                     aimed, extra = tried + 1, extra + (not capped)
                     continue
                 error = 0.0 if capped else error

@@ -13,9 +13,8 @@ from symphys.kernels.evaluator.derivatives import jacobian
 from symphys.kernels.evaluator.fused import Fused, can_fuse
 from symphys.kernels.evaluator.graph import Node
 from symphys.kernels.evaluator.tape import Tape
-from symphys.model.program.lowering import Lowering, Network, Shapes, Structure
-from symphys.model.program.program import Stacks
-from symphys.model.program.steps import Step
+from symphys.model.program.lowering import Lowering, Network, Shapes, Structure, can_lower
+from symphys.model.program.steps import Stacks, Step
 from symphys.symbolic.atoms import Array
 
 
@@ -78,8 +77,10 @@ class Evaluator:
     def finite(self, columns: Sequence[Array], scalars: ArrayLike, workers: int) -> Array | None:
         """Return the results at very many rows, on threads, with the first two axes as one.
 
-        Gives None if one is not finite, or if some function would have to be left to Python.
+        Gives None if one is not finite, or if some step or function would have to be left to Python.
         """
+        if not can_lower(self._structure.steps):
+            return None
         shapes, weights = self._structure.weights(None)
         if (loop := _loop(self._structure, shapes, *self._names)) is None:
             return None

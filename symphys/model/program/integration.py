@@ -12,8 +12,7 @@ from symphys.kernels.evaluator.foreign import raise_if_interrupted
 from symphys.kernels.evaluator.tape import Tape
 from symphys.kernels.evaluator.vectors import LANES
 from symphys.model.program.lowering import Lowering, Network, Shapes, Structure
-from symphys.model.program.program import Stacks
-from symphys.model.program.steps import Step
+from symphys.model.program.steps import Stacks, Step
 from symphys.symbolic.atoms import Array
 
 MAX_STEPS = 500_000

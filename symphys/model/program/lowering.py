@@ -1,6 +1,6 @@
 """Turns steps into the compiled evaluator's graph."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,11 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.errors import ModelError
-from symphys.kernels.evaluator.derivatives import jacobian
+from symphys.kernels.evaluator.derivatives import ACTIVATION, jacobian
 from symphys.kernels.evaluator.graph import Graph, Node
 from symphys.kernels.evaluator.roots import bracketed_root
-from symphys.model.program.program import Stacks, fitted_layers
-from symphys.model.program.steps import Assign, Dense, Solve, Step, needed
+from symphys.model.program.program import fitted_layers
+from symphys.model.program.steps import (
+    Assign,
+    Dense,
+    Solve,
+    Stacks,
+    Step,
+    dense_in,
+    needed,
+    readable,
+)
 from symphys.symbolic.atoms import Array
 
 Network = tuple[str, int]
@@ -36,7 +45,7 @@ class Structure:
     @cached_property
     def networks(self) -> dict[Network, Dense]:
         """One step for each network that is used."""
-        return {step.network: step for step in _dense_steps(self.steps)}
+        return {step.network: step for step in dense_in(self.steps)}
 
     def weights(
         self, stacks: Stacks | None, others: Sequence[Network] = ()
@@ -53,13 +62,13 @@ class Structure:
 def _key(step: Step) -> Hashable:
     if isinstance(step, Dense):
         return step.outputs, step.inputs, step.wrt, step.network
+    if isinstance(step, Solve):
+        return step.unknowns, step.residuals, step.brackets, tuple(map(_key, step.body))
     return step
 
 
-def _dense_steps(steps: Sequence[Step]) -> Iterator[Dense]:
-    for step in steps:
-        if isinstance(step, Dense):
-            yield step
+def can_lower(steps: Sequence[Step]) -> bool:
+    return all(len(step.outputs) == 1 for step in steps if isinstance(step, Solve))
 
 
 class _Layer(NamedTuple):
@@ -122,9 +131,13 @@ class Lowering:
 
     def _solve(self, step: Solve, values: Mapping[str, Node]) -> list[Node]:
         def residual(unknown: Node) -> Node:
-            return self.graph.expression(step.residual, {**values, step.name: unknown})
+            inside = self._run(step.body, {**values, step.unknowns[0]: unknown})
+            return self.graph.expression(step.residuals[0], inside)
 
-        low, high = (self.graph.expression(end, values) for end in (step.low, step.high))
+        if len(step.unknowns) > 1:
+            names = ", ".join(map(readable, step.unknowns))
+            raise ModelError(f"A rate cannot use a system of equations, as that for {names} is.")
+        low, high = (self.graph.expression(end, values) for end in step.brackets[0])
         return [bracketed_root(residual, low, high)]
 
     def _dense(self, step: Dense, values: Mapping[str, Node]) -> list[Node]:
@@ -135,7 +148,9 @@ class Lowering:
             totals = bias
             for x, row in zip(signal, weights, strict=True):
                 totals = [apply("muladd", x, w, t) for w, t in zip(row, totals, strict=True)]
-            signal = totals if activation == "identity" else [apply(activation, z) for z in totals]
+            signal = totals
+            if activation != "identity":
+                signal = [apply(activation, z, detail=ACTIVATION) for z in totals]
         for position in step.wrt:
             signal = [slope for (slope,) in jacobian(signal, [inputs[position]])]
         return signal
