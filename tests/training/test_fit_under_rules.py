@@ -103,7 +103,7 @@ def test_a_rule_that_the_law_cannot_obey_is_loud_and_spoils_nothing():
 
 def test_a_network_inside_a_chain_of_equations_is_made_monotone():
     model = Model({"z": "b - 2*a", "g": Net(["z"], hidden=(5,)), "u": "exp(g)", "y": "3 - u"})
-    data = table(lambda a, b: np.tanh(4 * (b - 2 * a)), noise=0.1)
+    data = table(lambda a, b: np.tanh(9 * (b - 2 * a)) - 0.03 * (b - 2 * a), noise=0.1)
     rules, domain = ["d(y, a) < 0", "d(y, b) > 0"], {"a": (-9, 9)}
     assert symphys.audit(symphys.fit(model, data), rules, domain).verdict == "refuted"
     result = symphys.fit(model, data, rules=rules, domain=domain)
