@@ -24,6 +24,8 @@ _SYMBOL = (
     r"|%|wt%|vol%|rad|sec|min|h|days?|dyne?|lbf?|ft|psi|rpm|ppm|1)(?:\^?[-⁻]?[1-3¹²³])?"
 )
 _UNIT = re.compile(rf"\[.*\]|\(.*\)|-|{_SYMBOL}(?:[- ./·⋅*]{_SYMBOL}){{0,5}}")
+_WIDE_DIGIT = re.compile("[０-９]")
+_WIDE_NUMBER = re.compile(r'(?<![^\s,;"])[-+.0-9eE－＋．０-９ｅＥ]{1,40}(?![^\s,;"])')
 _PLACEHOLDER = re.compile(r"[-–—*?.]+|n\.?/?a\.?n?|null|none|invalid.*|#[\w/]+[!?]|#N/[AV]", re.I)
 
 
@@ -57,8 +59,13 @@ def is_placeholder(cell: Cell) -> bool:
 
 
 def tidy(text: str) -> str:
-    """Give labels that look the same the same characters."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    """Give labels that look the same the same characters, and numbers their usual digits."""
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    if _WIDE_DIGIT.search(text):
+        text = _WIDE_NUMBER.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return text
 
 
 def filled(row: Sequence[Cell]) -> list[int]:

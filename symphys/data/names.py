@@ -1,5 +1,6 @@
 """The one way to compare names and labels that may be spelt differently."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -23,6 +24,17 @@ def fold(name: object, any_case: bool = True) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", "".join(map(_usual_form, text)))
     return " ".join((text.casefold() if any_case else text).split())
+
+
+def letters_of(name: str) -> str:
+    """Return a folded name without accents, spaces or joining marks, to look up in a vocabulary.
+
+    Examples
+    --------
+    >>> letters_of("Viscosité_dynamique")
+    'viscositedynamique'
+    """
+    return re.sub(r"[\s_.\-\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(name)).lower())
 
 
 def _usual_form(character: str) -> str:

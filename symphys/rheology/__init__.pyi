@@ -14,6 +14,7 @@ from .laws.fits import fit_law as fit_law
 from .laws.fits import flow_law as flow_law
 from .ranking import Ranking as Ranking
 from .ranking import rank_laws as rank_laws
+from .result import FlowFit as FlowFit
 from .suspensions.derivation import derive_quemada as derive_quemada
 from .suspensions.models import paper_suspension as paper_suspension
 from .suspensions.models import quemada as quemada

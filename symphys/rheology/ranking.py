@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,8 @@ from symphys.model.model import Model, as_model
 from symphys.model.param import Param
 from symphys.model.values import as_count
 from symphys.rheology.families.axes import Axis
-from symphys.rheology.instruments.measurements import TARGET, By, Measurements, measurements
+from symphys.rheology.instruments.measurements import TARGET, By, Measurements
+from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.rheology.laws.catalogue import (
     CURVE_LAWS,
     EXPONENTS,
@@ -27,6 +28,7 @@ from symphys.rheology.laws.catalogue import (
     law_name,
 )
 from symphys.rheology.laws.fits import other_inputs, require_one_curve, started
+from symphys.rheology.result import FlowFit
 from symphys.rheology.validation import OnCurves, held_out_curves, neighbours
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import quote
@@ -174,7 +176,7 @@ def rank_laws(
     >>> rank_laws({"shear_rate": rate, "stress": 5 + 2 * rate**0.4}).law
     'herschel_bulkley'
     """
-    rows, seed = measurements(data, by), as_count(seed, "seed", least=0)
+    rows, seed = flow_curves(data, by), as_count(seed, "seed", least=0)
     if not rows.by:
         require_one_curve(rows)
     candidates, fits, notes = _candidates(laws, rows), {}, list(rows.notes)
@@ -207,6 +209,6 @@ def rank_laws(
     return Ranking(
         "held-out RMSE" if rows.by else "AICc",
         {name: scores[name] for name in order},
-        {name: replace(fits[name], notes=rows.notes + fits[name].notes) for name in order},
+        {name: FlowFit.of(fits[name], notes=rows.notes + fits[name].notes) for name in order},
         (*notes, *failures),
     )

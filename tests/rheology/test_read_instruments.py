@@ -138,7 +138,7 @@ LAYOUTS = {
 
 
 def assert_holds(table, expected):
-    assert list(table) == [*expected, "usable", "file"]
+    assert list(table) == [*expected, "step", "usable", "file"]
     assert table["curve"].tolist() == expected["curve"]
     for name in list(expected)[1:]:
         assert_allclose(table[name], expected[name], rtol=1e-13)
@@ -231,7 +231,10 @@ def test_rheocompass_files(instruments, name, encoding, curves, unusable):
     table = read(path)
     assert_allclose(table[["time", *FLOW]], cells * [1, 1, 1, 1e-3], rtol=1e-15)
     assert table["curve"].unique().tolist() == [row[1] for row in rows if row[0] == "Test:"]
-    assert (table["curve"].nunique(), (~table["usable"]).sum()) == (curves, unusable)
+    assert (table["curve"].nunique(), (table["stress"] <= 0).sum()) == (curves, unusable)
+    # These are Newtonian oils, whose raw readings stray up to 30-fold.
+    kept = table[table["usable"]].groupby("curve")["viscosity"]
+    assert (kept.max() < 2 * kept.min()).all() and kept.size().min() > 10
 
 
 def test_trios_text_file(instruments):

@@ -8,15 +8,18 @@ from symphys.data.columns import Data, columns
 from symphys.errors import DataError
 from symphys.model.model import Model
 from symphys.model.net import Net
-from symphys.rheology.instruments.measurements import By, measurements
+from symphys.rheology.instruments.measurements import By
+from symphys.rheology.instruments.steps import SAME_RATE
+from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.symbolic.atoms import Array
 
 
 def interpolate_neighbours(train: Data, test: Data, by: By) -> Array:
     """Return the viscosity at each row of ``test``, from the curves of ``train`` on either side.
 
-    Each curve is interpolated in log-log, and the results are joined by a straight line in the
-    formulation. Past the last curve, that line runs through the last two. With several columns it
+    Each curve is interpolated by itself in log-log. Replicates are averaged, and the results are
+    joined by a straight line in the formulation.
+    Past the last curve, that line runs through the last two. With several columns it
     is a plane through the nearest curves.
 
     Examples
@@ -25,7 +28,7 @@ def interpolate_neighbours(train: Data, test: Data, by: By) -> Array:
     >>> interpolate_neighbours(train, {"c": 2, "shear_rate": 10}, by="c").round(6)
     array([4.])
     """
-    known = measurements(train, by)
+    known = flow_curves(train, by)
     places, owner = known.formulations
     wanted = columns(test, [*known.by, "shear_rate"])
     settings = np.column_stack([wanted[name] for name in known.by])
@@ -33,19 +36,29 @@ def interpolate_neighbours(train: Data, test: Data, by: By) -> Array:
     if wanted["shear_rate"].min() <= 0:
         raise DataError("Every shear rate to predict at must be positive.")
     x, y = np.log(known.table["shear_rate"]), np.log(known.table["viscosity"])
+    sweeps = known.sweeps
     at, result = np.log(wanted["shear_rate"]), np.zeros(len(asker))
     for index, place in enumerate(asked):
         rows = asker == index
         for curve, weight in enumerate(_weights(places, place)):
             if weight:
-                result[rows] += weight * extended(x[owner == curve], y[owner == curve], at[rows])
+                result[rows] += weight * _mean_curve(x, y, sweeps, owner == curve, at[rows])
     return np.exp(result)
+
+
+def _mean_curve(x: Array, y: Array, sweeps: np.ndarray, rows: np.ndarray, at: Array) -> Array:
+    """Average a formulation's replicates, each interpolated by itself."""
+    parts = [rows & (sweeps == sweep) for sweep in np.unique(sweeps[rows])]
+    parts = [part for part in parts if np.ptp(x[part]) > SAME_RATE] or [rows]
+    return np.mean([extended(x[part], y[part], at) for part in parts], axis=0)
 
 
 def extended(x: Array, y: Array, at: Array) -> Array:
     """Interpolate a curve, and continue it by a line through the three points at each end."""
-    x, group = np.unique(x, return_inverse=True)
-    y = np.bincount(group, y) / np.bincount(group)
+    order = np.argsort(x)
+    # A line through readings at nearly one rate could have any slope.
+    group = np.cumsum(np.diff(x[order], prepend=-np.inf) > min(SAME_RATE, np.ptp(x) / len(x) / 2))
+    x, y = (np.bincount(group - 1, v[order]) / np.bincount(group - 1) for v in (x, y))
     values = np.interp(at, x, y)
     if len(x) > 1:
         for beyond, end in ((at < x[0], slice(3)), (at > x[-1], slice(-3, None))):

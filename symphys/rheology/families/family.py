@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symphys.data.columns import Data, as_table, columns
+from symphys.data.columns import Data, columns
 from symphys.display import Table
 from symphys.errors import ModelError
 from symphys.model.model import Model
@@ -16,9 +16,11 @@ from symphys.model.values import as_count, one_of
 from symphys.proof import audit_or_abort
 from symphys.rheology.families.forecast import forecast
 from symphys.rheology.families.trend import SCALINGS
-from symphys.rheology.instruments.measurements import TARGET, By, measurements
+from symphys.rheology.instruments.measurements import TARGET, By
+from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.rheology.laws.catalogue import CURVE_LAWS, law_name
 from symphys.rheology.laws.fits import determined, fit_plain, other_inputs
+from symphys.rheology.result import FlowFit
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.observations import observe
 from symphys.training.result import Fit
@@ -33,7 +35,7 @@ _SHOWN = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FamilyFit(Fit):
+class FamilyFit(FlowFit):
     """A `Fit` of viscosity to shear rate and formulation.
 
     Attributes
@@ -59,7 +61,7 @@ class FamilyFit(Fit):
         """
         from scipy.optimize import nnls
 
-        table = as_table(data)
+        table = self.in_si(data)
         flags = super().outside(table)
         if len(self.by) > 1:
             known = self._places(self.observations.columns)[0]
@@ -84,7 +86,7 @@ class FamilyFit(Fit):
         """
         import pandas as pd
 
-        given = as_table(formulation)
+        given = self.in_si(formulation)
         if "shear_rate" in given:
             table = columns(given, self.model.inputs)
         else:
@@ -99,7 +101,7 @@ class FamilyFit(Fit):
         return pd.DataFrame(table | found | {"outside": self.outside(table)})
 
     def _each_curve(self, formulation: Data, rates: Array) -> tuple[list[Array], np.ndarray]:
-        places, owner = self._places(columns(formulation, self.by))
+        places, owner = self._places(columns(self.in_si(formulation), self.by))
         points = (dict(zip(self.by, place, strict=True)) for place in places)
         return [self.predict(point | {"shear_rate": rates}) for point in points], owner
 
@@ -122,7 +124,7 @@ class FamilyFit(Fit):
         import pandas as pd
 
         name = one_of(law_name(law or self.leading_law), CURVE_LAWS, "a law of one curve")
-        rates, settings = self._rates(30), columns(formulation, self.by)
+        rates, settings = self._rates(30), columns(self.in_si(formulation), self.by)
         curves, owner = self._each_curve(settings, rates)
         found = pd.DataFrame([determined(fit_plain(name, rates, curve)) for curve in curves])
         return pd.concat([pd.DataFrame(settings), found.iloc[owner].reset_index(drop=True)], axis=1)
@@ -220,7 +222,7 @@ def fit_family(data: Data, by: By, *, rising: bool = True, seed: int = 0) -> Fam
     """
     if not isinstance(rising, bool | np.bool_):
         raise ModelError(f"rising is True or False, not {rising!r}.")
-    rows = measurements(data, by)
+    rows = flow_curves(data, by)
     found = forecast(rows, rising, as_count(seed, "seed", least=0))
     return FamilyFit(
         found.model,

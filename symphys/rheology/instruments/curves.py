@@ -10,6 +10,7 @@ from symphys.data.cell_values import is_placeholder, only_numbers
 from symphys.data.names import fold
 from symphys.data.tables import Grid, refuse_repeats
 from symphys.errors import DataError
+from symphys.rheology.instruments.floor import torque_of
 from symphys.rheology.instruments.grouping import (
     Columns,
     Groups,
@@ -19,13 +20,21 @@ from symphys.rheology.instruments.grouping import (
     steps,
 )
 from symphys.rheology.instruments.layouts import Block
-from symphys.rheology.instruments.quantities import FLOW, QUANTITIES, Column, locate, meanings
+from symphys.rheology.instruments.quantities import (
+    FLOW,
+    QUANTITIES,
+    Column,
+    locate,
+    meanings,
+    stated_as,
+)
 from symphys.rheology.instruments.stated_units import Stated, stated_units, to_si, unit_columns
 from symphys.symbolic.atoms import Array
 
-OWN_COLUMNS = ("curve", *QUANTITIES, "usable", "file")
+OWN_COLUMNS = ("curve", *QUANTITIES, "step", "usable", "file")
 
 _MOST_DISAGREEMENT = 2.0
+_SAME = 0.2
 _NO_ROWS = np.zeros(0, np.intp)
 
 
@@ -36,6 +45,8 @@ class Curve(NamedTuple):
     columns: Columns
     skipped: str = ""
     kelvin: bool = False
+    torque: Array | None = None
+    derived: str = ""
 
 
 class Choices(NamedTuple):
@@ -53,6 +64,7 @@ def curves_of(block: Block, choices: Choices) -> list[Curve]:
     if len(groups) < 2 and swaying.any() and _only(swaying, found):
         return [Curve(block.titles, {}, "oscillatory")]
     located = locate(found, choices.columns)
+    located |= _unnamed(found, located, choices)
     present = [quantity for quantity in FLOW if quantity in located]
     if len(present) < 2:
         if present and not block.whole:
@@ -72,16 +84,38 @@ def curves_of(block: Block, choices: Choices) -> list[Curve]:
         if groups[0][1].size and swaying.any():
             groups.append((f"{swaying.sum()} rows", np.flatnonzero(swaying)))
 
-    curves = []
+    curves, torque, kelvin = [], torque_of(found), len(units.get("temperature", "")) > 0
+    derived = next((quantity for quantity in FLOW if quantity not in present), "")
     for title, rows in groups:
         titles = (*block.titles, title) if title else block.titles
         if len(taken := rows[kept[rows]]):
             part = {name: column[taken] for name, column in columns.items()}
-            curves.append(Curve(titles, part, kelvin=len(units.get("temperature", "")) > 0))
+            own = None if torque is None else torque[taken]
+            curves.append(Curve(titles, part, "", kelvin, own, derived))
         else:
             reason = "oscillatory" if swaying[rows].any() else "no readings of flow"
             curves.append(Curve(titles, {}, reason))
     return curves
+
+
+def _unnamed(found: Grid, located: Mapping[str, Column], choices: Choices) -> dict[str, Column]:
+    """Find the third quantity under a name that is not known, by its unit and its values."""
+    lacking = [quantity for quantity in FLOW if quantity not in located]
+    if len(lacking) != 1 or (quantity := lacking[0]) in choices.columns:
+        return {}
+    taken = set(meanings(found)) | {column.position for column in located.values()}
+    for position in sorted(set(found.names) - taken):
+        if column := stated_as(found, position, quantity):
+            trial = {**located, quantity: column}
+            units = stated_units(found, trial, choices.units)
+            rate, stress, viscosity = (
+                to_si(only_numbers(found.column(trial[q].position)), q, units[q], trial[q].name)
+                for q in FLOW
+            )
+            ratios = rate * viscosity / stress
+            if 2 * np.count_nonzero(np.abs(ratios - 1) < _SAME) > np.isfinite(ratios).sum():
+                return {quantity: column}
+    return {}
 
 
 def _missing_columns(found: Grid, present: list[str]) -> str:
@@ -165,4 +199,4 @@ def _plain_groups(
     meant = {found.names[j]: m.quantity for j, m in meanings(found).items()}
     free = {k: v for k, v in others.items() if meant.get(k) in (None, "temperature", "time")}
     temperatures = [name for name in free if meant.get(name) == "temperature"]
-    return by_labels(settings(free, columns["shear_rate"], rows, temperatures), rows)
+    return by_labels(settings(free, columns, rows, temperatures), rows)

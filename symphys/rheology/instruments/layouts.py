@@ -23,6 +23,8 @@ _DATA = "\t;,-0123456789"
 _STEP = re.compile(r"\[step\]", re.IGNORECASE)
 _INTERVAL = re.compile(r"[^:]{0,30}(?:interval|abschnitt)[^:]{0,30}:", re.IGNORECASE)
 _TEST = re.compile(r"(?:test|essai|versuch|prueba|ensayo|prova|teste) ?:", re.IGNORECASE)
+_NAME = re.compile(r"(?:name|nom|nombre|nome) ?:", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:intervall?[eo]?|abschnitt) ?:", re.IGNORECASE)
 _RESULT = re.compile(r"(?:result|résultat|ergebnis|resultado|risultato) ?:", re.IGNORECASE)
 
 
@@ -79,6 +81,8 @@ def _of_sheet(name: str, rows: Rows, titles: tuple[str, ...]) -> Iterator[Block]
     marked = _marked(rows)
     if any(_STEP.fullmatch(_label(rows[index])) for index in marked):
         return _trios(rows, marked)
+    if _has_series(rows, marked):
+        return _rheoplus(rows, marked)
     if any(_interval_header(rows, index) for index in marked):
         return _rheocompass(rows, marked)
     return _plain(name, rows, titles)
@@ -188,3 +192,43 @@ def _rheocompass(rows: Rows, marked: list[int]) -> Iterator[Block]:
             continue
         titles = tuple(filter(None, (test, result, interval)))
         yield Block(titles, grid(rows, header, stop), True)
+
+
+def _value(row: Row) -> str:
+    """Return what follows a key, however many empty cells lie between."""
+    return next((_label(row, position) for position in filled(row)[1:]), "")
+
+
+def _has_series(rows: Rows, marked: list[int]) -> bool:
+    """RheoPlus numbers each interval under a key, and starts its names in the keys' column."""
+    numbered = (i for i in marked if _NUMBERED.fullmatch(_label(rows[i])))
+    first = next((i for i in numbered if is_number(_value(rows[i]))), None)
+    return (
+        first is not None
+        and _bracketed(rows, first, len(rows)) is not None
+        and not any(_interval_header(rows, index) for index in marked)
+    )
+
+
+def _bracketed(rows: Rows, start: int, stop: int) -> int | None:
+    """Return the first row that holds nothing but several units in brackets."""
+    for index in range(start + 1, min(stop, start + HEAD_ROWS)):
+        cells = [str(cell) for cell in rows[index] if cell != ""]
+        if len(cells) > 1 and all(cell.startswith("[") for cell in cells):
+            return index
+    return None
+
+
+def _rheoplus(rows: Rows, marked: list[int]) -> Iterator[Block]:
+    """Each named series has numbered intervals: some settings, then names, units and readings."""
+    keys = [i for i in marked if any(key.fullmatch(_label(rows[i])) for key in (_NAME, _NUMBERED))]
+    series = ""
+    for start, stop in pairwise([*keys, len(rows)]):
+        if _NAME.fullmatch(_label(rows[start])):
+            series = _value(rows[start])
+        elif (units := _bracketed(rows, start, stop)) is not None:
+            # The next series' heading stands above its name.
+            while stop > units + 1 and not any(map(is_number, rows[stop - 1])):
+                stop -= 1
+            titles = tuple(filter(None, (series, f"interval {_value(rows[start])}")))
+            yield Block(titles, grid(rows, header_at(rows, units - 1, units), stop), True)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from symphys.data.columns import Data, columns, find_column, labels, numbers
+from symphys.data.cell_values import is_number
+from symphys.data.columns import Data, Label, columns, find_column, labels, numbers, raw_column
 from symphys.errors import DataError, ModelError
 from symphys.model.values import as_name
-from symphys.rheology.instruments.stated_units import flow_table, lacks_scale
+from symphys.rheology.instruments.reading import flow_table
+from symphys.rheology.instruments.stated_units import lacks_scale
 from symphys.symbolic.atoms import Array
 
 TARGET = "log10(viscosity)"
@@ -27,7 +29,8 @@ _DRIFT = 0.05
 class Measurements:
     """Rows with a positive ``shear_rate`` and ``viscosity``.
 
-    ``usable`` marks them in ``source``, and ``curves`` numbers their curves, if named.
+    ``usable`` marks them in ``source``, and ``curves`` numbers their curves, if named. So do
+    ``sweeps`` and ``batches``, where known. A category's column holds places in its ``levels``.
     """
 
     table: Mapping[str, Array]
@@ -37,14 +40,26 @@ class Measurements:
     source: Any = None
     usable: Any = None
     bare_temperature: bool = False
+    levels: Mapping[str, list[Label]] = field(default_factory=dict)
+    sweeps: np.ndarray | None = None
+    batches: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.table["shear_rate"])
 
     def take(self, rows: Any) -> Measurements:
         table = {name: values[rows] for name, values in self.table.items()}
-        curves = None if self.curves is None else self.curves[rows]
-        return replace(self, table=table, curves=curves, notes=(), source=None, usable=None)
+        numbered = {name: getattr(self, name) for name in ("curves", "sweeps", "batches")}
+        kept = {name: codes[rows] for name, codes in numbered.items() if codes is not None}
+        return replace(self, table=table, notes=(), source=None, usable=None, **kept)
+
+    @property
+    def named(self) -> dict[str, np.ndarray]:
+        """The table, with its categories as labels."""
+        return dict(self.table) | {
+            name: np.array(levels, object)[self.table[name].astype(int)]
+            for name, levels in self.levels.items()
+        }
 
     def require_kelvin(self) -> None:
         if self.bare_temperature:
@@ -64,14 +79,16 @@ class Measurements:
         rows = rows_of(self.source, self.usable)
         extra = {name: labels(rows, name) for name in names}
         taken = {k: np.array(own, object)[np.full(len(self), at)] for k, (own, at) in extra.items()}
-        return taken | dict(self.table)
+        return taken | self.named
 
     @cached_property
     def formulations(self) -> tuple[Array, np.ndarray]:
         """The distinct formulations, one a row, and each measurement's place among them."""
         settings = np.zeros((len(self), len(self.by)))
         for index, name in enumerate(self.by):
-            settings[:, index] = self._set_points(self.table[name])
+            settings[:, index] = (
+                self.table[name] if name in self.levels else self._set_points(self.table[name])
+            )
         return np.unique(settings, axis=0, return_inverse=True)
 
     def _set_points(self, values: Array) -> Array:
@@ -94,7 +111,7 @@ def as_columns(by: By) -> tuple[str, ...]:
     return names
 
 
-def measurements(data: Data, by: By = ()) -> Measurements:
+def measurements(data: Data, by: By = (), categories: bool = False) -> Measurements:
     """Check a table, or read an instrument's files, and leave out the rows that are not usable."""
     by = as_columns(by)
     source = flow_table(data)
@@ -113,10 +130,25 @@ def measurements(data: Data, by: By = ()) -> Measurements:
         )
         rows = rows_of(source, usable)
     table = {"shear_rate": rate[kept], "viscosity": viscosity[kept]}
-    table = columns(table | {name: numbers(rows, name, by) for name in by}, [*table, *by])
+    named = {name: labels(rows, name) for name in by if categories and _is_category(rows, name, by)}
+    settings = {name: named[name][1] if name in named else numbers(rows, name, by) for name in by}
+    table = columns(table | settings, [*table, *by])
     curves = np.full(len(kept), labels(rows, "curve")[1]) if "curve" in source else None
     bare = "temperature" in by and lacks_scale(source, table["temperature"])
-    return Measurements(table, by, curves, tuple(notes), source, usable, bare)
+    levels = {name: own for name, (own, _) in named.items()}
+    return Measurements(table, by, curves, tuple(notes), source, usable, bare, levels)
+
+
+def _is_category(table: Any, name: str, by: Sequence[str]) -> bool:
+    """Text among numbers is a slip, and so is a number with its unit, such as 2%."""
+    column = raw_column(table, name, by)
+    if str(getattr(column, "dtype", "")) == "category":
+        return True
+    if name == "curve" or np.asarray(column).dtype.kind not in "OUS":
+        return False
+    cells = set(np.ravel(np.asarray(column, object)).tolist())
+    texts = [cell for cell in cells if isinstance(cell, str) and not is_number(cell.rstrip(" %"))]
+    return 2 * len(texts) > len(cells)
 
 
 def rows_of(source: Any, mask: np.ndarray) -> Any:

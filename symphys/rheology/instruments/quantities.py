@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from symphys.data.names import fold, matching
+from symphys.data.names import letters_of, matching
 from symphys.data.tables import Grid
 from symphys.errors import DataError
 from symphys.rheology.instruments.units import is_blank, readings
@@ -20,7 +20,7 @@ _NAMES = {
         "shear rate|shear strain rate|rate of shear|gradient de cisaillement|taux de cisaillement"
         "|vitesse de cisaillement|scherrate|schergeschwindigkeit|velocidad de cizalla"
         "|velocidad de corte|velocita di taglio|gradiente di velocita|taxa de cisalhamento",
-        "rate|strain rate|gp|gamma dot|gdot|γ|γ dot|dγ/dt",
+        "rate|strain rate|gp|gamma dot|gdot|γ|ɣ|γ dot|dγ/dt|d(gamma)/dt",
     ),
     "stress": (
         "shear stress|stress|contrainte de cisaillement|contrainte|schubspannung|scherspannung"
@@ -47,14 +47,16 @@ _NAMES = {
         "|frequence angulaire|module de conservation|frequenz|kreisfrequenz|speichermodul"
         "|g'|g''|g\"|omega|ω",
     ),
+    "torque": ("torque|couple|moment|drehmoment",),
     "instrument": (
-        "status|statut|etat|torque|couple|moment|drehmoment|gap|speed|rotational speed|velocity"
-        "|normal force|axial force|normal stress|termination reason|point|point no|point index",
+        "status|statut|etat|gap|speed|rotational speed|velocity"
+        "|normal force|axial force|normal stress|termination reason|point|point no|point index"
+        "|meas pts|messpkt|drehzahl",
     ),
 }
 _BRACKETED = re.compile(r"(.+?)\s*([(\[][^()\[\]]*[)\]])")
 _JOINED = re.compile(r"(.+?)(?: in |\s*,\s*|\s*/\s*)(.+)", re.IGNORECASE)
-_SYMBOL = re.compile(r",?\(?(?:γ|τ|σ|η|tau|sigma|eta)\)?$")
+_SYMBOL = re.compile(r",?\(?(?:γ|ɣ|τ|σ|η|tau|sigma|eta)\)?$")
 _LONGEST_NAME = 80
 
 
@@ -74,12 +76,10 @@ class Meaning(NamedTuple):
     unit: str
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\s_.\-\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(name)).lower())
-
-
 _RANKS = {
-    quantity: {_key(name): rank for rank, names in enumerate(lists) for name in names.split("|")}
+    quantity: {
+        letters_of(name): rank for rank, names in enumerate(lists) for name in names.split("|")
+    }
     for quantity, lists in _NAMES.items()
 }
 
@@ -105,14 +105,14 @@ def meaning(name: str, unit: str = "") -> Meaning | None:
     """
     unit = "" if is_blank(unit) else unit
     for stem, written, sure in _splits(name) if len(name) <= _LONGEST_NAME else ():
-        key = _key(stem)
+        key = letters_of(stem)
         for quantity, ranks in _RANKS.items():
             rank = ranks.get(key, ranks.get(_SYMBOL.sub("", key)))
             if rank is None:
                 continue
             if quantity not in QUANTITIES:
                 if sure and (quantity != "curve" or not written):
-                    return Meaning(quantity, rank, "")
+                    return Meaning(quantity, rank, unit or written)
                 continue
             # Beside a row of units, brackets in a name qualify it.
             if written and (unit or not sure) and not readings(quantity, written):
@@ -122,7 +122,9 @@ def meaning(name: str, unit: str = "") -> Meaning | None:
             if symbol and (unit or written or key == "t") and not _fits(quantity, unit or written):
                 continue
             return Meaning(quantity, rank, unit or written)
-    return Meaning("oscillation", 0, "") if _key(name) in ("finhz", "f(hz)", "f[hz]") else None
+    return (
+        Meaning("oscillation", 0, "") if letters_of(name) in ("finhz", "f(hz)", "f[hz]") else None
+    )
 
 
 def _fits(quantity: str, unit: str) -> bool:
@@ -164,6 +166,12 @@ def locate(found: Grid, chosen: Mapping[str, str | None]) -> dict[str, Column]:
         for j in best:
             located[quantity] = Column(j, found.names[j], _unit(found, j, meant.get(j), quantity))
     return located
+
+
+def stated_as(found: Grid, position: int, quantity: str) -> Column | None:
+    """Return a column of unknown meaning as a quantity, if it has one of that quantity's units."""
+    unit = _unit(found, position, None, quantity)
+    return Column(position, found.names[position], unit) if readings(quantity, unit) else None
 
 
 def _unit(found: Grid, position: int, meant: Meaning | None, quantity: str) -> str:

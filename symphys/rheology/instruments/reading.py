@@ -17,9 +17,9 @@ from symphys.data.sheets import File, file_name, naming
 from symphys.display import progress
 from symphys.errors import DataError, LimitError
 from symphys.model.values import one_of
-from symphys.rheology.instruments.curves import OWN_COLUMNS, Choices, Curve, curves_of
-from symphys.rheology.instruments.formulations import Origin, from_names, join
-from symphys.rheology.instruments.grouping import Columns
+from symphys.rheology.instruments.assembly import assemble, listed
+from symphys.rheology.instruments.curves import Choices, Curve, curves_of
+from symphys.rheology.instruments.formulations import Origin
 from symphys.rheology.instruments.layouts import blocks
 from symphys.rheology.instruments.quantities import QUANTITIES
 from symphys.rheology.instruments.stated_units import si_table, to_si
@@ -41,7 +41,7 @@ def read(
     units: Mapping[str, str] | None = None,
     patterns: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
-    """Read flow curves from RheoCompass, TRIOS, Kinexus and Haake exports, and from plain tables.
+    """Read flow curves from RheoCompass, RheoPlus, TRIOS, Kinexus, Haake and plain tables.
 
     Parameters
     ----------
@@ -62,10 +62,11 @@ def read(
     -------
     pandas.DataFrame
         ``curve``, ``shear_rate`` (1/s), ``stress`` (Pa), ``viscosity`` (Pa s), ``temperature``
-        (K) and ``time`` (s) where given, ``usable`` and ``file``; then a plain table's other
-        columns and the formulations. ``usable`` is False where a reading is missing or not
-        positive. ``attrs["skipped"]`` lists the steps left out, and ``attrs["notes"]`` says all
-        this in sentences.
+        (K) and ``time`` (s) where given, ``step``, ``usable`` and ``file``; then a plain table's
+        other columns and the formulations. ``step`` is "up", "down", "hold" or "rest". ``usable``
+        is False where a reading is missing, not positive or under the torque floor.
+        ``attrs["skipped"]`` lists the steps left out, and ``attrs["notes"]`` says all this in
+        sentences.
 
     Warns
     -----
@@ -79,9 +80,9 @@ def read(
     ...     text = "Shear rate;Viscosity\\n[1/s];[mPa s]\\n0,5;400\\n10;150\\n"
     ...     _ = pathlib.Path(folder, "cream.csv").write_text(text)
     ...     read(folder, {"file": ["cream"], "fat": [0.3]})
-       curve  shear_rate  stress  viscosity  usable       file  fat
-    0  cream         0.5     0.2       0.40    True  cream.csv  0.3
-    1  cream        10.0     1.5       0.15    True  cream.csv  0.3
+       curve  shear_rate  stress  viscosity step  usable       file  fat
+    0  cream         0.5     0.2       0.40   up    True  cream.csv  0.3
+    1  cream        10.0     1.5       0.15   up    True  cream.csv  0.3
     """
     choices = Choices(
         _by_quantity(columns, "columns", (*QUANTITIES, "curve")),
@@ -102,7 +103,7 @@ def read(
     for quantity, column in choices.columns.items():
         if column is not None and fold(column) not in written:
             raise DataError(f"No table has the column {column!r} that is given for {quantity}.")
-    notes = [f"Skipped {_listed(skipped)}."] * bool(skipped)
+    notes = [f"Skipped {listed(skipped)}."] * bool(skipped)
     if not curves:
         raise DataError(
             f"No flow curve is in {', '.join(map(str, files[:3]))}. {notes[0]} One needs two "
@@ -113,18 +114,18 @@ def read(
         warnings.warn(notes[0], SkippedWarning, stacklevel=2)
 
     sheet = None if formulations is None else as_table(formulations)
-    table = _table(curves, origins, sheet, patterns or {}, notes)
-    if unusable := int((~table["usable"].to_numpy()).sum()):
-        notes.append(
-            f"{unusable} of {len(table)} readings are missing, zero or negative. They are kept, "
-            "with usable=False."
-        )
+    table = assemble(curves, origins, sheet, patterns or {}, notes)
     table.attrs = {"notes": notes, "skipped": list(skipped), "any_case": True}
     if (key := find_column(table, "temperature")) is not None and table[key].dtype.kind in "fi":
         kelvin = [curve.kelvin for curve in curves if "temperature" in curve.columns]
         if not (all(kelvin) if kelvin else _added_in_kelvin(table, key, sheet, choices)):
             table.attrs["bare_temperature"] = [float(table[key].min()), float(table[key].max())]
     return table
+
+
+def flow_table(data: Data) -> Any:
+    """Return a table in SI units, reading it as an instrument's export if it is a file."""
+    return read(data) if is_file(data) else si_table(data)
 
 
 def _added_in_kelvin(table: pd.DataFrame, key: str, sheet: Any, choices: Choices) -> bool:
@@ -228,70 +229,3 @@ def _distinct(titles: Sequence[tuple[str, ...]]) -> list[str]:
             name = f"{base} ({seen[base] + 1})"
         names[name] = None
     return list(names)
-
-
-def _listed(reasons: Mapping[str, str]) -> str:
-    shown = [f"{name!r} ({reason})" for name, reason in list(reasons.items())[:10]]
-    return ", ".join(shown) + (f" and {len(reasons) - 10} more" if len(reasons) > 10 else "")
-
-
-def _table(
-    curves: Sequence[Curve],
-    origins: Sequence[Origin],
-    formulations: Data,
-    patterns: Mapping[str, str],
-    notes: list[str],
-) -> pd.DataFrame:
-    sizes = [len(curve.columns["usable"]) for curve in curves]
-    owner = np.repeat(np.arange(len(curves)), sizes)
-    columns = _stacked(curves, origins, sizes, notes)
-    columns["curve"] = np.array([origin.name for origin in origins], object)[owner]
-    columns["file"] = np.array([origin.file.name for origin in origins], object)[owner]
-    ordered = {name: columns.pop(name) for name in OWN_COLUMNS if name in columns} | columns
-    added = [from_names(patterns, origins)] if patterns else []
-    if formulations is not None:
-        values, unused = join(formulations, origins)
-        added.append(values)
-        notes += [f"No curve fits the formulations {unused[:10]}."] * bool(unused)
-    wanted = np.ones(len(curves), bool)
-    for values in added:
-        wanted &= values.notna().any(axis=1).to_numpy()
-        for name in values:
-            if name in ordered:
-                raise DataError(f"The files and the formulations both give {name!r}. Rename one.")
-            ordered[name] = values[name].to_numpy()[owner]
-    if not wanted.all():
-        if not wanted.any():
-            raise DataError("The formulations give no value for any curve. Fill them in.")
-        left = {
-            o.name: "no formulation" for o, kept in zip(origins, wanted, strict=True) if not kept
-        }
-        notes.append(f"Left out {_listed(left)}.")
-        ordered = {name: column[wanted[owner]] for name, column in ordered.items()}
-    return pd.DataFrame(ordered)
-
-
-def _stacked(
-    curves: Sequence[Curve], origins: Sequence[Origin], sizes: Sequence[int], notes: list[str]
-) -> Columns:
-    """Put the curves under one another, with NaN where one lacks a column."""
-    scales = {
-        curve.kelvin: origin.file.name
-        for curve, origin in zip(curves, origins, strict=True)
-        if "temperature" in curve.columns
-    }
-    if len(scales) > 1:
-        raise DataError(
-            f"{scales[True]} gives the unit of its temperature and {scales[False]} does not. "
-            "Add it to the column's name, as in 'temperature (°C)'."
-        )
-    notes += ["The temperature has no unit, so it is kept as written."] * (False in scales)
-    return {
-        name: np.concatenate(
-            [
-                curve.columns[name] if name in curve.columns else np.full(size, np.nan)
-                for curve, size in zip(curves, sizes, strict=True)
-            ]
-        )
-        for name in dict.fromkeys(name for curve in curves for name in curve.columns)
-    }

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from symphys.data.cell_values import is_number, is_placeholder, is_unit
-from symphys.data.columns import Data, as_table, find_column, is_file
+from symphys.data.columns import Data, as_table, find_column
 from symphys.data.headers import Header
 from symphys.data.tables import Grid
 from symphys.errors import DataError
@@ -159,15 +159,6 @@ def _unless_converted(values: Array, quantity: str, unit: Stated, name: str, att
 def _within(values: Array, span: Any) -> bool:
     low, high = span
     return not ((values < low - 1e-9 * abs(low)) | (values > high + 1e-9 * abs(high))).any()
-
-
-def flow_table(data: Data) -> Any:
-    """Return a table in SI units, reading it as an instrument's export if it is a file."""
-    if is_file(data):
-        from symphys.rheology.instruments.reading import read
-
-        return read(data)
-    return si_table(data)
 
 
 def lacks_scale(table: Any, temperature: Array) -> bool:

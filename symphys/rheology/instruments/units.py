@@ -50,6 +50,8 @@ _FACTORS = {
     | {"Ns/m2": 1.0, "dPas": 0.1, "P": 0.1, "poise": 0.1, "cP": 1e-3, "cPs": 1e-3}
     | {"centipoise": 1e-3},
     "time": _TIMES,
+    "torque": {"Nm": 1.0, "Ncm": 1e-2, "mNm": 1e-3, "µNm": 1e-6, "uNm": 1e-6, "nNm": 1e-9}
+    | {"dyncm": 1e-7, "dynecm": 1e-7},
 }
 _SCALES = {"C": Unit(1.0, 273.15), "K": Unit(1.0), "F": Unit(5 / 9, 459.67 * 5 / 9)}
 _EXAMPLES = {

@@ -16,7 +16,7 @@ from symphys.model.model import Model
 from symphys.model.param import Param
 from symphys.model.values import as_number
 from symphys.rheology.instruments.measurements import TARGET, measurements
-from symphys.rheology.instruments.stated_units import flow_table
+from symphys.rheology.instruments.reading import flow_table
 from symphys.rheology.kinetics.history import (
     FOREVER,
     Indices,

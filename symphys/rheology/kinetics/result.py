@@ -11,7 +11,7 @@ import numpy as np
 from symphys.data.columns import Data
 from symphys.display import label, new_figure
 from symphys.model.values import as_number
-from symphys.rheology.instruments.stated_units import flow_table
+from symphys.rheology.instruments.reading import flow_table
 from symphys.rheology.kinetics.history import Protocol, steps_of
 from symphys.rheology.kinetics.simulation import last_steps
 from symphys.symbolic.atoms import Array

@@ -12,7 +12,7 @@ from symphys.data.columns import Data, find_column, raw_column
 from symphys.errors import ModelError
 from symphys.model.model import Model, as_model
 from symphys.model.param import Param
-from symphys.rheology.instruments.stated_units import flow_table
+from symphys.rheology.instruments.reading import flow_table
 from symphys.rheology.kinetics.derivation import derive_kinetics
 from symphys.rheology.kinetics.history import STEP_INPUTS, Protocol, Steps, steps_of
 from symphys.rheology.laws.catalogue import EXPONENTS, defined

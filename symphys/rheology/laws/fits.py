@@ -1,7 +1,6 @@
 """Fits a named flow law to one curve, or to several at once."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ from symphys.data.columns import Data
 from symphys.errors import DataError
 from symphys.model.model import Model
 from symphys.model.param import Param
-from symphys.rheology.instruments.measurements import TARGET, Measurements, measurements
+from symphys.rheology.instruments.measurements import TARGET, Measurements
+from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.rheology.laws.catalogue import defined, law_name, plain_model, shift_name
 from symphys.rheology.laws.starts import shift_values, starting_values
+from symphys.rheology.result import FlowFit
 from symphys.training.fit import fit
 from symphys.training.result import Fit
 
@@ -66,7 +67,7 @@ def flow_law(
 
 
 def _measured(data: Data, model: Model, shift: str | None) -> Measurements:
-    rows = measurements(data, other_inputs(model))
+    rows = flow_curves(data, other_inputs(model))
     if shift:
         rows.require_kelvin()
     return rows
@@ -93,7 +94,7 @@ def fit_law(
     shift: str | None = None,
     params: Mapping[str, Param | float] | None = None,
     **settings: Any,
-) -> Fit:
+) -> FlowFit:
     """Fit a flow law to the logarithm of viscosity, from its own starting values.
 
     Parameters
@@ -121,7 +122,7 @@ def fit_law(
         options.setdefault("starts", None if settings else 1)
     model = defined(started(law, rows.table, shift), settings, params)
     result = fit(model, rows.labelled(list(model.groups)), TARGET, **options)
-    return replace(result, notes=rows.notes + result.notes) if rows.notes else result
+    return FlowFit.of(result, notes=rows.notes + result.notes)
 
 
 def require_one_curve(rows: Measurements) -> None:

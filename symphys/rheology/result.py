@@ -1,0 +1,67 @@
+"""A fit of flow curves, which takes a table in the units that the table states."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from symphys.data.columns import Data, as_table, find_column, numbers
+from symphys.data.names import fold
+from symphys.errors import DataError
+from symphys.rheology.instruments.quantities import QUANTITIES
+from symphys.rheology.instruments.stated_units import lacks_scale, si_table
+from symphys.symbolic.atoms import Array
+from symphys.training.result import Fit
+
+_OTHER_SCALE = 150.0
+"""Temperatures this far from all the fitted ones are on another scale."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FlowFit(Fit):
+    """A `Fit` in SI units. A file, or a table from `read_table`, is converted as the data were."""
+
+    @classmethod
+    def of(cls, result: Fit, **changes: Any) -> Self:
+        return cls(**{field.name: getattr(result, field.name) for field in fields(Fit)} | changes)
+
+    def in_si(self, data: Data) -> Any:
+        """Return a table whose columns are in the units of the model."""
+        table = as_table(data)
+        if "any_case" not in getattr(table, "attrs", ()):
+            return table
+        table = si_table(table, tuple(name for name in QUANTITIES if name in self.model.inputs))
+        for name in self.model.inputs:
+            if fold(name) == "temperature" and find_column(table, name) is not None:
+                self._check_scale(table, name)
+        return table
+
+    def _check_scale(self, table: Any, name: str) -> None:
+        given, fitted = numbers(table, name), self.observations.columns[name]
+        gap = np.abs(given - np.clip(given, fitted.min(), fitted.max()))
+        bare = lacks_scale(table, given)
+        doubtful = bare or name != "temperature" or fitted.min() < _OTHER_SCALE
+        if doubtful and given.size and gap.min() > _OTHER_SCALE:
+            raise DataError(
+                f"The table's temperature, near {given.mean():.4g}, is on another scale than the "
+                f"fitted {fitted.min():.4g} to {fitted.max():.4g}. State its unit both here and in "
+                "the fitted data, as in 'temperature (°C)'."
+            )
+
+    def predict(self, data: Data) -> Array:
+        """Return the viscosity at each row, in Pa s."""
+        return super().predict(self.in_si(data))
+
+    def interval(self, data: Data, *args: Any, **options: Any) -> tuple[Array, Array]:
+        """Return bounds in SI units, as `Fit.interval` does."""
+        return super().interval(self.in_si(data), *args, **options)
+
+    def outside(self, data: Data) -> np.ndarray:
+        """Return whether each row has an input outside the range that was fitted."""
+        return super().outside(self.in_si(data))
+
+    def proved(self, data: Data) -> np.ndarray:
+        """Return whether each row lies where all the fit's rules are proved."""
+        return super().proved(self.in_si(data))
