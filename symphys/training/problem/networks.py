@@ -58,8 +58,15 @@ class Network(NamedTuple):
     def size(self) -> int:
         return self.stack.size
 
-    def draw(self, random: np.random.Generator) -> Array:
-        return self._with_trend(draw(self.stack, self.bounds, 1, random)[0])
+    def draw(self, random: np.random.Generator, sharp: bool = False) -> Array:
+        """Return starting weights. ``sharp`` units bend over short stretches, all over the data."""
+        weights = draw(self.stack, self.bounds, 1, random)[0]
+        if sharp and len(self.stack.shapes) > 1:
+            first, (inputs, units, *_) = self.stack.matrices(weights)[0], self.stack.widths
+            lengths = np.linalg.norm(first[:-1], axis=0) + 1e-300
+            first[:-1] *= units ** (random.uniform(0, 1.2, units) / inputs) / lengths
+            first[-1] = np.linalg.norm(first[:-1], axis=0) * random.uniform(-1.8, 1.8, units)
+        return self._with_trend(np.clip(weights, *self.bounds))
 
     def tamed(self, weights: Array) -> Array:
         """Return weights whose function lies nearer to the trend, or to a constant."""

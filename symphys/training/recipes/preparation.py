@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -79,7 +80,8 @@ def with_link(net: Net, head: Head, rows: Observations, skew: bool = True) -> tu
 def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem, Array]:
     """Return the scaled problem, and a vector with the best physics for simple networks.
 
-    Each network is first replaced by a constant, or by a plane if only its changes matter.
+    Each network is first replaced by a constant, or by a plane where a constant would say nothing:
+    if its changes matter, or parameters feed it.
     """
     if (step := regression_step(model, rows)) and not (net := model.nets[step.network[0]]).stacks:
         # Whether the wanted values are skewed may depend on parameters that are still unknown.
@@ -88,12 +90,15 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
         model = model.updated(nets={step.network[0]: with_link(net, head, rows, settled)[0]})
     asked = trainable(model)
     model = model.updated(nets={k: replace(net, log=net.log or ()) for k, net in asked.items()})
-    steps = dense_in(model.draft(*(target.expression for target in rows.targets)).steps)
+    program = model.draft(*(target.expression for target in rows.targets))
+    steps = dense_in(program.steps)
     if unused := [name for name in asked if all(step.network[0] != name for step in steps)]:
         raise ModelError(f"The target does not depend on the network for {unused[0]!r}.")
     for net in asked.values():
         scaling.check_logs(net, rows.columns)
-    sloped = {s.network for s in steps if s.wrt or [t.network for t in steps].count(s.network) > 1}
+    fed = downstream(program.steps, [k for k, param in model.params.items() if not param.fixed])
+    uses = Counter(step.network for step in steps)
+    sloped = {step.network for step in steps if step.wrt or uses[step.network] > 1 or step in fed}
     widths = {step.network: len(step.outputs) for step in steps if step.network[0] in asked}
 
     def stand_ins(model: Model, inputs: Mapping[NetworkKey, Array]) -> tuple[Problem, Array]:
@@ -227,7 +232,7 @@ def start(problem: Problem, base: Array, number: int, random: np.random.Generato
         kept = network.flatten(stacks[member]) if stacks and not number else None
         if kept is not None:
             vector[physical] = coordinates.start[physical]
-        weights = network.draw(random) if kept is None else kept
+        weights = network.draw(random, sharp=number > 0) if kept is None else kept
         vector[coordinates.spans[name, member]] = drawn[coordinates.spans[name, member]] = weights
     if (inside := enter(problem, vector)) is not None:
         return inside

@@ -15,6 +15,7 @@ from symphys.training.optimisers.interface import Solution
 from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.optimisers.marquardt import is_settled, marquardt
 from symphys.training.problem.leverage import left_out
+from symphys.training.problem.neighbours import pattern
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import hold_out
 from symphys.training.problem.problem import Problem
@@ -30,6 +31,10 @@ _EXACT = 1e-24
 _CHEAP_STEP = 2e8
 _LEAST_FOR_LBFGS = 5e-8
 _RESCALINGS = 4
+_WEAK_DECAYS = (1e-6, 1e-3)
+_PLAIN_PATTERN = 1.5
+"""In standard errors. Residuals with less pattern leave another start little to find."""
+_CLEARLY_BETTER = 0.9
 
 
 class Stop(NamedTuple):
@@ -143,20 +148,25 @@ class _Path:
 @one_blas_thread()
 @np.errstate(all="ignore")
 def _from_start(
-    problem: Problem, base: Array, rows: Observations, options: Options, number: int
+    problem: Problem, base: Array, rows: Observations, options: Options, number: int, top: float
 ) -> tuple[Problem, Stop]:
+    """Follow the path down from the decay ``top``."""
     random, newton = np.random.default_rng([options.seed, number]), _newton(problem, options)
-    vector = start(problem, base, number, random)
-    for _ in range(_RESCALINGS):
-        stop = _Path(problem, rows, random, options.steps).follow(vector, newton)
+    vector, steps = start(problem, base, number, random), options.steps
+    for left in reversed(range(_RESCALINGS)):
+        path = _Path(problem, rows, random, steps)
+        stop = path.follow(vector, newton, [decay for decay in _DECAYS if decay <= top])
         # Decay on inputs that have grown or shrunk is no longer the decay that was meant.
-        if options.steps or not (
-            again := rescaled(problem, stop.solution.vector, rows, options.loss)
-        ):
+        again = (
+            left and path.left > 0 and rescaled(problem, stop.solution.vector, rows, options.loss)
+        )
+        if not again:
             break
-        last, (problem, vector) = problem, again
-    else:
-        problem = last
+        (problem, vector), top, steps = (
+            again,
+            min(top, max(30 * stop.decay, 1e-3)),
+            steps and int(path.left),
+        )
     return problem, stop
 
 
@@ -171,15 +181,18 @@ def fit_ridge_path(model: Model, rows: Observations, options: Options) -> Solved
     from joblib import Parallel, delayed
 
     problem, base = prepare(model, rows, options)
-    work = _work(problem)
-    starts = options.starts or (4 if work < 2e7 else 2 if work < 2e8 else 1)
-    found = [_from_start(problem, base, rows, options, 0)]
-    if found[0][1].score > 1e-16 and starts > 1:
-        found += Parallel(options.n_jobs, prefer="threads")(
-            delayed(_from_start)(problem, base, rows, options, number)
-            for number in range(1, starts)
-        )
-    problem, (solution, decay, _) = min(found, key=lambda pair: pair[1].score)
+    work, best = _work(problem), _from_start(problem, base, rows, options, 0, math.inf)
+    numbers = range(1, options.starts or (7 if work < 2e7 else 3 if work < 2e8 else 1))
+    # Strong decay merges units that then never part, so further starts begin where it is weak.
+    top = min(max(best[1].decay, _WEAK_DECAYS[0]), _WEAK_DECAYS[1])
+    for pair in (numbers[first : first + 2] for first in range(0, len(numbers), 2)):
+        errors = Solved(rows, best[0], best[1].solution).errors()
+        if best[1].score < 1e-16 or not (options.starts or pattern(rows, errors) > _PLAIN_PATTERN):
+            break
+        tasks = (delayed(_from_start)(problem, base, rows, options, number, top) for number in pair)
+        rival = min(Parallel(options.n_jobs, prefer="threads")(tasks), key=lambda own: own[1].score)
+        best = rival if rival[1].score < _CLEARLY_BETTER * best[1].score else best
+    problem, (solution, decay, _) = best
     problem = problem.under(problem.coordinates.decay(decay))
     converged = solution.converged or settled(problem, solution.vector)
     return Solved(rows, problem, solution._replace(converged=converged))
