@@ -13,7 +13,14 @@ from symphys.kernels.evaluator.derivatives import jacobian
 from symphys.kernels.evaluator.fused import Fused, can_fuse
 from symphys.kernels.evaluator.graph import Node
 from symphys.kernels.evaluator.tape import Tape
-from symphys.model.program.lowering import Lowering, Network, Shapes, Structure, can_lower
+from symphys.model.program.lowering import (
+    Lowering,
+    Network,
+    Shapes,
+    Structure,
+    can_lower,
+    where_met,
+)
 from symphys.model.program.steps import Stacks, Step
 from symphys.symbolic.atoms import Array
 
@@ -118,9 +125,7 @@ def _loop(
 
 
 def _nodes(lowered: Lowering, strict: tuple[bool, ...]) -> list[Node]:
-    values = outputs = lowered.outputs[: len(lowered.outputs) - len(strict)]
-    for margin, excludes_zero in zip(lowered.outputs[len(outputs) :], strict, strict=True):
-        holds = margin > 0 if excludes_zero else margin >= 0
-        values = [holds.choose(value, np.nan) for value in values]
+    outputs = lowered.outputs[: len(lowered.outputs) - len(strict)]
+    values = where_met(outputs, lowered.outputs[len(outputs) :], strict)
     rows = zip(values, jacobian(outputs, lowered.sources), strict=True)
     return [node for value, slopes in rows for node in (value, *slopes)]

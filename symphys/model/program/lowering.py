@@ -1,9 +1,9 @@
 """Turns steps into the compiled evaluator's graph."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from symphys.model.program.program import fitted_layers
 from symphys.model.program.steps import (
     Assign,
     Dense,
+    Layer,
     Solve,
     Stacks,
     Step,
@@ -25,8 +26,10 @@ from symphys.model.program.steps import (
 from symphys.symbolic.atoms import Array
 
 Network = tuple[str, int]
-Shapes = tuple[tuple[tuple[tuple[int, int], str], ...], ...]
-"""For each network, the shape of the weights and the activation of each layer."""
+Shape = tuple[tuple[tuple[int, int], str], ...]
+"""For each layer of a network, its inputs and units, and its activation."""
+Shapes = tuple[Shape, ...]
+Function = Callable[[Sequence[Node]], list[Node]]
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,7 @@ class Structure:
             (stacks or {}).get(network) or fitted_layers(self.networks[network])
             for network in dict.fromkeys([*self.networks, *others])
         ]
-        shapes = tuple(tuple(((len(w), len(b)), f) for w, b, f in stack) for stack in layers)
-        return shapes, [np.ravel(part) for stack in layers for layer in stack for part in layer[:2]]
+        return tuple(map(shape_of, layers)), flat_weights(layers)
 
 
 def _key(step: Step) -> Hashable:
@@ -71,10 +73,81 @@ def can_lower(steps: Sequence[Step]) -> bool:
     return all(len(step.outputs) == 1 for step in steps if isinstance(step, Solve))
 
 
-class _Layer(NamedTuple):
-    weights: list[list[Node]]
-    bias: list[Node]
-    activation: str
+def shape_of(layers: Sequence[Layer]) -> Shape:
+    return tuple(((len(weights), len(bias)), name) for weights, bias, name in layers)
+
+
+def flat_weights(stacks: Iterable[Sequence[Layer]]) -> list[Array]:
+    """Return the weights in pieces, in the order of the leaves of `network_of`."""
+    return [np.ravel(part) for layers in stacks for layer in layers for part in layer[:2]]
+
+
+def network_of(graph: Graph, shape: Shape) -> tuple[Function, list[Node]]:
+    """Return a network, and a new scalar for each of its weights and then biases, by layers."""
+    matrices = [[[graph.scalar() for _ in range(n)] for _ in range(m + 1)] for (m, n), _ in shape]
+
+    def run(inputs: Sequence[Node]) -> list[Node]:
+        signal = list(inputs)
+        for (*weights, totals), (_, activation) in zip(matrices, shape, strict=True):
+            for x, row in zip(signal, weights, strict=True):
+                totals = [graph.apply("muladd", x, *pair) for pair in zip(row, totals, strict=True)]
+            signal = totals
+            if activation != "identity":
+                signal = [graph.apply(activation, z, detail=ACTIVATION) for z in totals]
+        return signal
+
+    return run, [leaf for matrix in matrices for row in matrix for leaf in row]
+
+
+def lower(
+    graph: Graph,
+    steps: Sequence[Step],
+    given: Mapping[str, Node],
+    networks: Mapping[Network, Function],
+) -> dict[str, Node]:
+    """Return the given nodes, and one for each output of the steps."""
+    values = dict(given)
+    for step in steps:
+        results = _LOWERINGS[type(step)](graph, step, values, networks)
+        values.update(zip(step.outputs, results, strict=True))
+    return values
+
+
+def _assign(graph: Graph, step: Assign, values: Mapping[str, Node], _: Any) -> list[Node]:
+    return [graph.expression(step.expression, values)]
+
+
+def _solve(graph: Graph, step: Solve, values: Mapping[str, Node], networks: Any) -> list[Node]:
+    def residual(unknown: Node) -> Node:
+        inside = lower(graph, step.body, {**values, step.unknowns[0]: unknown}, networks)
+        return graph.expression(step.residuals[0], inside)
+
+    if len(step.unknowns) > 1:
+        names = ", ".join(map(readable, step.unknowns))
+        raise ModelError(f"A rate cannot use a system of equations, as that for {names} is.")
+    low, high = (graph.expression(end, values) for end in step.brackets[0])
+    return [bracketed_root(residual, low, high)]
+
+
+def _dense(graph: Graph, step: Dense, values: Mapping[str, Node], networks: Any) -> list[Node]:
+    given = tuple(values[name] for name in step.inputs)
+    # A partial derivative holds the other inputs, even those computed from this one.
+    inputs = [graph.apply("alias", x, detail=(k, given)) for k, x in enumerate(given)]
+    signal = networks[step.network](inputs)
+    for position in step.wrt:
+        signal = [slope for (slope,) in jacobian(signal, [inputs[position]])]
+    return signal
+
+
+_LOWERINGS: dict[type, Callable[..., list[Node]]] = {Assign: _assign, Solve: _solve, Dense: _dense}
+
+
+def where_met(values: list[Node], margins: Sequence[Node], strict: Sequence[bool]) -> list[Node]:
+    """Make values NaN where a margin is negative, or is zero and must not be."""
+    for margin, excludes_zero in zip(margins, strict, strict=True):
+        met = margin > 0 if excludes_zero else margin >= 0
+        values = [met.choose(value, np.nan) for value in values]
+    return values
 
 
 class Lowering:
@@ -101,63 +174,11 @@ class Lowering:
         self.columns = [graph.column() for _ in columns]
         self.scalars = [graph.scalar() for _ in scalars]
         values = dict(zip([*scalars, *columns], self.scalars + self.columns, strict=True))
-        self._layers: dict[Network, list[_Layer]] = {}
-        weights = {}
-        every = dict.fromkeys([*structure.networks, *networks])
-        for network, layers in zip(every, shapes, strict=True):
-            first = len(self.scalars)
-            self._layers[network] = [self._layer(*shape, name) for shape, name in layers]
-            weights[network] = self.scalars[first:]
+        functions, weights = {}, {}
+        for key, shape in zip(dict.fromkeys([*structure.networks, *networks]), shapes, strict=True):
+            functions[key], weights[key] = network_of(graph, shape)
+            self.scalars += weights[key]
         self.sources = [values[name] for name in wrt]
         self.sources += [weight for network in networks for weight in weights[network]]
-        values = self._run(structure.steps, values)
+        values = lower(graph, structure.steps, values, functions)
         self.outputs = [values[name] for name in structure.outputs]
-
-    def _layer(self, inputs: int, units: int, activation: str) -> _Layer:
-        *weights, bias = [[self.graph.scalar() for _ in range(units)] for _ in range(inputs + 1)]
-        self.scalars += [leaf for row in (*weights, bias) for leaf in row]
-        return _Layer(weights, bias, activation)
-
-    def _run(self, steps: Sequence[Step], given: Mapping[str, Node]) -> dict[str, Node]:
-        values = dict(given)
-        for step in steps:
-            if (lower := _LOWERINGS.get(type(step))) is None:
-                raise ModelError(f"A {type(step).__name__} step cannot be compiled.")
-            values.update(zip(step.outputs, lower(self, step, values), strict=True))
-        return values
-
-    def _assign(self, step: Assign, values: Mapping[str, Node]) -> list[Node]:
-        return [self.graph.expression(step.expression, values)]
-
-    def _solve(self, step: Solve, values: Mapping[str, Node]) -> list[Node]:
-        def residual(unknown: Node) -> Node:
-            inside = self._run(step.body, {**values, step.unknowns[0]: unknown})
-            return self.graph.expression(step.residuals[0], inside)
-
-        if len(step.unknowns) > 1:
-            names = ", ".join(map(readable, step.unknowns))
-            raise ModelError(f"A rate cannot use a system of equations, as that for {names} is.")
-        low, high = (self.graph.expression(end, values) for end in step.brackets[0])
-        return [bracketed_root(residual, low, high)]
-
-    def _dense(self, step: Dense, values: Mapping[str, Node]) -> list[Node]:
-        apply, given = self.graph.apply, tuple(values[name] for name in step.inputs)
-        # A partial derivative holds the other inputs, even those computed from this one.
-        signal = inputs = [apply("alias", x, detail=(k, given)) for k, x in enumerate(given)]
-        for weights, bias, activation in self._layers[step.network]:
-            totals = bias
-            for x, row in zip(signal, weights, strict=True):
-                totals = [apply("muladd", x, w, t) for w, t in zip(row, totals, strict=True)]
-            signal = totals
-            if activation != "identity":
-                signal = [apply(activation, z, detail=ACTIVATION) for z in totals]
-        for position in step.wrt:
-            signal = [slope for (slope,) in jacobian(signal, [inputs[position]])]
-        return signal
-
-
-_LOWERINGS: dict[type, Any] = {
-    Assign: Lowering._assign,
-    Solve: Lowering._solve,
-    Dense: Lowering._dense,
-}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,9 +18,11 @@ from symphys.model.rules import Inequality
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Grouped, Jacobian
 from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.losses import Misfit
 from symphys.training.problem.networks import NetworkKey
 from symphys.training.problem.points import Points
 from symphys.training.problem.primitives import Run, dense_in, downstream, rows_of
+from symphys.training.problem.taped import MOST_SUMMED_WEIGHTS, Evaluated, Misfits, Taped
 
 _BLOCK_VALUES = 2**22
 """A Jacobian is never held in pieces larger than this."""
@@ -64,6 +67,18 @@ class Response:
     def rows(self) -> int:
         return self.points.rows
 
+    @cached_property
+    def taped(self) -> Taped | None:
+        strict = [part.strict for part in self.requires]
+        return Taped.of(self.coordinates, self.program, strict, self.known)
+
+    def misfits(self, losses: Sequence[Any]) -> Misfits | None:
+        """Return the quickest way to the residuals, if they are plain errors of this class's."""
+        plain = type(self) is Response and all(isinstance(loss, Misfit) for loss in losses)
+        if not plain or any(p.per for p in self.coordinates.free.values()) or not self.taped:
+            return None
+        return Misfits(self.taped, self.known, self.rows, losses)
+
     def of(self, expressions: Sequence[sympy.Expr]) -> Response:
         """Return other expressions at the same points, with no requirements."""
         return type(self)(self.coordinates, expressions, self.points)
@@ -71,6 +86,8 @@ class Response:
     def take(self, rows: Any) -> Response:
         """Return the response at some of its rows."""
         part = copy(self)
+        if type(self) is Response:
+            part.taped = self.taped
         part.points = self.points.take(rows)
         part.known = {name: v[rows] if v.ndim else v for name, v in self.known.items()}
         return part
@@ -91,7 +108,9 @@ class Response:
 
     def at(self, vector: Array, summed: bool = False) -> Evaluation:
         """Evaluate. With ``summed``, the slopes by the weights are summed over the rows."""
-        return Traced(self, vector, summed)
+        if not self.taped or (summed and self.width > MOST_SUMMED_WEIGHTS):
+            return Traced(self, vector, summed)
+        return Evaluated(self.taped, self.known, self.rows, self.parameters(vector), vector, summed)
 
     def features(self, vector: Array) -> dict[NetworkKey, Array]:
         """Return the inputs that each trained network sees, side by side if it is run again."""

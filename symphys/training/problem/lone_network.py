@@ -1,4 +1,4 @@
-"""A fast path for gradients: the compiled kernel, if the residuals are linear in one network."""
+"""A fast path for gradients: a Numba kernel, if the residuals are linear in one network."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from symphys.training.problem.response import Response
 _NO_GRADIENT = np.empty(0)
 
 
-class Compiled:
+class LoneNetwork:
     """A problem's rows, in the coordinates of its only network."""
 
     def __init__(self, *rows: Any) -> None:
@@ -27,7 +27,7 @@ class Compiled:
         self.work, self.every = backprop.workspace(self.rows.widths), np.arange(len(rows[2]))
 
     @classmethod
-    def of(cls, response: Response, losses: Sequence[Loss]) -> Compiled | None:
+    def of(cls, response: Response, losses: Sequence[Loss]) -> LoneNetwork | None:
         coordinates, model, (loss, *others) = (
             response.coordinates,
             response.coordinates.model,

@@ -1,0 +1,128 @@
+"""The fast path of a response: the compiled evaluator in place of autograd.
+
+It gives what `Traced` gives, several times sooner for laws and small networks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from symphys.kernels.evaluator.columns import Columns
+from symphys.kernels.evaluator.tape import Tape
+from symphys.model.program.lowering import Shape, Structure, can_lower, flat_weights, shape_of
+from symphys.model.program.program import Program, fitted_layers
+from symphys.model.program.steps import Solve, dense_in
+from symphys.symbolic.atoms import Array
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.losses import Misfit
+from symphys.training.problem.tapes import Free, Kind, Plan, tape_of
+
+_MOST_PRODUCTS = 3000
+"""Past this many products with weights in a row, matrix products are as fast."""
+MOST_SUMMED_WEIGHTS = 400
+"""A tape finds each row's own slopes, which is wasteful if only their sum is wanted."""
+
+
+class Taped:
+    """A response's plan, and the scalars that do not change during a fit."""
+
+    def __init__(self, plan: Plan, fixed: Array, coordinates: Coordinates) -> None:
+        self.plan, self.fixed, self.coordinates = plan, fixed, coordinates
+        self._tapes: dict[Kind, Tape] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_tapes": {}}
+
+    @classmethod
+    def of(
+        cls,
+        coordinates: Coordinates,
+        program: Program,
+        strict: Sequence[bool],
+        known: Mapping[str, Any],
+    ) -> Taped | None:
+        """Return None where autograd is about as fast, or is the only way."""
+        networks, steps = coordinates.networks, dense_in(program.steps)
+        frozen = {s.network: fitted_layers(s) for s in steps if s.network not in networks}
+        shapes: dict[Any, Shape] = {key: shape_of(layers) for key, layers in frozen.items()}
+        for key, network in networks.items():
+            sizes = [(inputs - 1, units) for inputs, units in network.stack.shapes]
+            shapes[key] = tuple(zip(sizes, network.stack.activations, strict=True))
+        products = sum(m * n << len(s.wrt) for s in steps for (m, n), _ in shapes[s.network])
+        if products > _MOST_PRODUCTS or not can_lower(program.steps):
+            return None
+        scalars = {name: value for name, value in known.items() if not value.ndim}
+        plan = Plan(
+            Structure.of(program.steps, program.outputs),
+            tuple(strict),
+            tuple(name for name in known if name not in scalars),
+            tuple(scalars),
+            tuple(Free(name, p.log, bool(p.per)) for name, p in coordinates.free.items()),
+            tuple((key, shapes[key]) for key in networks),
+            tuple((key, shapes[key]) for key in frozen),
+        )
+        scales = [part for net in networks.values() for part in (*net.inputs, *net.outputs)]
+        fixed = np.concatenate([[*scalars.values()], *scales, *flat_weights(frozen.values())])
+        return cls(plan, fixed, coordinates)
+
+    def run(self, kind: Kind, columns: Columns, moving: Array, width: int = 1) -> Array:
+        """Return a tape's outputs as a matrix, with ``width`` of them side by side in each row."""
+        if (tape := self._tapes.get(kind)) is None:
+            tape = self._tapes[kind] = tape_of(self.plan, kind)
+        results = np.empty((tape.outputs // width, width * columns.rows))
+        tape.run(
+            columns, np.concatenate((moving, self.fixed)) if self.fixed.size else moving, results
+        )
+        return results
+
+
+class Evaluated:
+    """An `Evaluation` by the compiled evaluator."""
+
+    def __init__(
+        self,
+        taped: Taped,
+        known: Mapping[str, Any],
+        rows: int,
+        parameters: Sequence[Any],
+        vector: Array,
+        summed: bool,
+    ) -> None:
+        plan, self.taped, self.rows, self.summed = taped.plan, taped, rows, summed
+        pairs = list(zip(plan.free, parameters, strict=True))
+        self.columns = [known[name] for name in plan.columns] + [v for f, v in pairs if f.by_row]
+        shared = [value for free, value in pairs if not free.by_row]
+        self.moving = np.concatenate([shared, vector[taped.coordinates.physical :]])
+        found = taped.run("values", Columns(self.columns, rows), self.moving)
+        count = len(found) - len(plan.strict)
+        self.values: Array = found[:count]
+        self.margins: Sequence[Any] = list(found[count:])
+
+    def slopes(self, seeds: Array) -> Sequence[Array]:
+        coordinates, count = self.taped.coordinates, len(self.taped.plan.free)
+        found = self.taped.run("slopes", Columns([*self.columns, *seeds], self.rows), self.moving)
+        weights = found[count:].sum(axis=1) if self.summed else found[count:]
+        first, spans = coordinates.physical, coordinates.spans.values()
+        return [*found[:count], *(weights[s.start - first : s.stop - first] for s in spans)]
+
+
+class Misfits:
+    """Squared errors and their Jacobian, straight from a vector in one pass of the evaluator."""
+
+    def __init__(
+        self, taped: Taped, known: Mapping[str, Any], rows: int, losses: Sequence[Misfit]
+    ) -> None:
+        given = [known[name] for name in taped.plan.columns]
+        given += [loss.observed for loss in losses] + [loss.factors for loss in losses]
+        self.taped, self.columns, self.targets = taped, Columns(given, rows), len(losses)
+        # With weights the Jacobian is most of the work, unless a root would be sought again.
+        steps = taped.plan.structure.steps
+        self.eager = not taped.plan.trained or any(isinstance(step, Solve) for step in steps)
+
+    def at(self, vector: Array, linearised: bool) -> Array:
+        """Return the residuals as a matrix's first row, and if asked the Jacobian as the others."""
+        kind: Kind = "linearised" if linearised else "residuals"
+        return self.taped.run(kind, self.columns, vector, self.targets)
