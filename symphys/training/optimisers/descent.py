@@ -130,7 +130,7 @@ class Stepper:
     def epoch(self, problem: Batched, order: np.ndarray, rates: Array) -> None:
         """Take a step at each rate, on the next batch of rows."""
         batch, rule = min(int(self.settings.batch), len(order)), self.settings.rule
-        if compiled := problem.compiled:
+        if compiled := problem.lone:
             rows, work = compiled.rows, compiled.work
             self.kernels.epoch(
                 rows, order, batch, rule, rates, self.steps, self.state, self.limits, work
