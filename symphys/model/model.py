@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import sympy
@@ -13,20 +14,22 @@ from symphys.data.columns import Data, Label, as_label
 from symphys.display import Displayed, Table, cell
 from symphys.errors import LimitError, ModelError, suggestion
 from symphys.model import graph
+from symphys.model.assembly import lower
 from symphys.model.closed_form import closed_form
-from symphys.model.graph import Node, Nodes, Root
+from symphys.model.graph import Node, Nodes
 from symphys.model.net import Net
 from symphys.model.param import Param
 from symphys.model.prediction import Predictor
 from symphys.model.program.calculus import Differentiator
-from symphys.model.program.program import Program, fitted_layers
-from symphys.model.program.steps import Assign, Step, needed
+from symphys.model.program.program import Program
+from symphys.model.program.steps import Assign, Step, dependents, fitted_layers, needed, with_stacks
+from symphys.model.rule_parts import Convexity
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.values import Box, Domain, as_box, as_name, held_at, one_of
 from symphys.symbolic.atoms import Array, names_in, symbol
 from symphys.symbolic.names import lookalike, two_encodings, two_pis
 from symphys.symbolic.parser import has_doubtful_pi, parse, rename
-from symphys.symbolic.printing import quote, source_text
+from symphys.symbolic.printing import quote
 from symphys.symbolic.trees import adopt
 
 MAX_NODES = 2_000
@@ -40,7 +43,7 @@ class Model(Displayed):
     equations
         Each quantity's definition: text, a SymPy expression, a `Net`, a `Root`, or a fitted
         `Model`, which is reused frozen. The last name is the output. A name that is neither
-        defined nor a parameter is an input.
+        defined nor a parameter is an input, unless it is only ever replaced, as in ``g(u=a)``.
     params
         A `Param` or a starting value for each parameter.
     requires
@@ -81,10 +84,20 @@ class Model(Displayed):
         for key, node in equations.items():
             self._add(key, node)
         self._find_inputs()
-        self._steps = graph.lower(self._nodes)
+        steps = lower(self._nodes, self._params)
+        self._placeholders = graph.placeholders(self._nodes, steps, self._inputs)
+        self._inputs = tuple(name for name in self._inputs if name not in self._placeholders)
+        self._hold(steps)
         self._seen = {name: ends for name, ends in self._seen.items() if name in self._inputs}
         self._declared = as_box(domain, self._inputs)
         self.draft(*(part.margin for rule in self._requires for part in rule.parts))
+        self._check_convexity(self._requires)
+
+    def _hold(self, steps: tuple[Step, ...]) -> None:
+        """Keep the steps, and note those that have a value only once a name is replaced."""
+        unbound = dependents(steps, self._placeholders) if self._placeholders else ()
+        self._unbound = {*self._placeholders, *(name for step in unbound for name in step.outputs)}
+        self._steps = steps
 
     def _define(self, name: str, param: Param | None = None) -> None:
         if name in self._names:
@@ -108,7 +121,7 @@ class Model(Displayed):
             return
         for name in names:
             self._define(name)
-        self._nodes[names] = node if isinstance(node, Net | Root) else source_text(node)
+        self._nodes[names] = graph.as_node(node)
 
     def _find_inputs(self) -> None:
         defined = set(self._names)
@@ -157,6 +170,20 @@ class Model(Displayed):
             self.check_text(rule.text)
             for name in rule.names:
                 self.expression(symbol(name))
+            self._check_convexity([rule])
+
+    def _check_convexity(self, rules: Iterable[Rule]) -> None:
+        """Second derivatives make a Hessian only if each name can move with the others held."""
+        cases = (getattr(each, "alternatives", [each]) for rule in rules for each in rule.parts)
+        for part in chain.from_iterable(cases):
+            if isinstance(part, Convexity):
+                names = [self.expression(symbol(name)).name for name in part.variables]
+                read = {name for step in needed(self._steps, names) for name in step.inputs}
+                if shared := [n for k, n in enumerate(names) if n in read or n in names[:k]]:
+                    raise ModelError(
+                        f"Joint convexity in {', '.join(names)} has no meaning: one of them is "
+                        f"computed from {shared[0]!r}. Name only inputs, or only what they lead to."
+                    )
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -169,8 +196,8 @@ class Model(Displayed):
 
     @property
     def quantities(self) -> tuple[str, ...]:
-        """The names that the equations define."""
-        return tuple(name for names in self._nodes for name in names)
+        """The names that the equations define, but for those that need a name replaced first."""
+        return tuple(n for names in self._nodes for n in names if n not in self._unbound)
 
     @property
     def nodes(self) -> dict[tuple[str, ...], Node]:
@@ -198,7 +225,8 @@ class Model(Displayed):
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return self._steps
+        """The steps that compute all of `quantities`."""
+        return needed(self._steps, self.quantities) if self._unbound else self._steps
 
     @property
     def groups(self) -> dict[str, list[Label]]:
@@ -250,15 +278,23 @@ class Model(Displayed):
 
     def draft(self, *expressions: str | sympy.Expr) -> Program:
         """Return a `program` that may still lack weights, or values for each group."""
-        builder = Differentiator(self._inputs, self._steps)
+        builder = Differentiator(self._steps, self._params)
         outputs: list[str] = []
         for expression in expressions:
             expanded = builder.expand(self.expression(expression))
             outputs.append(expanded.name if expanded.is_Symbol else f"`result {len(outputs) + 1}")
             if not expanded.is_Symbol:
                 builder.add(Assign(outputs[-1], expanded))
+        steps = needed(builder.steps, outputs)
+        for name in self._placeholders:
+            if name in outputs or any(name in step.inputs for step in steps):
+                raise ModelError(
+                    f"{name!r} is only ever replaced, so what depends on it has no value of its "
+                    f"own. In a rule or a requirement, replace it too, as in g({quote(name)}=a) or "
+                    f"d(g, {quote(name)})({quote(name)}=a)."
+                )
         constants = {name: param.start for name, param in self._params.items()}
-        return Program(self._inputs, constants, needed(builder.steps, outputs), tuple(outputs))
+        return Program(self._inputs, constants, steps, tuple(outputs))
 
     def expression(self, formula: str | sympy.Expr) -> sympy.Expr:
         """Read an expression, and check that it uses only this model's names."""
@@ -291,7 +327,12 @@ class Model(Displayed):
         model._seen = self._seen if seen is None else seen
         if nets:
             model._nodes = {names: nets.get(names[0], node) for names, node in self._nodes.items()}
-            model._steps = graph.lower(model._nodes)
+            old = self.nets
+            if all(name in old and net.has_steps_of(old[name]) for name, net in nets.items()):
+                stacks = {(n, k): s for n, net in nets.items() for k, s in enumerate(net.stacks)}
+                model._steps = with_stacks(self._steps, stacks)
+            else:
+                model._hold(lower(model._nodes, self._params))
         return model
 
     def with_values(self, values: Mapping[str, float]) -> Model:
@@ -318,21 +359,66 @@ class Model(Displayed):
         model._declared = self._declared | held_at(chosen, self._inputs)
         return model
 
-    def freeze(self) -> Model:
-        """Return a copy whose parameters and networks `fit` leaves alone."""
+    def freeze(self, free: str | Iterable[str] = ()) -> Model:
+        """Return a copy in which `fit` changes only the parameters and networks in ``free``.
+
+        Examples
+        --------
+        >>> line = Model({"y": "a*x + b"}, params={"a": 2.0, "b": 1.0}).freeze(free=["b"])
+        >>> {name: param.fixed for name, param in line.params.items()}
+        {'a': True, 'b': False}
+        """
+        owners = {n: key[0] for key in self._nodes if key[0] in self.nets for n in key}
+        known = [*self._params, *owners]
+        listed = free if isinstance(free, Iterable) and not isinstance(free, str) else [free]
+        chosen = [one_of(name, known, "a parameter or a network") for name in listed]
+        loose = {owners.get(name, name) for name in chosen}
         return self.updated(
-            {name: replace(param, fixed=True) for name, param in self._params.items()},
-            {name: net.freeze() for name, net in self.nets.items()},
+            {name: replace(p, fixed=name not in loose) for name, p in self._params.items()},
+            {name: replace(net, frozen=name not in loose) for name, net in self.nets.items()},
         )
 
     def part(self, name: str) -> Model:
         """Return the sub-chain that ends in one quantity, as a model of its own."""
-        name = one_of(name, self.quantities, "a quantity of the model")
-        nodes, wanted = graph.sub_chain(self._nodes, name)
-        known = wanted | set(self._params)
+        defined = [each for names in self._nodes for each in names]
+        nodes, wanted = graph.sub_chain(
+            self._nodes, one_of(name, defined, "a quantity of the model")
+        )
+        bare = Model(nodes, {k: param for k, param in self._params.items() if k in wanted})
+        known = wanted - bare._unbound | set(self._params)
         requires = [rule for rule in self._requires if known.issuperset(rule.names)]
         wanted.update(used for rule in requires for used in rule.names)
         return self._rebuilt(nodes, requires, {n: n for n in self._names if n in wanted})
+
+    def replaced(
+        self, equations: Mapping[Any, Any], params: Mapping[Any, Param | float] | None = None
+    ) -> Model:
+        """Return a copy in which some quantities have other definitions.
+
+        ``params`` adds parameters, or takes the place of some. Those no longer used are dropped.
+        One output of a network that has several can be replaced alone.
+
+        Examples
+        --------
+        >>> model = Model({"g": Net(["x"]), "y": "2*g"})
+        >>> model.replaced({"g": "a*x"}, params={"a": 3.0}).predict({"x": 1})
+        array([6.])
+        """
+        nodes = graph.with_definitions(
+            self._nodes,
+            {
+                graph.node_names(key, node): node
+                if isinstance(node, Model)
+                else graph.as_node(node)
+                for key, node in equations.items()
+            },
+        )
+        used = {name for rule in self._requires for name in rule.names}
+        for node in nodes.values():
+            used.update(node.inputs if isinstance(node, Model) else graph.names_used(node))
+        kept: dict[Any, Any] = {name: p for name, p in self._params.items() if name in used}
+        added = {as_name(name): param for name, param in (params or {}).items()}
+        return Model(nodes, kept | added, self._requires)._ranged(self._declared, self._seen)
 
     def rename(self, names: Mapping[str, str]) -> Model:
         """Return the same model with other names for some inputs, parameters or quantities."""
@@ -352,8 +438,14 @@ class Model(Displayed):
         def kept(mapping: Mapping[str, Any]) -> dict[str, Any]:
             return {names[name]: value for name, value in mapping.items() if name in names}
 
-        model = Model(nodes, kept(self._params), requires, kept(self._declared))
-        return model.updated(seen=kept(self._seen))
+        model = Model(nodes, kept(self._params), requires)
+        return model._ranged(kept(self._declared), kept(self._seen))
+
+    def _ranged(self, declared: Box, seen: Box) -> Model:
+        """Return a copy with those of some ranges that belong to its inputs."""
+        model = self.updated(seen={k: ends for k, ends in seen.items() if k in self._inputs})
+        model._declared = {k: ends for k, ends in declared.items() if k in self._inputs}
+        return model
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -149,6 +149,15 @@ class Net:
             log=keyed(self.log),
         )
 
+    def has_steps_of(self, other: Net) -> bool:
+        """Whether both have weights, and lower to the same steps but for those."""
+
+        def outline(net: Net) -> tuple[Any, ...]:
+            widths = [stack[-1].bias.size for stack in net.stacks]
+            return net.inputs, list((net.log or {}).items()), net.bounds, widths
+
+        return bool(self.stacks) and outline(self) == outline(other)
+
     def lower(self, outputs: tuple[str, ...]) -> list[Step]:
         """Return the steps that compute ``outputs``: logarithms, each member, then the bounds."""
         for stack in self.stacks:

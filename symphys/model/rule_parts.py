@@ -114,12 +114,12 @@ class Either(_AgainstZero):
 
     @cached_property
     def margin(self) -> sympy.Expr:
-        # A step is positive from zero on, so the nudged margin is > 0 just where its own is >= 0.
-        margins = [
-            part.margin + (_NUDGE * apply("step", part.margin) if part.strict < self.strict else 0)
-            for part in self.alternatives
-        ]
-        return _extreme("max", margins)
+        largest = _extreme("max", [part.margin for part in self.alternatives])
+        closed = [part.margin for part in self.alternatives if not part.strict]
+        if closed and self.strict:
+            # A step is positive from zero on, so this is > 0 also where a closed margin is 0.
+            return largest + _NUDGE * apply("step", _extreme("max", closed))
+        return largest
 
 
 Part = Single | Either

@@ -78,8 +78,7 @@ def rename(text: str, names: Mapping[str, str]) -> str:
     """Return the same text with other names in it."""
 
     def swap(token: Token) -> str | None:
-        is_name = token.kind in ("name", "quoted") and not _is_bare_pi(token)
-        return quote(names[token.text]) if is_name and token.text in names else None
+        return quote(names[token.text]) if _is_name(token) and token.text in names else None
 
     return _rewritten(text, swap)
 
@@ -102,6 +101,20 @@ def as_difference(text: str) -> str:
         if not depth and token.is_mark("=", "=="):
             return f"{text[: token.start].strip()} - ({text[token.end :].strip()})"
     return text
+
+
+def name_uses(text: str) -> list[tuple[str, bool]]:
+    """Return each name where it stands, and whether it is replaced there, as in ``g(name=a)``."""
+    tokens = tokens_of(text)
+    return [
+        (token.text, any(after.is_mark("=") for after in tokens[place + 1 : place + 2]))
+        for place, token in enumerate(tokens)
+        if _is_name(token)
+    ]
+
+
+def _is_name(token: Token) -> bool:
+    return token.kind in ("name", "quoted") and not _is_bare_pi(token)
 
 
 def _is_bare_pi(token: Token) -> bool:

@@ -34,6 +34,12 @@ def check_numbers(expression: sympy.Expr) -> sympy.Expr:
     return expression
 
 
+@lru_cache(maxsize=2**14)
+def size(expression: sympy.Basic) -> int:
+    """Return how many operations and leaves an expression has when it is written out."""
+    return 1 + sum(map(size, expression.args))
+
+
 def adopt(expression: sympy.Basic) -> sympy.Expr:
     """Rebuild a SymPy expression from our own symbols, numbers and operators."""
     if isinstance(expression, sympy.Dummy):

@@ -69,7 +69,7 @@ def test_requires_names_the_condition_the_row_and_the_values(rows):
         (lambda: Model({"y": "x"}, domain={"x": (1, 0)}), "low above high"),
         (lambda: Model({"y": "x"}, requires="yy > 0"), "'yy' is not an input"),
         (lambda: Model({"y": "x"}).box(), "No range is known for x"),
-        (lambda: Model({"y": "x"}).evaluate("d(x, y)", {"x": 1}), "not an input"),
+        (lambda: Model({"y": "a*x"}, {"a": 1}).evaluate("d(y, a)", {"x": 1}), "not an input"),
         (lambda: Model({"y": Net(["x"])}).predict({"x": 1}), "no weights yet"),
         (lambda: Model({"y": network(outputs=2)}), "has 2 outputs"),
         (lambda: Model({"y": Root("x - 1", (0, 1))}), "does not depend on it"),

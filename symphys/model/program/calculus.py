@@ -1,19 +1,29 @@
-"""Expands ``d(...)`` into further steps, by the chain rule and the implicit function theorem."""
+"""Expands ``d(...)`` and ``g(u=a)`` into further steps.
 
-from collections.abc import Sequence
+Derivatives follow the chain rule and the implicit function theorem. What they add are steps like
+any other, so they can be differentiated and evaluated again in turn.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import sympy
 
-from symphys.errors import ModelError, suggestion
-from symphys.model.program.steps import Assign, Dense, Solve, Step, readable
-from symphys.symbolic.atoms import Slope, names_in, symbol
+from symphys.errors import ModelError
+from symphys.model.program.step_list import StepList, renamed
+from symphys.model.program.steps import Assign, Dense, Solve, Step, dependents, needed
+from symphys.symbolic.atoms import At, Slope, names_in, symbol
 from symphys.symbolic.printing import to_text
 from symphys.symbolic.trees import adopt, check_numbers, differentiate
 
+Slopes = dict[str, sympy.Expr]
+"""How fast each name moves. A name that is left out is held."""
+Matrix = list[list[sympy.Expr]]
+
 
 def local_slope(step: Assign | Solve, name: str) -> sympy.Expr:
-    """Return the partial derivative of a step's value with respect to one of its inputs."""
+    """Return the partial derivative of an equation or a simple root by one of its inputs."""
     if isinstance(step, Assign):
         return differentiate(step.expression, symbol(name))
     return -differentiate(step.residual, symbol(name)) / differentiate(
@@ -21,88 +31,120 @@ def local_slope(step: Assign | Solve, name: str) -> sympy.Expr:
     )
 
 
-class Differentiator:
-    """A growing list of steps, to which each derivative is added the first time it is needed."""
+def _moved(expression: sympy.Expr, slopes: Mapping[str, sympy.Expr]) -> sympy.Expr:
+    moving = (name for name in names_in(expression) if slopes.get(name, 0) != 0)
+    return sympy.Add(*(differentiate(expression, symbol(name)) * slopes[name] for name in moving))
 
-    def __init__(self, inputs: Sequence[str], steps: Sequence[Step]) -> None:
-        self.inputs = inputs
-        self.steps: list[Step] = []
-        self._source: dict[str, Step] = {}
-        self._slopes: dict[tuple[str, str], sympy.Expr] = {}
-        self._partials: dict[tuple[tuple[str, int], tuple[int, ...]], Dense] = {}
-        for step in steps:
-            self.add(step)
 
-    def add(self, step: Step) -> None:
-        self.steps.append(step)
-        self._source.update(dict.fromkeys(step.outputs, step))
+class Differentiator(StepList):
+    """Steps to which each derivative and each copy is added the first time that it is needed."""
+
+    def __init__(self, steps: Sequence[Step] = (), parameters: Collection[str] = ()) -> None:
+        super().__init__(steps)
+        self._parameters = parameters
+        self._slopes: dict[str, Slopes] = {}
 
     def expand(self, expression: sympy.Expr) -> sympy.Expr:
-        """Return the expression with every ``d(...)`` written in terms of steps."""
-        if not expression.has(Slope):
+        """Return the expression with every ``d(...)`` and ``g(u=a)`` written in terms of steps."""
+        if not expression.has(Slope, At):
             return expression
         inner, *rest = (self.expand(argument) for argument in expression.args)
-        if not isinstance(expression, Slope):
-            if (value := expression.func(inner, *rest)).has(sympy.zoo, sympy.nan):
-                raise ModelError(
-                    f"{to_text(expression)} has no value: it divides by a slope that is always 0."
-                )
-            return check_numbers(adopt(value))
-        for variable in rest:
-            if variable.name not in self.inputs:
-                raise ModelError(
-                    f"Cannot differentiate with respect to {variable.name!r}: it is not an input."
-                    f"{suggestion(variable.name, self.inputs)} "
-                    f"The inputs are {', '.join(self.inputs)}."
-                )
-            inner = self._total(inner, variable.name)
-        return inner
+        if isinstance(expression, At):
+            return self._again(inner, dict(zip(expression.values, rest[1::2], strict=True)))
+        if isinstance(expression, Slope):
+            for variable in rest:
+                inner = self._total(inner, variable.name)
+            return inner
+        if (value := expression.func(inner, *rest)).has(sympy.zoo, sympy.nan):
+            raise ModelError(
+                f"{to_text(expression)} has no value: it divides by something that is always 0."
+            )
+        return check_numbers(adopt(value))
+
+    def upstream(self, expression: sympy.Expr, loose: Collection[str]) -> Sequence[Step]:
+        """Return the steps that lead to an expression once some names are cut loose."""
+        return needed(self.steps, names_in(expression), given=loose)
+
+    def _again(self, expression: sympy.Expr, values: Mapping[str, sympy.Expr]) -> sympy.Expr:
+        names = {key: self.name_of(value, key) for key, value in values.items()}
+        shown = (f"{k}={v if v.is_Atom else '...'}" for k, v in values.items())
+        changed = [key for key, name in names.items() if key != name]
+        steps = dependents(self.upstream(expression, names), changed, given=names)
+        self.copy(steps, names, f"({', '.join(shown)})")
+        return renamed(expression, self.apart(names_in(expression), names, []))
 
     def _total(self, expression: sympy.Expr, variable: str) -> sympy.Expr:
-        names = names_in(expression)
-        # Going forward, not recursing, lets a chain of equations be of any length.
-        wanted, pending = set(names), []
-        for step in reversed(self.steps):
-            for name in step.outputs:
-                if name in wanted and (name, variable) not in self._slopes:
-                    wanted.update(step.inputs)
-                    pending.append(name)
-        for name in reversed(pending):
-            self._slopes[name, variable] = self._differentiate_step(name, variable)
-        return sympy.Add(
-            *(differentiate(expression, symbol(n)) * self._slope(n, variable) for n in names)
-        )
+        if variable in self._parameters:
+            raise ModelError(
+                f"Cannot differentiate with respect to the parameter {variable!r}: "
+                "it is not an input or a quantity."
+            )
+        slopes = self._slopes.setdefault(variable, {variable: sympy.S.One})
+        self.push(self.upstream(expression, [variable]), slopes, variable)
+        return _moved(expression, slopes)
 
-    def _slope(self, name: str, variable: str) -> sympy.Expr:
-        return self._slopes.get((name, variable), sympy.Integer(name == variable))
+    def push(self, steps: Sequence[Step], slopes: Slopes, by: str) -> Slopes:
+        """Add to ``slopes`` those of some steps. Going forward lets a chain be of any length."""
+        for step in steps:
+            if all(name in slopes for name in step.outputs):
+                continue
+            moving = [name for name in step.inputs if slopes.get(name, 0) != 0]
+            totals = [sympy.S.Zero] * len(step.outputs)
+            if moving and isinstance(step, Dense):
+                totals = self._network(step, slopes, moving)
+            elif moving and isinstance(step, Solve) and not step.is_simple:
+                totals = self._system(step, {name: slopes[name] for name in moving}, by)
+            elif moving and not isinstance(step, Dense):
+                totals = [sympy.Add(*(local_slope(step, n) * slopes[n] for n in moving))]
+            for name, total in zip(step.outputs, totals, strict=True):
+                if name not in slopes:
+                    slopes[name] = self.named(total, f"d({name}, {by})")
+        return slopes
 
-    def _differentiate_step(self, name: str, variable: str) -> sympy.Expr:
-        step = self._source[name]
+    def _network(self, step: Dense, slopes: Slopes, moving: list[str]) -> list[sympy.Expr]:
         terms = []
-        for position, source in enumerate(step.inputs):
-            if (slope := self._slope(source, variable)) != 0:
-                if isinstance(step, Dense):
-                    partial = self._partial(step, position).outputs[step.outputs.index(name)]
-                    terms.append(symbol(partial) * slope)
-                else:
-                    terms.append(local_slope(step, source) * slope)
-        total = sympy.Add(*terms)
-        if total.is_Atom:
-            return total
-        derivative = self._fresh(f"d({readable(name)}, {variable})`")
-        self.add(Assign(derivative, total))
-        return symbol(derivative)
+        for by in moving:
+            wrt = tuple(sorted((*step.wrt, step.inputs.index(by))))
+            partial = self.include(replace(step, wrt=wrt), [f"∂({n}, {by})" for n in step.outputs])
+            terms.append([symbol(name) * slopes[by] for name in partial.outputs])
+        return [sympy.Add(*column) for column in zip(*terms, strict=True)]
 
-    def _partial(self, step: Dense, position: int) -> Dense:
-        wrt = tuple(sorted((*step.wrt, position)))
-        if (step.network, wrt) not in self._partials:
-            by = readable(step.inputs[position])
-            outputs = tuple(self._fresh(f"∂({readable(name)}, {by})`") for name in step.outputs)
-            self._partials[step.network, wrt] = replace(step, outputs=outputs, wrt=wrt)
-            self.add(self._partials[step.network, wrt])
-        return self._partials[step.network, wrt]
+    def jacobian(
+        self, body: Sequence[Step], residuals: Sequence[sympy.Expr], unknowns: Sequence[str]
+    ) -> Matrix:
+        """Return each residual's derivative by each unknown, with all else held."""
+        columns = {name: self.push(body, {name: sympy.S.One}, name) for name in unknowns}
+        return [
+            [self.named(_moved(each, s), f"d(residual, {name})") for name, s in columns.items()]
+            for each in residuals
+        ]
 
-    def _fresh(self, name: str) -> str:
-        while name in self._source:
-            name += "`"
-        return name
+    def _system(self, step: Solve, slopes: Slopes, by: str) -> list[sympy.Expr]:
+        """The root moves so that its residuals stay zero."""
+        names: dict[str, str] = {}
+        body = self.copy(step.body, names, "")
+        residuals = [renamed(r, self.apart(names_in(r), names, body)) for r in step.residuals]
+        self.push(body, slopes, by)
+        drifts = [self.named(_moved(each, slopes), f"d(residual, {by})") for each in residuals]
+        return self._solved(self.jacobian(body, residuals, step.unknowns), [-d for d in drifts])
+
+    def _solved(self, matrix: Matrix, right: list[sympy.Expr]) -> list[sympy.Expr]:
+        """Cramer's rule, which needs no pivots and so is the same steps at every point."""
+        wide, count = [[*row, end] for row, end in zip(matrix, right, strict=True)], len(matrix)
+
+        @cache
+        def minor(columns: tuple[int, ...]) -> sympy.Expr:
+            if not columns:
+                return sympy.S.One
+            row = wide[count - len(columns)]
+            terms = (
+                (-1) ** k * row[column] * minor(columns[:k] + columns[k + 1 :])
+                for k, column in enumerate(columns)
+                if row[column] != 0
+            )
+            return self.named(sympy.Add(*terms), "a determinant")
+
+        if (whole := minor(tuple(range(count)))) == 0:
+            raise ModelError("A system's equations are not independent, so its root has no slope.")
+        others = (tuple(c for c in range(count + 1) if c != k) for k in range(count))
+        return [(-1) ** (count - 1 - k) * minor(each) / whole for k, each in enumerate(others)]

@@ -1,20 +1,16 @@
 """A model lowered to a straight line of steps, and its evaluation in floats."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from symphys.errors import ModelError
-from symphys.model.program.dense import run_layers
-from symphys.model.program.roots import solver
-from symphys.model.program.steps import Assign, Dense, Layer, Solve, Step
+from symphys.model.program.roots import compile_steps
+from symphys.model.program.steps import Dense, Stacks, Step, dense_in
+from symphys.model.program.steps import fitted_layers as fitted_layers
 from symphys.symbolic.atoms import Array
-from symphys.symbolic.compiler import Call, Line, compile_lines
-
-Stacks = Mapping[tuple[str, int], Sequence[Layer]]
 
 _BLOCK_VALUES = 2**15
 """Rows are evaluated in blocks whose widest array has about this many values, to stay in cache."""
@@ -58,7 +54,7 @@ class Program:
 
     @property
     def dense_steps(self) -> list[Dense]:
-        return [step for step in self.steps if isinstance(step, Dense)]
+        return dense_in(self.steps)
 
     def bind(
         self,
@@ -68,30 +64,5 @@ class Program:
         """Return `function` with other parameter values and layers."""
         values = {name: np.float64(value) for name, value in self.constants.items()}
         values.update({name: v for name, v in (constants or {}).items() if name in values})
-        helpers: list[Callable[..., Any]] = []
-        for step in self.steps:
-            if isinstance(step, Solve):
-                helpers.append(solver(step))
-            elif isinstance(step, Dense):
-                layers = (stacks or {}).get(step.network) or fitted_layers(step)
-                helpers.append(partial(run_layers, layers, step.wrt))
-        lines = tuple(map(line_of, self.steps))
-        called = [line.function for line in lines if isinstance(line, Call)]
-        compiled = compile_lines((*called, *values, *self.inputs), lines, self.outputs)
-        return partial(compiled, *helpers, *values.values())
-
-
-def fitted_layers(step: Dense) -> tuple[Layer, ...]:
-    if not step.layers:
-        raise ModelError(
-            f"The network for {step.network[0]!r} has no weights yet. "
-            "Use the model that fit returns, or Net.from_weights."
-        )
-    return step.layers
-
-
-def line_of(step: Step) -> Line:
-    """Return a step as the compiler takes it."""
-    if isinstance(step, Assign):
-        return step.name, step.expression
-    return Call(f"`call {step.outputs[0]}", step.inputs, step.outputs)
+        compiled = compile_steps((*values, *self.inputs), self.steps, self.outputs, stacks)
+        return partial(compiled, *values.values())

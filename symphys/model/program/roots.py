@@ -1,108 +1,112 @@
-"""Solves an implicit step for all rows at once: Newton's method, kept inside a bracket."""
+"""Solves an implicit step in floats."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from symphys.model.program.steps import Solve
-from symphys.symbolic.atoms import Array, symbol
-from symphys.symbolic.compiler import compile_expressions
-from symphys.symbolic.trees import differentiate
+from symphys.model.program.brackets import find_root
+from symphys.model.program.calculus import Differentiator
+from symphys.model.program.dense import run_layers, stack
+from symphys.model.program.steps import (
+    Assign,
+    Dense,
+    Solve,
+    Stacks,
+    Step,
+    dense_in,
+    fitted_layers,
+    needed,
+    outline,
+    with_stacks,
+)
+from symphys.model.program.systems import find_roots
+from symphys.symbolic.atoms import Array
+from symphys.symbolic.compiler import Call, Line, compile_expressions, compile_lines
 
-_MAX_ITERATIONS = 600
-_TOLERANCE = 4 * np.finfo(float).eps
-# Newton's error squares at each step, so a step this small lands within rounding of the root.
-_LAST_NEWTON_STEP = 1e-13
-_LEAST_SLOPE = 1e-200
-# Rounding alone keeps 1 - cos(x) at zero for 1e-8 from its root, so a neighbour is further off.
-_NEIGHBOUR = 1e-6
-_HALVINGS = 64
 
-Residual = Callable[[Array], list[Array]]
+class Residuals(NamedTuple):
+    """Steps from a root's unknowns and inputs to its residuals and their slopes by the unknowns."""
+
+    steps: tuple[Step, ...]
+    names: tuple[str, ...]
+    jacobian: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class _Weightless:
+    key: Hashable
+    step: Solve = field(compare=False)
+
+
+def residual_program(step: Solve) -> Residuals:
+    """Return a root's residuals as a flat list of equations and networks."""
+    shared = _residuals(_Weightless(outline(step), step))
+    own = {inner.network: inner.layers for inner in dense_in([step])}
+    return shared._replace(steps=with_stacks(shared.steps, own))
 
 
 @lru_cache(maxsize=256)
-def solver(step: Solve) -> Callable[..., list[Any]]:
-    """Return a function from the step's inputs to its root, which is NaN where there is none."""
-    arguments = (step.name, *step.inputs)
-    slope = differentiate(step.residual, symbol(step.name))
-    residual = compile_expressions(arguments, (step.residual, slope))
-    bracket = compile_expressions(step.inputs, (step.low, step.high))
+def _residuals(root: _Weightless) -> Residuals:
+    step = root.step
+    builder = Differentiator(step.body)
+    builder.reserve([*step.unknowns, *step.inputs])
+    slopes = builder.jacobian(step.body, step.residuals, step.unknowns)
+    rows = [[each, *row] for each, row in zip(step.residuals, slopes, strict=True)]
+    named = [[builder.name_of(entry, "residual") for entry in row] for row in rows]
+    steps = needed(builder.steps, [name for row in named for name in row])
+    return Residuals(steps, tuple(row[0] for row in named), tuple(tuple(row[1:]) for row in named))
 
+
+def compile_steps(
+    arguments: Sequence[str], steps: Sequence[Step], outputs: Sequence[str], stacks: Stacks | None
+) -> Callable[..., list[Any]]:
+    """Return some steps as a function of arrays, with ``stacks`` in place of their own layers."""
+    helpers: dict[str, Callable[..., Any]] = {}
+    lines: list[Line] = []
+    for step in steps:
+        if isinstance(step, Assign):
+            lines.append((step.name, step.expression))
+            continue
+        lines.append(call := Call(f"`call {step.outputs[0]}", step.inputs, step.outputs))
+        if isinstance(step, Dense):
+            layers = (stacks or {}).get(step.network) or fitted_layers(step)
+            helpers[call.function] = partial(run_layers, layers, step.wrt)
+        else:
+            helpers[call.function] = solver(step, stacks)
+    compiled = compile_lines((*helpers, *arguments), tuple(lines), tuple(outputs))
+    return partial(compiled, *helpers.values())
+
+
+def solver(step: Solve, stacks: Stacks | None = None) -> Callable[..., list[Any]]:
+    """Return a function from the step's inputs to each unknown, NaN where there is no root."""
+    return _solver(step, stacks) if step.body else _plain_solver(step)
+
+
+@lru_cache(maxsize=256)
+def _plain_solver(step: Solve) -> Callable[..., list[Any]]:
+    return _solver(step, None)
+
+
+def _solver(step: Solve, stacks: Stacks | None) -> Callable[..., list[Any]]:
+    steps, names, jacobian = residual_program(step)
+    count, outputs = len(names), (*names, *(name for row in jacobian for name in row))
+    residuals = compile_steps((*step.unknowns, *step.inputs), steps, outputs, stacks)
+    brackets = compile_expressions(step.inputs, sum(step.brackets, ()))
+
+    @np.errstate(all="ignore")
     def solve(*values: Any) -> list[Any]:
-        blank = np.zeros(max((value.size for value in values), default=1))
-        low, high = (end + blank for end in bracket(*values))
-        return [_find_root(lambda x: residual(x, *values), low, high)]
+        ends = stack(brackets(*values), max((value.size for value in values), default=1))
+        if count == 1:
+            return [find_root(lambda x: residuals(x, *values), *ends)]
+
+        def system(x: Array, rows: np.ndarray) -> tuple[Array, Array]:
+            chosen = (value[rows] if value.size > 1 else value for value in values)
+            results = stack(residuals(*x, *chosen), len(rows))
+            return results[:count], results[count:].reshape(count, count, -1)
+
+        return list(find_roots(system, ends[::2], ends[1::2]))
 
     return solve
-
-
-def _middle(low: Array, high: Array) -> Array:
-    """Halve a bracket, by decades while it spans several."""
-    near, far = np.minimum(np.abs(low), np.abs(high)), np.maximum(np.abs(low), np.abs(high))
-    by_decades = np.where(near > 0, np.sqrt(near) * np.sqrt(far), far / 16)
-    one_sided = (low >= 0) | (high <= 0)
-    return np.where(
-        one_sided & (far > 4 * near), np.copysign(by_decades, low + high), low / 2 + high / 2
-    )
-
-
-def _is_flat(residual: Residual, x: Array, step: Array | float) -> np.ndarray:
-    """Whether the residual is zero, has no slope, and is still zero a step away."""
-    value, slope = residual(x)
-    flat = (value == 0) & ~(np.abs(slope) > _LEAST_SLOPE)
-    return flat & (residual(x + step)[0] == 0) if flat.any() else flat
-
-
-def _past_underflow(residual: Residual, end: Array, other: Array) -> Array:
-    """Move an end out of a stretch of zeros, which tell no sign. NaN if they fill the bracket."""
-    reach = np.minimum(np.abs(other - end), np.where(end == 0, 1, np.abs(end)))
-    flat = _is_flat(residual, end, np.copysign(_NEIGHBOUR * reach, other - end)) & (reach > 0)
-    if not flat.any():
-        return end
-    outer, inner = end, other
-    for _ in range(_HALVINGS):
-        middle = _middle(np.minimum(outer, inner), np.maximum(outer, inner))
-        zero = _is_flat(residual, middle, 0.0)
-        outer, inner = np.where(zero, middle, outer), np.where(zero, inner, middle)
-    return np.where(flat, np.where(_is_flat(residual, inner, 0.0), np.nan, inner), end)
-
-
-def _find_root(residual: Residual, low: Array, high: Array) -> Array:
-    at_low, at_high = residual(low)[0], residual(high)[0]
-    if np.any((at_low == 0) | (at_high == 0)):
-        low, high = _past_underflow(residual, low, high), _past_underflow(residual, high, low)
-        at_low, at_high = residual(low)[0], residual(high)[0]
-    rising = np.where(at_low < at_high, 1.0, -1.0)
-    bracketed = (np.sign(at_low) * np.sign(at_high) <= 0) & (low <= high) & np.isfinite(high - low)
-    x = np.where(at_low == 0, low, np.where(at_high == 0, high, _middle(low, high)))
-    x = np.where(bracketed, x, np.nan)
-    done = ~bracketed | (at_low == 0) | (at_high == 0)
-    width = last = before_last = high - low
-    for _ in range(_MAX_ITERATIONS):
-        value, slope = residual(x)
-        below = value * rising < 0
-        low, high = np.where(below, x, low), np.where(below, high, x)
-        correction = np.where(value == 0, 0, value / slope)
-        size = np.abs(correction)
-        moved = x - correction
-        finite = np.isfinite(slope) | (value == 0)
-        newton = (moved >= low) & (moved <= high) & (size <= before_last / 2) & finite
-        if not (newton | done).all():
-            moved = np.where(newton, moved, _middle(low, high))
-        moved = np.where(np.isnan(value), np.nan, moved)
-        last, before_last = np.abs(moved - x), last
-        x = np.where(done, x, moved)
-        done |= ~(last > np.where(newton, _LAST_NEWTON_STEP, _TOLERANCE) * np.abs(x))
-        if done.all():
-            break
-    # The residual also changes sign across a pole, where it grows and slopes the wrong way.
-    pole = (slope * rising < 0) & (np.abs(value) > np.minimum(np.abs(at_low), np.abs(at_high)))
-    found = done & ~pole & np.isfinite(value)
-    inner_zero = (value == 0) & ~(np.abs(slope) > _LEAST_SLOPE) & (at_low != 0) & (at_high != 0)
-    if inner_zero.any():
-        reach = np.minimum(width, np.maximum(np.abs(x), 1))
-        found &= ~(inner_zero & _is_flat(residual, x, _NEIGHBOUR * reach))
-    return np.where(found, x, np.nan)

@@ -5,10 +5,10 @@ Names that symphys makes up hold a back-quote, which a user's name cannot.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import sympy
 
@@ -113,23 +113,47 @@ Step = Assign | Solve | Dense
 Stacks = Mapping[tuple[str, int], Sequence[Layer]]
 
 
-def needed(steps: Sequence[Step], outputs: Iterable[str]) -> tuple[Step, ...]:
-    """Return the steps that the outputs depend on, in order."""
-    wanted = set(outputs)
-    kept = []
-    for step in reversed(steps):
-        if wanted.intersection(step.outputs):
-            wanted.update(step.inputs)
-            kept.append(step)
-    return tuple(reversed(kept))
+class Linked(Protocol):
+    """A step, or anything else that defines some names from others."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
 
 
-def dependents(steps: Iterable[Step], names: Iterable[str]) -> tuple[Step, ...]:
-    """Return the steps that depend on some names, in order."""
+_Item = TypeVar("_Item", bound=Linked)
+
+
+def needed(
+    steps: Sequence[_Item], outputs: Iterable[str], given: Iterable[str] = ()
+) -> tuple[_Item, ...]:
+    """Return the steps that the outputs depend on, other than through ``given``, as they stand.
+
+    They may be in any order, and form loops.
+    """
+    sources: dict[str, list[int]] = {}
+    for index, step in enumerate(steps):
+        for name in step.outputs:
+            sources.setdefault(name, []).append(index)
+    for name in given:
+        sources.pop(name, None)
+    wanted, kept = list(outputs), set[int]()
+    while wanted:
+        for index in set(sources.pop(wanted.pop(), ())) - kept:
+            kept.add(index)
+            wanted += steps[index].inputs
+    return tuple(steps[index] for index in sorted(kept))
+
+
+def dependents(
+    steps: Iterable[Step], names: Iterable[str], given: Container[str] = ()
+) -> tuple[Step, ...]:
+    """Return the steps that depend on some names, other than through ``given``, in order."""
     moving, found = set(names), []
     for step in steps:
         if moving.intersection(step.inputs):
-            moving.update(step.outputs)
+            moving.update(name for name in step.outputs if name not in given)
             found.append(step)
     return tuple(found)
 
@@ -138,6 +162,24 @@ def dense_in(steps: Iterable[Step]) -> list[Dense]:
     """Return every `Dense` step, those inside roots too."""
     inner = (step.body if isinstance(step, Solve) else (step,) for step in steps)
     return [step for group in inner for step in group if isinstance(step, Dense)]
+
+
+def fitted_layers(step: Dense) -> tuple[Layer, ...]:
+    if not step.layers:
+        raise ModelError(
+            f"The network for {step.network[0]!r} has no weights yet. "
+            "Use the model that fit returns, or Net.from_weights."
+        )
+    return step.layers
+
+
+def outline(step: Step) -> Hashable:
+    """Return what two steps share if they differ only in their weights."""
+    if isinstance(step, Dense):
+        return step.outputs, step.inputs, step.wrt, step.network
+    if isinstance(step, Solve):
+        return step.unknowns, step.residuals, step.brackets, tuple(map(outline, step.body))
+    return step
 
 
 def with_stacks(steps: Iterable[Step], stacks: Stacks) -> tuple[Step, ...]:

@@ -11,7 +11,8 @@ import numpy as np
 import sympy
 
 from symphys.errors import SymphysError
-from symphys.model.program.roots import _middle, solver
+from symphys.model.program.brackets import halved
+from symphys.model.program.roots import solver
 from symphys.model.program.steps import Solve
 from symphys.proof.enclosures import affine
 from symphys.proof.enclosures.affine import Enclosure
@@ -77,7 +78,7 @@ def direction_of(step: Solve, values: Evaluator, count: int) -> Array:
         direction[np.bincount(rows[doubtful], minlength=count) > _MAX_PIECES] = np.nan
         doubtful &= ~np.isnan(direction[rows])
         rows, low, high = rows[doubtful], low[doubtful], high[doubtful]
-        middle = np.clip(np.nan_to_num(_middle(low, high)), low, high)
+        middle = np.clip(np.nan_to_num(halved(low, high)), low, high)
         rows, low, high = np.tile(rows, 2), np.append(low, middle), np.append(middle, high)
     direction[rows] = np.nan
     return direction
@@ -98,7 +99,7 @@ def enclose_root(step: Solve, values: Evaluator, count: int) -> Enclosure:
         affine.centred(values.named(name).range)[0] + np.zeros(count) for name in step.inputs
     ]
     guess = solver(step)(*centres)[0]
-    guess = np.where(np.isfinite(guess), guess, _middle(bracket.low, bracket.high))
+    guess = np.where(np.isfinite(guess), guess, halved(bracket.low, bracket.high))
     guess = np.clip(np.nan_to_num(guess), bracket.low, bracket.high)
     interval = _fenced(step, values, guess, direction, bracket)
 

@@ -42,7 +42,7 @@ class ChainProblem:
         free = ("S_before", *self.coordinates.free)
 
         def with_slopes(quantity: str) -> Callable[..., list[Any]]:
-            builder, value = Differentiator(free, model.steps), model.expression(quantity)
+            builder, value = Differentiator(model.steps), model.expression(quantity)
             for place, part in enumerate([value, *(Slope(value, symbol(name)) for name in free)]):
                 builder.add(Assign(f"`{place}", builder.expand(part)))
             outputs = tuple(f"`{place}" for place in range(1 + len(free)))
