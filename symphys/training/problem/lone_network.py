@@ -12,6 +12,7 @@ from symphys.model.program.dense import stack
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.heads import Head, only_network
 from symphys.training.problem.losses import Loss, Misfit
+from symphys.training.problem.networks import Network
 from symphys.training.problem.response import Response
 
 _NO_GRADIENT = np.empty(0)
@@ -38,25 +39,29 @@ class LoneNetwork:
         if len(coordinates.networks) != 1 or not (step := only_network(response.program, model)):
             return None
         head = Head(response.program, model, response.points, step.outputs[0])
+        network = coordinates.networks[step.network]
+        features = stack([head.known[name] for name in step.inputs], response.rows)
+        return cls.through(head, network, network.inputs.standard(features), *loss)
+
+    @classmethod
+    def through(
+        cls, head: Head, network: Network, features: Array, observed: Array, factors: Any
+    ) -> Compiled | None:
+        """Return the rows of a misfit, given the standardised features, if the head is affine."""
         if not head.is_affine:
             return None
         from symphys.kernels.activations import KINDS
 
-        network = coordinates.networks[step.network]
-        offset, gain = head(np.full(response.rows, network.outputs.centre[0]), slice(None))
-        gain = np.full(response.rows, gain * network.outputs.size[0])
-        if not gain.all():
+        offset, gain = head(np.full(len(observed), network.outputs.centre[0]), slice(None))
+        if not (gain := np.full(len(observed), gain * network.outputs.size[0])).all():
             return None
-        features = stack([head.known[name] for name in step.inputs], response.rows)
+        shape = np.array(network.stack.widths), KINDS.index(network.stack.activation)
         return cls(
-            np.array(network.stack.widths),
-            KINDS.index(network.stack.activation),
-            np.ascontiguousarray(network.inputs.standard(features).T),
-            (loss.observed - offset) / gain,
-            gain * loss.factors,
+            *shape, np.ascontiguousarray(features.T), (observed - offset) / gain, gain * factors
         )
 
-    def cost(self, vector: Array, gradient: Array = _NO_GRADIENT) -> float:
+    def cost(self, vector: Array, gradient: Array = _NO_GRADIENT, rows: Any = None) -> float:
         """Return the problem's cost, and fill in its gradient if there is room for it."""
-        cost = self.kernels.squared_error(self.rows, self.every, vector, gradient, self.work)
+        rows = self.every if rows is None else rows
+        cost = self.kernels.squared_error(self.rows, rows, vector, gradient, self.work)
         return cost if cost < math.inf else math.inf

@@ -14,6 +14,7 @@ from symphys.symbolic.atoms import symbol
 from symphys.training.optimisers.interface import Solution
 from symphys.training.problem import scaling
 from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.neighbours import pattern
 from symphys.training.problem.networks import Network
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import pose, spreads_of
@@ -64,9 +65,16 @@ def fit_ensemble(model: Model, rows: Observations, options: Options) -> Solved:
             guide = reweighted(guide, options.loss, refit)
         model = model.updated(params=guide.model.params)
     used = np.flatnonzero(rows.precisions[0])
-    regression, net, network = _regression(model, name, rows.take(used))
+    regression, net, network = _regression(model, name, seen := rows.take(used))
     members, random = options.starts or net.members, np.random.default_rng(options.seed)
-    found = train_ensemble(regression, members, options.steps, random, options.n_jobs)
+    found = train_ensemble(
+        regression,
+        members,
+        options.steps,
+        random,
+        options.n_jobs,
+        lambda errors: pattern(seen, errors[None]),
+    )
     if not np.isfinite(found.weights).all():
         raise FitError("The network's training overflowed. Check the data for wild values.")
     model = model.updated(nets={name: replace(net, members=len(found.weights), stacks=())})

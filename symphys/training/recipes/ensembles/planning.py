@@ -6,6 +6,7 @@ Nothing here reads a clock. The effort is planned from the sizes, so a seed fixe
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.points import deal
 from symphys.training.problem.stack import Stack
-from symphys.training.recipes.ensembles.polish import is_trained, polished
+from symphys.training.recipes.ensembles.early import stopped_early
+from symphys.training.recipes.ensembles.members import is_trained
+from symphys.training.recipes.ensembles.polish import polished
 from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.recipes.ensembles.regression import Regression, Run, descend
 
@@ -82,12 +85,16 @@ def train_ensemble(
     members: int | None,
     steps: int | None,
     random: np.random.Generator,
-    n_jobs: int | None = None,
+    n_jobs: int | None,
+    pattern: Callable[[Array], float],
 ) -> Ensemble:
     """Train members that each hold out a few rows, from which the error is then judged.
 
     If the number of members is given, they see every row, and other networks are the judges.
     """
+    if not (members or steps) and (early := stopped_early(regression, pattern, random.spawn(1)[0])):
+        weights = np.array(list(map(regression.weights, early)))
+        return Ensemble(weights, *regression.held_out(early), converged=True)
     rows = regression.rows
     effort = plan(regression.stack, rows, steps)
     regression, share, decays = _choose(regression, effort, random, n_jobs)

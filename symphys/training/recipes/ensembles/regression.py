@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from symphys.kernels.threads import one_blas_thread
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.descent import Adam, Stepper
 from symphys.training.optimisers.interface import Space
+from symphys.training.problem.compiled import Compiled
 from symphys.training.problem.heads import Head
 from symphys.training.problem.networks import Network
 from symphys.training.problem.noise import error_growth
@@ -58,6 +60,10 @@ class Regression:
     @property
     def rows(self) -> int:
         return len(self.observed)
+
+    @cached_property
+    def kernel(self) -> Compiled | None:
+        return Compiled.through(self.head, self.network, self.features, self.observed, self.factors)
 
     def predict(self, outputs: Array, rows: Any) -> tuple[Array, Array]:
         """Take the last layer at some rows to the target and its slope."""

@@ -1,0 +1,83 @@
+"""Stops early on easy data: a few members by L-BFGS, kept if more effort could gain little."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from symphys.symbolic.atoms import Array
+from symphys.training.optimisers.lbfgs import lbfgs
+from symphys.training.problem.points import deal
+from symphys.training.recipes.ensembles.members import Member
+from symphys.training.recipes.ensembles.priors import Shape
+from symphys.training.recipes.ensembles.regression import Regression, Run
+
+_MEMBERS = 6
+_DECAYS = (3.0, 0.6, 0.12, 0.024, 0.005, 0.001)
+_ITERATIONS = 30
+_ROWS = (101, 5000)
+"""Fewer rows cannot show that their errors are noise, and more are slow to visit all at once."""
+_MOST_WEIGHTS = 3000
+_GAIN = 0.99
+_TRIED = 0.2
+"""Under stronger decay, errors may rest at those of a plane before they fall further."""
+_PATTERN, _WAVE = 2.0, 3.2
+"""In standard errors."""
+_DISAGREEMENT = 0.1
+"""The members' variance about their mean, as a share of that of their errors."""
+
+
+def stopped_early(
+    regression: Regression, pattern: Callable[[Array], float], random: np.random.Generator
+) -> list[Run] | None:
+    """Return members that agree, and whose held-out errors have stopped falling and are noise.
+
+    ``pattern`` measures how far errors at every row are from noise.
+    """
+    clusters, stack = len(np.unique(regression.clusters)), regression.stack
+    if not (_ROWS[0] <= clusters <= regression.rows <= _ROWS[1]) or stack.size > _MOST_WEIGHTS:
+        return None
+    shape = Shape(stack, True)
+    runs = [
+        Run(True, 0.0, held, 0, shape.start(regression.network.draw(random)))
+        for held in deal(regression.clusters, _MEMBERS, random)
+    ]
+    best, least = runs, math.inf
+    for decay in _DECAYS:
+        runs = [_descend(regression, run._replace(decay=decay)) for run in runs]
+        error, before = regression.error(runs, 2), least
+        best, least = (runs, error) if error < least else (best, least)
+        if decay < _TRIED and error > _GAIN * before and _is_noise(regression, best, least, pattern):
+            return best
+    return None
+
+
+def _descend(regression: Regression, run: Run) -> Run:
+    member = Member(regression, run, np.delete(np.arange(regression.rows), run.held))
+    return run._replace(coordinates=lbfgs(member, run.coordinates, _ITERATIONS, 1e-3).vector)
+
+
+def _is_noise(
+    regression: Regression, runs: list[Run], error: float, pattern: Callable[[Array], float]
+) -> bool:
+    residuals = np.array([regression.residuals(regression.weights(r), slice(None)) for r in runs])
+    errors = np.empty(regression.rows)
+    for run, own in zip(runs, residuals, strict=True):
+        errors[run.held] = own[run.held]
+    if not residuals.var(axis=0, ddof=1).mean() < _DISAGREEMENT * error:
+        return False
+    if pattern(errors / regression.factors) > _PATTERN or _wave(regression, errors) > _WAVE:
+        return False
+    return not regression.evened(runs)
+
+
+def _wave(regression: Regression, errors: Array) -> float:
+    """Return the clearest slow wave in the errors along any one input, in standard errors.
+
+    With many inputs, rows have no near neighbours to show such a thing.
+    """
+    places = (regression.features.argsort().argsort() + 0.5) / regression.rows
+    waves = np.cos(np.pi * np.arange(1, 7)[:, None, None] * places)
+    return float(np.abs(waves @ errors / np.sqrt(waves**2 @ errors**2)).max())
