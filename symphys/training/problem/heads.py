@@ -10,11 +10,11 @@ from autograd import make_vjp
 
 from symphys.model.model import Model
 from symphys.model.program.program import Program
-from symphys.model.program.steps import Assign, Dense
+from symphys.model.program.steps import Assign, Dense, dense_in
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.trees import differentiate
 from symphys.training.problem.points import Points
-from symphys.training.problem.primitives import Run, dense_in, downstream
+from symphys.training.problem.primitives import Run, downstream
 
 _MOST_INLINED = 8
 _MOST_NEWTON_STEPS = 200

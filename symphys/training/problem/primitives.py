@@ -17,9 +17,17 @@ from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import getval
 
 from symphys.model.program import dense
-from symphys.model.program.program import fitted_layers
-from symphys.model.program.roots import solver
-from symphys.model.program.steps import Assign, Dense, Solve, Step
+from symphys.model.program.roots import compile_steps, residual_program, solver
+from symphys.model.program.steps import (
+    Assign,
+    Dense,
+    Solve,
+    Step,
+    dense_in,
+    dependents,
+    fitted_layers,
+    needed,
+)
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.trees import differentiate
@@ -110,15 +118,19 @@ class Run:
             outputs, gain, sizes = trace.outputs, 1.0, np.ones(len(features))
         else:
             self.features[step.network].append(features)
-            own, sizes = getval(weights), network.inputs.size
+            sizes = network.inputs.size
             standard = network.inputs.standard(features)
-            trace = network.stack.forward(own[:, 0] if own.ndim > 1 else own, standard, step.wrt)
+            trace = network.stack.forward(self.own_weights(step.network), standard, step.wrt)
             gain = network.outputs.size[:, None] / sizes[list(step.wrt)].prod()
             outputs = trace.outputs * gain + (0 if step.wrt else network.outputs.centre[:, None])
 
         def pull(places: tuple[int, ...], seed: Array) -> list[Any]:
             if network and len(arguments) in places:
-                by_weights = network.stack.jacobian if own.ndim > 1 else network.stack.gradient
+                by_weights = (
+                    network.stack.jacobian
+                    if np.ndim(getval(weights)) > 1
+                    else network.stack.gradient
+                )
                 last, first = by_weights(trace, seed * gain)
             else:
                 last, first = None, list(dense.backward(trace, seed * gain))[-1][1]
@@ -133,18 +145,32 @@ class Run:
         return [_unit(matrix, unit) for unit in range(len(outputs))]
 
     def root(self, step: Solve, arguments: list[Any]) -> list[Any]:
-        """The root moves against its residual, by the implicit function theorem."""
-        plain = list(map(getval, arguments))
-        root = solver(step)(*plain)[0] + np.zeros(self.rows)
-        residual = Assign(step.name, step.residual)
-        known = dict(zip(step.inputs, arguments, strict=True)) | {step.name: root}
-        given = [known[name] for name in residual.inputs]
+        """The roots move against their residuals, by the implicit function theorem."""
+        keys = [inner.network for inner in dense_in([step]) if inner.network in self.networks]
+        stacks = {key: self.networks[key].layers(self.own_weights(key)) for key in keys}
+        roots = dense.stack(solver(step, stacks)(*map(getval, arguments)), self.rows)
+        known = dict(zip((*step.inputs, *step.unknowns), (*arguments, *roots), strict=True))
+        steps, names, jacobian = residual_program(step)
+        found = self(needed(steps, names), known)
 
         def pullback(seed: Array) -> list[Array]:
-            place = (residual.inputs.index(step.name),)
-            return [-seed / _equation(residual, place)(*map(getval, given))[0]]
+            entries = [name for row in jacobian for name in row]
+            slopes = compile_steps([*known], steps, entries, stacks)(*map(getval, known.values()))
+            matrices = dense.stack(slopes, self.rows).reshape(len(names), len(names), -1)
+            if len(names) == 1:
+                return [-seed / matrices[0]]
+            singular = ~(np.abs(np.linalg.det(matrices.T)) > 0)
+            matrices[..., singular] = np.eye(len(names))[..., None]
+            pulled = np.linalg.solve(matrices.T, -seed.T[..., None])[..., 0].T
+            return [np.where(singular, np.nan, pulled)]
 
-        return [traced(root, lambda _: pullback, *self.equation(residual, given))]
+        residuals = rows_of([found[name] for name in names], self.rows)
+        matrix = traced(roots, lambda _: pullback, residuals)
+        return [_unit(matrix, unit) for unit in range(len(roots))]
+
+    def own_weights(self, key: NetworkKey) -> Array:
+        weights = getval(self.weights[key])
+        return weights[:, 0] if weights.ndim > 1 else weights
 
 
 _PRIMITIVES: dict[type, Callable[[Run, Any, list[Any]], list[Any]]] = {
@@ -156,13 +182,6 @@ _PRIMITIVES: dict[type, Callable[[Run, Any, list[Any]], list[Any]]] = {
 
 def downstream(steps: Sequence[Step], names: Sequence[str], networks: Any = ()) -> list[Step]:
     """Return the steps that depend on some names or networks."""
-    moving, found = set(names), []
-    for step in steps:
-        if moving.intersection(step.inputs) or any(s.network in networks for s in dense_in([step])):
-            moving.update(step.outputs)
-            found.append(step)
-    return found
-
-
-def dense_in(steps: Sequence[Step]) -> list[Dense]:
-    return [step for step in steps if isinstance(step, Dense)]
+    sources = [step for step in steps if any(own.network in networks for own in dense_in([step]))]
+    found = {*sources, *dependents(steps, [*names, *(n for step in sources for n in step.outputs)])}
+    return [step for step in steps if step in found]

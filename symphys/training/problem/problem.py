@@ -13,8 +13,8 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Jacobian, Linearised, Prior, Space
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.lone_network import LoneNetwork
 from symphys.training.problem.losses import Hinge, Loss
+from symphys.training.problem.network_kernel import NetworkKernel
 from symphys.training.problem.response import Evaluation, Response
 from symphys.training.problem.taped import Misfits
 
@@ -87,8 +87,8 @@ class Problem:
         return self.rows * self.data.response.width <= _KEPT_VALUES
 
     @cached_property
-    def lone(self) -> LoneNetwork | None:
-        return LoneNetwork.of(*self.data) if len(self.residuals) == 1 else None
+    def lone(self) -> NetworkKernel | None:
+        return NetworkKernel.of(*self.data) if len(self.residuals) == 1 else None
 
     def at(self, vector: Array) -> Point:
         return Point(self, vector)

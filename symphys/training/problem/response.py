@@ -14,6 +14,7 @@ from autograd import make_vjp
 from autograd.tracer import getval
 
 from symphys.model.program.program import fitted_layers
+from symphys.model.program.steps import dense_in
 from symphys.model.rules import Inequality
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Grouped, Jacobian
@@ -21,7 +22,7 @@ from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.losses import Misfit
 from symphys.training.problem.networks import NetworkKey
 from symphys.training.problem.points import Points
-from symphys.training.problem.primitives import Run, dense_in, downstream, rows_of
+from symphys.training.problem.primitives import Run, downstream, rows_of
 from symphys.training.problem.taped import MOST_SUMMED_WEIGHTS, Evaluated, Misfits, Taped
 
 _BLOCK_VALUES = 2**22

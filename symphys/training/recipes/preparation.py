@@ -13,7 +13,7 @@ from symphys.errors import ModelError
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.program.dense import stack
-from symphys.model.program.steps import Dense
+from symphys.model.program.steps import Dense, dense_in
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.grams import gram_at
 from symphys.training.problem import scaling
@@ -22,7 +22,7 @@ from symphys.training.problem.heads import Head, only_network
 from symphys.training.problem.networks import Network, NetworkKey, Scale
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import pose
-from symphys.training.problem.primitives import dense_in, downstream
+from symphys.training.problem.primitives import downstream
 from symphys.training.problem.problem import Problem
 from symphys.training.problem.stack import Stack
 from symphys.training.recipes.laws.multistart import fit_law, no_start

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
+from symphys.model.graph import sub_chain
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.program.steps import Assign
-from symphys.model.rules import Inequality, Rule
+from symphys.model.rule_parts import Convexity, Part
+from symphys.model.rules import Rule
 from symphys.symbolic.atoms import Literal, Slope, symbol
 from symphys.training.problem.heads import Head
 from symphys.training.problem.points import Points
@@ -96,7 +98,7 @@ def curvable(net: Net) -> Net:
     )
 
 
-def _shapes(model: Model, name: str, net: Net, part: Inequality) -> Iterator[Net]:
+def _shapes(model: Model, name: str, net: Net, part: Part) -> Iterator[Net]:
     """Yield the network with the property that makes the inequality hold, if there is one."""
     if (name,) not in model.nodes:
         return
@@ -107,6 +109,12 @@ def _shapes(model: Model, name: str, net: Net, part: Inequality) -> Iterator[Net
             name
         ):
             aliases[symbol(step.name)] = symbol(name)
+    if isinstance(part, Convexity):
+        joint = dict.fromkeys(part.variables, part.sign)
+        direct = all(_enters_once(model, net, by) for by in joint)
+        is_own = model.expression(part.subject).xreplace(aliases) == symbol(name)
+        if is_own and direct and all(net.curvature.get(by, part.sign) == part.sign for by in joint):
+            yield curvable(replace(net, curvature={**net.curvature, **joint}))
     for sign, subject, other in ((1, part.greater, part.lesser), (-1, part.lesser, part.greater)):
         subject, limit = model.expression(subject).xreplace(aliases), _constant(other)
         if limit is None:
@@ -143,5 +151,7 @@ def _derivative_of(name: str, expression: sympy.Expr) -> list[str]:
 
 def _enters_once(model: Model, net: Net, name: str) -> bool:
     """Whether an input reaches the network directly, and through none of its other inputs."""
-    computed = [other for other in net.inputs if other in model.quantities]
-    return name in net.inputs and not any(name in model.part(c).inputs for c in computed)
+    computed = [
+        other for other in net.inputs if other != name and any(other in key for key in model.nodes)
+    ]
+    return name in net.inputs and not any(name in sub_chain(model.nodes, c)[1] for c in computed)

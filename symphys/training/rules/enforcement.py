@@ -12,6 +12,7 @@ import numpy as np
 
 from symphys.display import progress
 from symphys.model.model import Model
+from symphys.model.rule_parts import Convexity, Equality
 from symphys.proof import Audit
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.lbfgs import lbfgs
@@ -56,7 +57,7 @@ def enforce(
         depth = hinges.collect(model, audit)
         if not depth:
             if audited is not vector:
-                audit, audited = hinges.probes.audit(model, effort=left / 4), vector
+                audit, audited = Probes.of(audit).audit(model, effort=left / 4), vector
                 left *= 0.75 if audit.verdict == "undecided" else 1
             if audit.verdict == "proved":
                 return vector, audit
@@ -107,7 +108,13 @@ class _Hinges:
     def __init__(
         self, problem: Problem, vector: Array, audit: Audit, random: np.random.Generator
     ) -> None:
-        self.problem, self.random, self.probes = problem, random, Probes.of(audit)
+        # These have no margin to spare but rounding, and hold by the model's form if at all.
+        exact = [any(isinstance(p, Equality | Convexity) for p in f.rule.parts) for f in audit]
+        findings = [
+            f for f, flat in zip(audit, exact, strict=True) if not (flat and f.verdict == "proved")
+        ]
+        self.problem, self.random = problem, random
+        self.probes = Probes(tuple(finding.rule for finding in findings), audit.scope)
         self.first = model = problem.coordinates.model_at(vector)
         probes, learns = self.probes, bool(problem.coordinates.networks)
         rows = probes.points(probes.scope.rows or {})
@@ -119,8 +126,11 @@ class _Hinges:
         self.groups = list(probes.scope.groups())
         self.expressions = [model.expression(p.margin) for rule in probes.rules for p in rule.parts]
         # In a law, or a rule that was proved already, a margin that was small may stay small.
-        roomy = [[learns and f.verdict != "proved"] for f in audit for _ in f.rule.parts]
-        self.roomy = np.array(roomy * len(self.groups))
+        roomy = [[learns and f.verdict != "proved"] for f in findings for _ in f.rule.parts]
+        self.equal = np.array(
+            [[isinstance(p, Equality)] for f in findings for p in f.rule.parts] * len(self.groups)
+        )
+        self.roomy = np.array(roomy * len(self.groups)) & ~self.equal
         self.room, self.stiffness = (0.01, 1.0) if learns else (1e-4, 30.0)
 
     def margins(self, model: Model, points: Array) -> Array:
@@ -139,7 +149,8 @@ class _Hinges:
 
     def rooms(self) -> Array:
         was = self.margins(self.first, self.points)
-        return np.where(self.roomy | ~(was >= 0), self.room, np.minimum(self.room, was / 2))
+        rooms = np.where(self.roomy | ~(was >= 0), self.room, np.minimum(self.room, was / 2))
+        return rooms * ~self.equal
 
     def residuals(self) -> list[Residual]:
         """Return for each group its margins at the points, with a hinge for each."""

@@ -49,7 +49,11 @@ def stopped_early(
         runs = [_descend(regression, run._replace(decay=decay)) for run in runs]
         error, before = regression.error(runs, 2), least
         best, least = (runs, error) if error < least else (best, least)
-        if decay < _TRIED and error > _GAIN * before and _is_noise(regression, best, least, pattern):
+        if (
+            decay < _TRIED
+            and error > _GAIN * before
+            and _is_noise(regression, best, least, pattern)
+        ):
             return best
     return None
 

@@ -14,8 +14,8 @@ from symphys.kernels.threads import one_blas_thread
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.descent import Adam, Stepper
 from symphys.training.optimisers.interface import Space
-from symphys.training.problem.compiled import Compiled
 from symphys.training.problem.heads import Head
+from symphys.training.problem.network_kernel import NetworkKernel
 from symphys.training.problem.networks import Network
 from symphys.training.problem.noise import error_growth
 from symphys.training.problem.stack import Stack
@@ -62,8 +62,10 @@ class Regression:
         return len(self.observed)
 
     @cached_property
-    def kernel(self) -> Compiled | None:
-        return Compiled.through(self.head, self.network, self.features, self.observed, self.factors)
+    def kernel(self) -> NetworkKernel | None:
+        return NetworkKernel.through(
+            self.head, self.network, self.features, self.observed, self.factors
+        )
 
     def predict(self, outputs: Array, rows: Any) -> tuple[Array, Array]:
         """Take the last layer at some rows to the target and its slope."""

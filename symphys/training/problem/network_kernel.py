@@ -18,7 +18,7 @@ from symphys.training.problem.response import Response
 _NO_GRADIENT = np.empty(0)
 
 
-class LoneNetwork:
+class NetworkKernel:
     """A problem's rows, in the coordinates of its only network."""
 
     def __init__(self, *rows: Any) -> None:
@@ -28,7 +28,7 @@ class LoneNetwork:
         self.work, self.every = backprop.workspace(self.rows.widths), np.arange(len(rows[2]))
 
     @classmethod
-    def of(cls, response: Response, losses: Sequence[Loss]) -> LoneNetwork | None:
+    def of(cls, response: Response, losses: Sequence[Loss]) -> NetworkKernel | None:
         coordinates, model, (loss, *others) = (
             response.coordinates,
             response.coordinates.model,
@@ -46,7 +46,7 @@ class LoneNetwork:
     @classmethod
     def through(
         cls, head: Head, network: Network, features: Array, observed: Array, factors: Any
-    ) -> Compiled | None:
+    ) -> NetworkKernel | None:
         """Return the rows of a misfit, given the standardised features, if the head is affine."""
         if not head.is_affine:
             return None
