@@ -6,19 +6,20 @@ twenty times the work itself. Their number also changes the last digits of a sum
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+_lock, _users = threading.Lock(), 0
+_counts: list[int] = []
 
 
 @cache
-def _controller() -> Any:
+def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (its own BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -27,7 +28,10 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            # The controller's own limit takes as long as a small fit's iteration.
+            _counts[:] = [library.get_num_threads() for library in _libraries()]
+            for library in _libraries():
+                library.set_num_threads(1)
         _users += 1
     try:
         yield
@@ -35,4 +39,5 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.close()
+                for library, count in zip(_libraries(), _counts, strict=True):
+                    library.set_num_threads(count)

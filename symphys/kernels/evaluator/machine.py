@@ -10,7 +10,7 @@ same in all rows fills one vector, and has a stride of zero.
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -24,16 +24,17 @@ WORDS = 8
 VECTOR_BYTES = 8 * LANES
 _JUMPS = ("stop", "repeat", "skip")
 _CALLS = ("vector", "unary", "binary", "block")
-CODES = {name: code for code, name in enumerate([*_JUMPS, *_CALLS, *INSTRUCTIONS])}
+CODES = {name: code for code, name in enumerate([*_JUMPS, *_CALLS, "total", *INSTRUCTIONS])}
 """``repeat`` jumps if its operand is not zero in some row, and ``skip`` if it is zero in all. A call
-goes to the address that stands for the third operand: ``unary`` and ``binary`` for each row."""
+goes to the address that stands for the third operand: ``unary`` and ``binary`` for each row.
+``total`` adds its operands' products to one vector."""
 
 RUN = ir.FunctionType(ir.VoidType(), [LONG] * 3)
 """``run(instructions, memory, rows)`` runs as far as the next stop."""
 
 
 class Header(NamedTuple):
-    """What a tape says of itself, in its first eight words. Then comes the part that runs once."""
+    """What a tape says of itself, in its first words. Then comes the part that runs once."""
 
     body: int
     scalars: int
@@ -43,12 +44,17 @@ class Header(NamedTuple):
     first_input: int
     first_output: int
     size: int
+    totals: int
+
+
+HEADER_BYTES = 4 * len(Header._fields)
 
 
 class Machine(NamedTuple):
     """``sweep(tape, memory, scalars, columns, results, stride, first, last)`` runs a tape on rows.
 
     ``columns`` is a table of addresses, and each result starts ``stride`` doubles after the last.
+    The totals follow them. They are the last of the scalars, and start as those.
     """
 
     sweep: Callable[..., None]
@@ -69,6 +75,26 @@ def _write_vectors(
         values = [code.read(place, code.mul(index, stride), DOUBLES) for place, stride in operands]
         value = emit(*(Vector(code, value) for value in values)).value
         code.write(value, result, code.scaled(index, VECTOR_BYTES))
+
+
+def _write_total(code: Writer, instruction: Any, memory: Any, rows: Any) -> None:
+    result, *places = (code.add(memory, code.word(instruction, k)) for k in (1, 2, 4))
+    strides = [code.word(instruction, k) for k in (3, 5)]
+
+    def added(index: Any, total: Any) -> Vector:
+        operands = zip(places, strides, strict=True)
+        a, b = (Vector(code, code.read(at, code.mul(index, by), DOUBLES)) for at, by in operands)
+        return a.muladd(b, Vector(code, total))
+
+    last = code.udiv(code.sub(rows, LONG(1)), LONG(LANES))
+    start, before = code.read(result, LONG(0), DOUBLES), code.block
+    with code.counting(LONG(0), code.add(last, LONG(1)), LONG(1)) as index:
+        (total := code.phi(DOUBLES)).add_incoming(start, before)
+        total.add_incoming((whole := added(index, total)).value, code.block)
+    # The lanes of the last vector that lie past the rows hold anything.
+    filled = code.repeated(code.sub(rows, code.scaled(last, LANES)), LANES)
+    inside = code.icmp_signed("<", filled.type(list(range(LANES))), filled)
+    code.write(code.select(inside, whole.value, total), result, LONG(0))
 
 
 def vector_function(emit: Callable[..., Vector]) -> tuple[int, Any]:
@@ -116,6 +142,8 @@ def _write_run(module: ir.Module) -> ir.Function:
     for name, emit in INSTRUCTIONS.items():
         with case(name, 0):
             _write_vectors(code, emit, here, memory, vectors)
+    with case("total", 0):
+        _write_total(code, here, memory, rows)
     with case("vector", 0):
         code.call(called(ir.VoidType(), [LONG] * 3), [here, memory, vectors])
     for arity, name in enumerate(("unary", "binary"), 1):
@@ -140,8 +168,9 @@ def _write_sweep(module: ir.Module, run: ir.Function) -> None:
     sweep = ir.Function(module, ir.FunctionType(ir.VoidType(), [LONG] * 8), "sweep")
     tape, unaligned, scalars, columns, results, stride, first, last = sweep.args
     code = Writer(sweep.append_basic_block())
-    header = Header(*(code.word(tape, index) for index in range(WORDS)))
+    header = Header(*(code.word(tape, index) for index in range(len(Header._fields))))
     memory = code.and_(code.add(unaligned, LONG(VECTOR_BYTES - 1)), LONG(-VECTOR_BYTES))
+    first_total = code.sub(header.scalars, header.totals)
     memcpy = module.declare_intrinsic("llvm.memcpy", [ADDRESS, ADDRESS, LONG])
 
     def copy(target: Any, source: Any, rows: Any) -> None:
@@ -154,7 +183,7 @@ def _write_sweep(module: ir.Module, run: ir.Function) -> None:
     with code.each(code.scaled(header.scalars, LANES)) as lane:
         value = code.read(scalars, code.scaled(code.udiv(lane, LONG(LANES))), DOUBLE)
         code.write(value, memory, code.scaled(lane))
-    code.call(run, [code.add(tape, LONG(4 * WORDS)), memory, LONG(LANES)])
+    code.call(run, [code.add(tape, LONG(HEADER_BYTES)), memory, LONG(LANES)])
     with (
         code.if_then(code.icmp_signed("<", first, last)),
         code.counting(first, last, header.block) as row,
@@ -167,6 +196,10 @@ def _write_sweep(module: ir.Module, run: ir.Function) -> None:
         with code.each(header.outputs) as index:
             target = code.add(results, code.scaled(code.add(code.mul(index, stride), row)))
             copy(target, register(header.first_output, index), rows)
+    with code.each(header.totals) as index:
+        lanes = code.read(memory, code.scaled(code.add(first_total, index), VECTOR_BYTES), DOUBLES)
+        total = reduce(code.fadd, (code.extract_element(lanes, LONG(k)) for k in range(LANES)))
+        code.write(total, results, code.scaled(code.add(code.mul(header.outputs, stride), index)))
     code.ret_void()
 
 

@@ -87,7 +87,7 @@ def assign_registers(lines: Sequence[Line], fixed: dict[Any, int], count: int) -
         for value in dict.fromkeys(line.operands):
             if last_use[value] == at and value in registers and value not in fixed:
                 free.append(registers[value])
-        if line.result is not None and line.result not in registers:
+        if line.operation != "total" and line.result is not None and line.result not in registers:
             registers[line.result] = free.pop() if free else count
             count = max(count, registers[line.result] + 1)
     return registers

@@ -9,7 +9,14 @@ import numpy as np
 from symphys.kernels.evaluator.columns import Columns
 from symphys.kernels.evaluator.foreign import foreign, raise_if_interrupted
 from symphys.kernels.evaluator.graph import ROW, Node
-from symphys.kernels.evaluator.machine import CODES, VECTOR_BYTES, WORDS, Header, machine
+from symphys.kernels.evaluator.machine import (
+    CODES,
+    HEADER_BYTES,
+    VECTOR_BYTES,
+    WORDS,
+    Header,
+    machine,
+)
 from symphys.kernels.evaluator.scheduling import Line, Schedule, assign_registers, source
 from symphys.kernels.evaluator.vectors import LANES
 from symphys.symbolic.atoms import Array
@@ -28,6 +35,8 @@ def _address(array: Array) -> int:
 class Tape:
     """Instructions that compute ``outputs`` from ``columns`` and ``scalars``, a block at a time.
 
+    Each of ``totals`` is a sum over the rows of the products of some pairs.
+
     Attributes
     ----------
     code
@@ -44,9 +53,13 @@ class Tape:
         columns: Sequence[Node],
         scalars: Sequence[Node],
         block: int | None = None,
+        totals: Sequence[Sequence[tuple[Node, Node]]] = (),
     ) -> None:
-        schedule = Schedule(outputs)
+        schedule = Schedule([*outputs, *(n for pairs in totals for pair in pairs for n in pair)])
         once, body = schedule.lines(0), schedule.lines(ROW)
+        sums = [("total", index) for index in range(len(totals))]
+        for total, pairs in zip(sums, totals, strict=True):
+            body += [Line("total", total, list(map(source, pair))) for pair in pairs]
         fixed: dict[Any, int] = {column: index for index, column in enumerate(columns)}
         for index, output in enumerate(map(source, outputs), len(columns)):
             if output.varies == ROW and output not in fixed:
@@ -59,14 +72,14 @@ class Tape:
         fitting = _CACHE_DOUBLES // count // LANES * LANES
         block = block or min(max(fitting, _LEAST_BLOCK), _MOST_BLOCK)
 
-        given = [*scalars, *schedule.constants]
+        given = [*scalars, *schedule.constants, *sums]
         shared = dict.fromkeys([*given, *(line.result for line in once)])
         start = VECTOR_BYTES * len(shared)
         places = {value: (VECTOR_BYTES * index, 0) for index, value in enumerate(shared)}
         places |= {value: (start + 8 * block * k, VECTOR_BYTES) for value, k in registers.items()}
         first, second = _encode(once, places), _encode(body, places)
         self.header = Header(
-            body=4 * (WORDS + len(first)),
+            body=HEADER_BYTES + 4 * len(first),
             scalars=len(given),
             inputs=len(columns),
             outputs=len(outputs),
@@ -74,19 +87,24 @@ class Tape:
             first_input=start,
             first_output=start + 8 * block * len(columns),
             size=start // 8 + block * count + LANES,
+            totals=len(totals),
         )
         self.outputs, self._given = len(outputs), len(scalars)
         self.code = np.array([*self.header, *first, *second], np.int32)
-        self.constants = np.array([node.detail for node in schedule.constants], float)
+        self.constants = np.array([node.detail for node in schedule.constants] + [0.0] * len(sums))
         self.native = "block" not in schedule.calls.values()
         self.machine, self._address = machine(), self.code.ctypes.data
 
     def run(
         self, columns: Columns, scalars: Array, results: Array, rows: range | None = None
     ) -> None:
-        """Fill ``results``, a contiguous array with all the rows of one output after another."""
+        """Fill ``results``, a contiguous array with all the rows of one output after another.
+
+        The totals come last.
+        """
         header, count = self.header, columns.rows
-        assert len(columns.arrays) == header.inputs and results.size == header.outputs * count
+        assert len(columns.arrays) == header.inputs
+        assert results.size == header.outputs * count + header.totals
         if results.size:
             memory = np.empty(header.scalars + header.size)
             memory[: self._given], memory[self._given : header.scalars] = scalars, self.constants

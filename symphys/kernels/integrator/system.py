@@ -12,13 +12,13 @@ from numba import types
 from numba.extending import intrinsic
 
 from symphys.kernels.cache import kernel
-from symphys.kernels.evaluator.machine import RUN, VECTOR_BYTES, WORDS, Header
+from symphys.kernels.evaluator.machine import HEADER_BYTES, RUN, VECTOR_BYTES, Header
 from symphys.kernels.evaluator.vectors import LANES
 from symphys.kernels.integrator.loops import add_scaled, inlined, keep_small
 from symphys.symbolic.atoms import Array
 
 STAGES = 7
-_BODY, _SCALARS, _INPUTS, _OUTPUTS, _, _FIRST_INPUT, _FIRST_OUTPUT, _SIZE = range(
+_BODY, _SCALARS, _INPUTS, _OUTPUTS, _, _FIRST_INPUT, _FIRST_OUTPUT, _SIZE, _ = range(
     len(Header._fields)
 )
 _POWER_ITERATIONS = 6
@@ -91,7 +91,7 @@ def load(run: int, code: np.ndarray, scalars: Array) -> Loaded:
     start = np.int64(code.ctypes.data)
     return Loaded(
         run,
-        start + 4 * WORDS,
+        start + HEADER_BYTES,
         start + code[_BODY],
         np.int64(memory.ctypes.data) + skipped,
         vectors[: code[_SCALARS]],

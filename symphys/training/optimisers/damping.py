@@ -1,6 +1,7 @@
 """Two ways to keep a Gauss-Newton step short enough to trust."""
 
 import math
+from operator import truediv
 from typing import Protocol
 
 import numpy as np
@@ -44,10 +45,14 @@ class TrustRegion:
     """For a few parameters: one eigendecomposition gives the best step of any length."""
 
     def __init__(self, space: Space, vector: Array) -> None:
-        self.logs = np.flatnonzero(space.is_log)
+        from scipy.linalg.lapack import dsyev
+
+        self.eigen = dsyev
+        self.logs = space.is_log.nonzero()[0].tolist()
         self.sizes = np.where(space.is_log, 1.0, vector)
         self.metric = np.zeros(len(vector))
         self.radius = 0.0
+        self.matrix: Array | None = None
 
     def prepare(self, point: Linearised, gram: Gram, room: Array) -> None:
         assert isinstance(gram, Square)
@@ -56,40 +61,45 @@ class TrustRegion:
         self.scale = scale = np.sqrt(self.metric)
         if not self.radius:
             self.radius = max(math.hypot(*(scale * self.sizes).tolist()), math.sqrt(point.cost))
-        if self.logs.size:
-            scale[self.logs] = max(*scale[self.logs].tolist(), self.radius / _LOG_STEP)
-        scale[scale == 0] = 1
-        values, vectors = np.linalg.eigh(gram.matrix / scale / scale[:, None])
-        if values[0] <= 1e-12 * values[-1]:
+        if self.logs:
+            sizes = scale.tolist()
+            scale.put(self.logs, max(self.radius / _LOG_STEP, *[sizes[k] for k in self.logs]))
+        if np.count_nonzero(scale) < len(scale):
+            scale[scale == 0] = 1
+        column, self.matrix = scale[:, None], gram.matrix
+        values, vectors, failed = self.eigen(gram.matrix / scale / column)
+        self.values = values.tolist()
+        if failed or self.values[0] <= 1e-12 * self.values[-1]:
             # The Gram matrix has lost the digits of its weakest direction; the Jacobian has not.
             root = point.root() * ((room > 0) / scale)
             _, strengths, rows = np.linalg.svd(root, full_matrices=False)
             kept = strengths > max(1e-12 * strengths[0], 1e-150)
-            values, vectors = strengths[kept] ** 2, rows[kept].T
-        self.values, self.basis = values, vectors / scale[:, None]
-        self.along = gram.gradient @ self.basis
+            self.values, vectors, self.matrix = (strengths[kept] ** 2).tolist(), rows[kept].T, None
+        self.basis = vectors / column
+        self.along = gram.gradient.dot(self.basis).tolist()
 
     def step(self) -> Array:
-        terms, damping = list(zip(self.along.tolist(), self.values.tolist(), strict=True)), 0.0
+        damping, damped = 0.0, self.values
         for _ in range(40):
-            parts = [along / (value + damping) for along, value in terms]
+            parts = list(map(truediv, self.along, damped))
             self.length = length = math.hypot(*parts)
             if not length > 1.1 * self.radius:
                 break
             # Newton's method on 1/length, which is nearly linear in the damping.
-            slope = sum(
-                (p / length) ** 2 / (t[1] + damping) for p, t in zip(parts, terms, strict=True)
-            )
+            slope = sum(map(truediv, [(part / length) ** 2 for part in parts], damped))
             damping += (length / self.radius - 1) / (slope or 1e-300)
-        self.damping = damping
-        return -(self.basis @ np.array(parts))
+            damped = [value + damping for value in self.values]
+        self.damped = damped
+        return -self.basis.dot(parts)
 
     def solve(self, side: Array) -> Array:
-        return self.basis @ (side @ self.basis / (self.values + self.damping))
+        return self.basis.dot(side.dot(self.basis) / self.damped)
 
     def times(self, step: Array) -> Array:
+        if self.matrix is not None:
+            return self.matrix.dot(step)
         square = self.scale * self.scale
-        return square * (self.basis @ (self.values * ((square * step) @ self.basis)))
+        return square * self.basis.dot((square * step).dot(self.basis) * self.values)
 
     def adapt(self, gain: float) -> None:
         if gain > 0.75:

@@ -22,11 +22,9 @@ class Square:
     least_damping = 1e-15
 
     def __init__(self, point: Linearised, ridge: Array) -> None:
-        self.gradient, self.matrix = np.zeros(len(ridge)), np.diag(ridge)
-        for rows, jacobian in point.jacobians():
-            assert not isinstance(jacobian, Grouped)
-            self.gradient += jacobian @ point.residuals[rows]
-            self.matrix += jacobian @ jacobian.T
+        self.matrix, self.gradient = point.gram()
+        if np.count_nonzero(ridge):
+            self.matrix.flat[:: len(ridge) + 1] += ridge
         self.diagonal = self.matrix.diagonal()
 
     def hold(self, held: np.ndarray) -> None:
@@ -34,7 +32,7 @@ class Square:
         self.gradient[held], self.matrix[held], self.matrix[:, held] = 0, 0, 0
 
     def times(self, vector: Array) -> Array:
-        return self.matrix @ vector
+        return self.matrix.dot(vector)
 
     def inverse(self, added: Array) -> Inverse:
         """Return a solver for the matrix with more on its diagonal."""
@@ -168,7 +166,8 @@ def is_wide(space: Space, rows: int) -> bool:
 def gram_at(point: Linearised, ridge: Array, space: Space) -> Gram:
     if space.groups:
         return Arrow(point, ridge, space)
-    return Wide(point, ridge) if is_wide(space, len(point.residuals)) else Square(point, ridge)
+    wide = len(ridge) >= _LEAST_WIDE and is_wide(space, len(point.residuals))
+    return Wide(point, ridge) if wide else Square(point, ridge)
 
 
 def degrees_of_freedom(point: Linearised, ridge: Array, space: Space) -> float:

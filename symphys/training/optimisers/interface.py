@@ -72,11 +72,23 @@ class Linearised:
     """Residuals at one vector. ``cost`` leaves out the prior."""
 
     cost: float
-    residuals: Array
+
+    @property
+    def residuals(self) -> Array:
+        raise NotImplementedError
 
     def jacobians(self) -> Iterator[tuple[Any, Jacobian]]:
         """Yield the places of some residuals, and their Jacobian. Any others are constant."""
         raise NotImplementedError
+
+    def gram(self) -> tuple[Array, Array]:
+        """Return ``J' J`` and ``J' residuals``, as arrays that the caller may change."""
+        matrix = gradient = np.zeros(())
+        for rows, jacobian in self.jacobians():
+            assert not isinstance(jacobian, Grouped)
+            matrix = matrix + jacobian @ jacobian.T
+            gradient = gradient + jacobian @ self.residuals[rows]
+        return matrix, gradient
 
     def pull(self, seeds: Array) -> Array:
         """Return ``J' seeds``."""

@@ -46,12 +46,12 @@ def marquardt(
             return Solution(vector, cost, cost < math.inf, steps=iteration)
         gram = gram_at(point, ridge, space)
         gradient = gram.gradient
-        if not math.isfinite(gram.diagonal.sum()):
+        if not math.isfinite(sum(gram.diagonal.tolist())):
             return Solution(vector, cost, False, steps=iteration)
         if held_back:
             gradient += prior.pull(vector)
         free, room = None, np.where(gradient > 0, vector - low, high - vector)
-        if not room.all():
+        if np.count_nonzero(room) < len(room):
             free = room > 0
             gram.hold(~free)
         control.prepare(point, gram, room)
@@ -59,7 +59,7 @@ def marquardt(
             trial = space.clip(vector + control.step())
             step = trial - vector
             curved = control.times(step)
-            promised, gain = -float(step @ (2 * gradient + curved)), -1.0
+            promised, gain = -2 * float(step.dot(gradient)) - float(step.dot(curved)), -1.0
             if 0 <= promised <= tolerance * cost:
                 if control.loosen():
                     continue

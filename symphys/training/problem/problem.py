@@ -6,30 +6,21 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Jacobian, Linearised, Prior, Space
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.losses import Hinge, Loss
 from symphys.training.problem.network_kernel import NetworkKernel
-from symphys.training.problem.response import Evaluation, Response
+from symphys.training.problem.residual import MisfitPart, Part, Residual, judged
 from symphys.training.problem.taped import Misfits
 
 _KEPT_VALUES = 2**23
 """A point whose Jacobian is larger forgets each block's evaluation, and repeats it if asked."""
-
-
-class Residual(NamedTuple):
-    """Expressions at some points, and a loss for each."""
-
-    response: Response
-    losses: tuple[Loss, ...]
-
-    def take(self, rows: Any) -> Residual:
-        return Residual(self.response.take(rows), tuple(loss.take(rows) for loss in self.losses))
+_MOST_SUMMED = 10
+"""For more coordinates than this, BLAS finds the Gram matrix sooner than the evaluator."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +50,7 @@ class Problem:
     def data(self) -> Residual:
         return self.residuals[0]
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.data.response.rows
 
@@ -80,7 +71,17 @@ class Problem:
 
     @cached_property
     def misfits(self) -> list[Misfits | None]:
+        if self.summed and len(self.summed) == len(self.blocks):
+            return [*self.summed]
         return [block.response.misfits(block.losses) for block in self.blocks]
+
+    @cached_property
+    def summed(self) -> list[Misfits]:
+        """For a law's plain errors, the way to each residual's Gram matrix in one pass."""
+        if self.coordinates.size > _MOST_SUMMED:
+            return []
+        found = [own.response.misfits(own.losses) for own in self.residuals]
+        return [misfits for misfits in found if misfits] if all(found) else []
 
     @cached_property
     def is_small(self) -> bool:
@@ -91,11 +92,13 @@ class Problem:
         return NetworkKernel.of(*self.data) if len(self.residuals) == 1 else None
 
     def at(self, vector: Array) -> Point:
-        return Point(self, vector)
+        return SummedPoint(self, vector) if self.summed else Point(self, vector)
 
     def cost(self, vector: Array) -> float:
         """Return the cost without the prior, as quickly as can be."""
-        return self.lone.cost(vector) if self.lone else Point(self, vector, False).cost
+        if self.lone:
+            return self.lone.cost(vector)
+        return (self.at(vector) if self.summed else Point(self, vector, sloped=False)).cost
 
     def gradient(self, vector: Array) -> tuple[float, Array]:
         """Return the cost without the prior, and its gradient."""
@@ -104,64 +107,11 @@ class Problem:
             return self.lone.cost(vector, gradient), gradient
         for block in self.blocks:
             evaluation = block.response.at(vector, summed=True)
-            residuals, slopes, cost = _judged(block, evaluation)
+            residuals, slopes, cost = judged(block, evaluation)
             if (total := total + cost) == math.inf:
                 break
             gradient += block.response.gradient(evaluation, vector, 2 * residuals * slopes)
         return total, gradient
-
-
-def _judged(block: Residual, evaluation: Evaluation) -> tuple[Array, Array, float]:
-    """Return the residuals and their slopes, with a row for each loss, and the cost."""
-    residuals, slopes = np.empty((2, *evaluation.values.shape))
-    total = 0.0
-    for place, loss in enumerate(block.losses):
-        residuals[place], slopes[place], cost = loss(evaluation.values[place])
-        total += cost
-    valid = total < math.inf and block.response.holds(evaluation)
-    return residuals, slopes, total if valid else math.inf
-
-
-class _Part:
-    """A block's residuals at one vector, expression by expression."""
-
-    def __init__(self, block: Residual, vector: Array, keep: bool) -> None:
-        evaluation = block.response.at(vector)
-        residuals, self.slopes, self.cost = _judged(block, evaluation)
-        self.block, self.vector, self.residuals = block, vector, residuals.ravel()
-        self.evaluation = evaluation if keep else None
-
-    def jacobians(self, start: int) -> Iterator[tuple[Any, Jacobian]]:
-        evaluation, slopes, vector = self.evaluation, self.slopes, self.vector
-        for place, loss in enumerate(self.block.losses):
-            response, rows = self.block.response, slice(start, start := start + slopes.shape[1])
-            seeds = slopes * (np.arange(len(slopes)) == place)[:, None]
-            if isinstance(loss, Hinge):
-                # Most points of a hinge have room, and no derivative.
-                active = np.flatnonzero(slopes[place]) if slopes[place].any() else np.arange(1)
-                response, seeds = response.take(active), seeds[:, active]
-                yield rows.start + active, response.jacobian(response.at(vector), vector, seeds)
-            else:
-                evaluation = evaluation or response.at(vector)
-                yield rows, response.jacobian(evaluation, vector, seeds)
-
-
-class _MisfitPart:
-    """The same, in one pass of the compiled evaluator."""
-
-    def __init__(self, block: Residual, misfits: Misfits, vector: Array, eager: bool) -> None:
-        self.block, self.misfits, self.vector = block, misfits, vector
-        self.matrix = misfits.at(vector, eager)
-        self.residuals = residuals = self.matrix[0]
-        cost = float(residuals.dot(residuals))
-        self.cost = cost if cost < math.inf else math.inf
-
-    def jacobians(self, start: int) -> Iterator[tuple[Any, Jacobian]]:
-        matrix = self.matrix if len(self.matrix) > 1 else self.misfits.at(self.vector, True)
-        if math.isfinite((flat := matrix.ravel()).dot(flat)):
-            yield slice(start, start + len(self.residuals)), matrix[1:]
-        else:
-            yield from _Part(self.block, self.vector, True).jacobians(start)
 
 
 class Point(Linearised):
@@ -170,26 +120,39 @@ class Point(Linearised):
     ``residuals`` run block by block, and within a block expression by expression.
     """
 
+    _parts: list[Part | MisfitPart] | None = None
+    _residuals: Array | None = None
+    _jacobians: list[tuple[Any, Jacobian]] | None = None
+    _sloped = True
+
     def __init__(self, problem: Problem, vector: Array, sloped: bool = True) -> None:
-        self.problem, self.vector, self.cost = problem, vector, 0.0
-        self._parts: list[_Part | _MisfitPart] = []
-        self._jacobians: list[tuple[Any, Jacobian]] | None = None
-        keep = problem.is_small
-        for block, misfits in zip(problem.blocks, problem.misfits, strict=True):
-            self._parts.append(
-                _MisfitPart(block, misfits, vector, sloped and keep and misfits.eager)
+        self.problem, self.vector, self._sloped = problem, vector, sloped
+        self.cost = sum([part.cost for part in self._evaluated()])
+
+    def _evaluated(self) -> list[Part | MisfitPart]:
+        if self._parts is None:
+            problem, vector, keep = self.problem, self.vector, self.problem.is_small
+            self._parts = [
+                MisfitPart(block, misfits, vector, self._sloped and keep and misfits.eager)
                 if misfits
-                else _Part(block, vector, keep)
-            )
-            self.cost += self._parts[-1].cost
-        pieces = [part.residuals for part in self._parts]
-        self.residuals = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+                else Part(block, vector, keep)
+                for block, misfits in zip(problem.blocks, problem.misfits, strict=True)
+            ]
+        return self._parts
+
+    @property
+    def residuals(self) -> Array:
+        if self._residuals is None:
+            pieces = [part.residuals for part in self._evaluated()]
+            self._residuals = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return self._residuals
 
     @property
     def places(self) -> np.ndarray:
         """Where the data's residuals are, in shape (targets, rows)."""
         response, losses = self.problem.data
-        ends = np.cumsum([len(part.residuals) for part in self._parts[: len(response.blocks())]])
+        parts = self._evaluated()[: len(response.blocks())]
+        ends = np.cumsum([len(part.residuals) for part in parts])
         pieces = np.split(np.arange(ends[-1]), ends[:-1])
         return np.hstack([piece.reshape(len(losses), -1) for piece in pieces])
 
@@ -202,6 +165,33 @@ class Point(Linearised):
 
     def _differentiate(self) -> Iterator[tuple[Any, Jacobian]]:
         start = 0
-        for part in self._parts:
+        for part in self._evaluated():
             yield from part.jacobians(start)
             start += len(part.residuals)
+
+
+class SummedPoint(Point):
+    """Knows the cost and the Gram matrix, and finds each row's share only if it is asked for."""
+
+    def __init__(self, problem: Problem, vector: Array) -> None:
+        self.problem, self.vector = problem, vector.copy()
+        products = problem.summed[0].products(vector)
+        for misfits in problem.summed[1:]:
+            products += misfits.products(vector)
+        self._products, cost = products, products.item(0)
+        self.cost = cost if cost < math.inf else math.inf
+
+    def gram(self) -> tuple[Array, Array]:
+        if not math.isfinite(sum(self._products.diagonal().tolist())):
+            return super().gram()
+        return self._products[1:, 1:].copy(), self._products[0, 1:].copy()
+
+    def root(self) -> Array:
+        if len(self.problem.data.response.blocks()) > 1:
+            sizes = np.sqrt((matrix := self.gram()[0]).diagonal())
+            if sizes.all() and math.isfinite(sizes.sum()):
+                values, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
+                # Far from singular, the Gram matrix has all the digits that are wanted.
+                if values[0] > 1e-6 * values[-1]:
+                    return (vectors * np.sqrt(values)).T * sizes
+        return super().root()

@@ -6,6 +6,7 @@ It gives what `Traced` gives, several times sooner for laws and small networks.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -70,13 +71,18 @@ class Taped:
 
     def run(self, kind: Kind, columns: Columns, moving: Array, width: int = 1) -> Array:
         """Return a tape's outputs as a matrix, with ``width`` of them side by side in each row."""
+        tape = self.tape(kind)
+        results = np.empty((tape.outputs // width, width * columns.rows))
+        tape.run(columns, self.scalars(moving), results)
+        return results
+
+    def tape(self, kind: Kind) -> Tape:
         if (tape := self._tapes.get(kind)) is None:
             tape = self._tapes[kind] = tape_of(self.plan, kind)
-        results = np.empty((tape.outputs // width, width * columns.rows))
-        tape.run(
-            columns, np.concatenate((moving, self.fixed)) if self.fixed.size else moving, results
-        )
-        return results
+        return tape
+
+    def scalars(self, moving: Array) -> Array:
+        return np.concatenate((moving, self.fixed)) if self.fixed.size else moving
 
 
 class Evaluated:
@@ -126,3 +132,17 @@ class Misfits:
         """Return the residuals as a matrix's first row, and if asked the Jacobian as the others."""
         kind: Kind = "linearised" if linearised else "residuals"
         return self.taped.run(kind, self.columns, vector, self.targets)
+
+    def products(self, vector: Array) -> Array:
+        """Return the Gram matrix of that matrix, which is never made."""
+        tape = self.taped.tape("products")
+        triangle = np.empty(tape.header.totals)
+        tape.run(self.columns, self.taped.scalars(vector), triangle)
+        return triangle.take(_places_in_triangle(len(vector) + 1))
+
+
+@cache
+def _places_in_triangle(size: int) -> np.ndarray:
+    places, (rows, columns) = np.zeros((size, size), int), np.triu_indices(size)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return places

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, reduce
+from itertools import combinations_with_replacement
 from operator import add
 from typing import Literal, NamedTuple
 
@@ -18,14 +19,15 @@ from symphys.model.program.lowering import (
     where_met,
 )
 
-Kind = Literal["values", "slopes", "residuals", "linearised"]
+Kind = Literal["values", "slopes", "residuals", "linearised", "products"]
 """What a tape gives, and the columns that it takes after the plan's own.
 
 - values: the expressions and the margins;
 - slopes: from a seed for each expression, the derivatives of the sum of their products;
 - residuals: from the observations and then their factors, the weighted errors, which are NaN
   where a requirement is broken;
-- linearised: those, and then their derivatives by each coordinate in turn.
+- linearised: those, and then their derivatives by each coordinate in turn;
+- products: the upper triangle of the Gram matrix of those, summed over the rows.
 """
 
 
@@ -67,7 +69,7 @@ def tape_of(plan: Plan, kind: Kind) -> Tape:
     values = dict(zip(plan.columns, leaves(len(plan.columns), True), strict=True))
     sources = [leaves(1, free.by_row)[0] for free in plan.free]
     for free, leaf in zip(plan.free, sources, strict=True):
-        logged = free.log and kind in ("residuals", "linearised")
+        logged = free.log and kind not in ("values", "slopes")
         values[free.name] = graph.apply("exp", leaf) if logged else leaf
     networks = {}
     for key, shape in plan.trained:
@@ -91,11 +93,15 @@ def tape_of(plan: Plan, kind: Kind) -> Tape:
         observed, factors = leaves(count, True), leaves(count, True)
         errors = [(nodes[k] - observed[k]) * factors[k] for k in range(count)]
         nodes = where_met(errors, nodes[count:], plan.strict)
-        if kind == "linearised":
+        if kind != "residuals":
             nodes += [
                 slope for row in zip(*jacobian(errors, sources), strict=True) for slope in row
             ]
-    return Tape(nodes, columns, scalars)
+    if kind != "products":
+        return Tape(nodes, columns, scalars)
+    rows = [nodes[start : start + count] for start in range(0, len(nodes), count)]
+    pairs = combinations_with_replacement(rows, 2)
+    return Tape([], columns, scalars, totals=[list(zip(*pair, strict=True)) for pair in pairs])
 
 
 def _scaled(network: Function, *scales: Sequence[Node]) -> Function:
