@@ -72,10 +72,7 @@ class Linearised:
     """Residuals at one vector. ``cost`` leaves out the prior."""
 
     cost: float
-
-    @property
-    def residuals(self) -> Array:
-        raise NotImplementedError
+    residuals: Array
 
     def jacobians(self) -> Iterator[tuple[Any, Jacobian]]:
         """Yield the places of some residuals, and their Jacobian. Any others are constant."""

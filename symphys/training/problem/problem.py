@@ -121,7 +121,6 @@ class Point(Linearised):
     """
 
     _parts: list[Part | MisfitPart] | None = None
-    _residuals: Array | None = None
     _jacobians: list[tuple[Any, Jacobian]] | None = None
     _sloped = True
 
@@ -140,12 +139,10 @@ class Point(Linearised):
             ]
         return self._parts
 
-    @property
-    def residuals(self) -> Array:
-        if self._residuals is None:
-            pieces = [part.residuals for part in self._evaluated()]
-            self._residuals = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        return self._residuals
+    @cached_property
+    def residuals(self) -> Array:  # type: ignore[override]
+        pieces = [part.residuals for part in self._evaluated()]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     @property
     def places(self) -> np.ndarray:
