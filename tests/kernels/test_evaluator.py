@@ -259,3 +259,25 @@ def test_predict_on_many_rows_gives_the_values_and_errors_of_few(equation, exact
 def test_predict_on_many_rows_names_an_undefined_value():
     with pytest.raises(RequirementError, match=f"y is -inf at row {MANY - 1} "):
         Model({"y": "log(x)"}).predict({"x": np.linspace(1, 0, MANY)})
+
+
+SYSTEMS = [
+    (["u**2 + v**2 = p*4 + x", "u*v = x"], [(1, 9), (-1, 1)]),
+    (["tanh(40*(u - x)) = v/9", "tanh(40*(v - p)) = 0"], [(-50, 99), (-99, 50)]),
+    (["v**3 - 3*v = u + 9*x", "u**3 - 2*u = 2*p*x - 2"], [(-9, 9), (-9, 9)]),
+    (["1/(u - p) = x", "u*v = 1"], [(0, 3), (0, 9)]),
+    (["v + w = p", "u*w = 1e-9*v", "u + 1e-3*x**2*u = w"], [(1e-12, 1)] * 3),
+]
+
+
+@pytest.mark.parametrize(("equations", "brackets"), SYSTEMS)
+def test_systems_have_the_roots_and_slopes_of_the_float_solver(equations, brackets):
+    names = "uvw"[: len(equations)]
+    model = Model({", ".join(names): Root(equations, brackets)}, {"p": 0.7})
+    x = np.linspace(-3.01, 3, 77)
+    found = Evaluator(model.steps, names, ["x"], ["p"], ["x"])([x], [0.7])
+    roots = model.program(*names).evaluate({"x": x})
+    slopes = model.program(*(f"d({name}, x)" for name in names)).evaluate({"x": x})
+    assert (solved := np.isfinite(roots[0])).any()
+    np.testing.assert_allclose(found[:, 0], roots, rtol=1e-12)
+    np.testing.assert_allclose(found[:, 1, solved], np.array(slopes)[:, solved], 1e-8, 1e-14)

@@ -26,6 +26,11 @@ TERMS = {
     },
     "slope": lambda f: {"v": "k*x**2", "n": Net(["v", "z"], (3,), f), "u": "d(n, x) + d(n, x, z)"},
     "shared": lambda f: {"n": Net(["s"], (3,), f), "u": "n(s=k*x) - n(s=z)"},
+    "inside": lambda f: {"n": Net(["u"], (2,), f), "u": Root("u + tanh(n)/50 = k*x", (-9, 99))},
+    "system": lambda f: {
+        "n": Net(["v"], (2,), f),
+        "u, v": Root(["u + v**3 = k*x", "v + tanh(n)/50 = u/2"], [(-9, 99), (-9, 9)]),
+    },
 }
 
 

@@ -20,6 +20,7 @@ INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
     "muladd": lambda a, b, c: a.muladd(b, c),
     "chain": _chain,
     "sqrt": lambda a: a.intrinsic("sqrt"),
+    "floor": lambda a: a.intrinsic("floor"),
     "less": lambda a, b: (a < b).choose(1, 0),
     "at_most": lambda a, b: (a <= b).choose(1, 0),
     "equal": lambda a, b: a.equals(b).choose(1, 0),

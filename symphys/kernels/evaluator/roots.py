@@ -1,5 +1,5 @@
 """The root of one equation in a bracket, as a loop of a graph. It takes the steps of the float
-solver in `symphys.model.program.roots`, so that both find the same root."""
+solver in `symphys.model.program.brackets`, so that both find the same root."""
 
 import math
 import sys
@@ -36,9 +36,9 @@ def bracketed_root(residual: Callable[[Node], Node], low: Node, high: Node) -> N
     low, high, at_low, at_high = graph.loop((low, high, at_low, at_high), move_ends, touching)
     rising = (at_low < at_high).choose(1, -1)
     bracketed = (at_low * rising <= 0) & (at_high * rising >= 0) & (low <= high)
-    bracketed &= _finite(high - low)
+    bracketed &= is_finite(high - low)
     least = graph.apply("min", abs(at_low), abs(at_high))
-    start = at_low.equals(0).choose(low, at_high.equals(0).choose(high, _middle(low, high)))
+    start = at_low.equals(0).choose(low, at_high.equals(0).choose(high, halved(low, high)))
 
     def iterate(*variables: Node) -> tuple[Sequence[Node], Node]:
         x, low, high, last, before_last, done, count = variables
@@ -48,14 +48,14 @@ def bracketed_root(residual: Callable[[Node], Node], low: Node, high: Node) -> N
         correction = value.equals(0).choose(0, value / slope)
         moved = x - correction
         newton = (moved >= low) & (moved <= high) & (abs(correction) <= before_last * 0.5)
-        newton &= _finite(slope) | value.equals(0)
-        moved = value.equals(value).choose(newton.choose(moved, _middle(low, high)), math.nan)
+        newton &= is_finite(slope) | value.equals(0)
+        moved = value.equals(value).choose(newton.choose(moved, halved(low, high)), math.nan)
         step = abs(moved - x)
         arrived = ~(step > newton.choose(LAST_NEWTON_STEP, TOLERANCE) * abs(moved))
         # The residual also changes sign across a pole, where it grows and slopes the wrong way.
         pole = (slope * rising < 0) & (abs(value) > least)
         spent = count >= MAX_ITERATIONS
-        failed = arrived.choose(pole | ~_finite(value), spent)
+        failed = arrived.choose(pole | ~is_finite(value), spent)
         x = done.choose(x, failed.choose(math.nan, moved))
         done |= arrived | spent
         return (x, low, high, step, last, done, count + 1), ~done
@@ -86,7 +86,7 @@ def _past_underflow(
     flat = is_flat(end) & residual(neighbour).equals(0) & (reach > 0)
 
     def halve(outer: Node, inner: Node, count: Node) -> tuple[Sequence[Node], Node]:
-        middle = _middle(graph.apply("min", outer, inner), graph.apply("max", outer, inner))
+        middle = halved(graph.apply("min", outer, inner), graph.apply("max", outer, inner))
         zero = is_flat(middle)
         return (zero.choose(middle, outer), zero.choose(inner, middle), count + 1), count < HALVINGS
 
@@ -94,11 +94,11 @@ def _past_underflow(
     return flat.choose(is_flat(inner).choose(math.nan, inner), end)
 
 
-def _finite(value: Node) -> Node:
+def is_finite(value: Node) -> Node:
     return abs(value) < math.inf
 
 
-def _middle(low: Node, high: Node) -> Node:
+def halved(low: Node, high: Node) -> Node:
     """Halve a bracket, by decades while it spans several."""
     apply = low.graph.apply
     near, far = apply("min", abs(low), abs(high)), apply("max", abs(low), abs(high))

@@ -18,7 +18,6 @@ from symphys.model.program.lowering import (
     Network,
     Shapes,
     Structure,
-    can_lower,
     where_met,
 )
 from symphys.model.program.steps import Stacks, Step
@@ -84,10 +83,8 @@ class Evaluator:
     def finite(self, columns: Sequence[Array], scalars: ArrayLike, workers: int) -> Array | None:
         """Return the results at very many rows, on threads, with the first two axes as one.
 
-        Gives None if one is not finite, or if some step or function would have to be left to Python.
+        Gives None if one is not finite, or if some function would have to be left to Python.
         """
-        if not can_lower(self._structure.steps):
-            return None
         shapes, weights = self._structure.weights(None)
         if (loop := _loop(self._structure, shapes, *self._names)) is None:
             return None

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from symphys.errors import ModelError
 from symphys.kernels.evaluator.derivatives import ACTIVATION, jacobian
 from symphys.kernels.evaluator.graph import Graph, Node
 from symphys.kernels.evaluator.roots import bracketed_root
+from symphys.kernels.evaluator.systems import System
 from symphys.model.program.program import fitted_layers
 from symphys.model.program.steps import (
     Assign,
@@ -21,7 +21,7 @@ from symphys.model.program.steps import (
     Step,
     dense_in,
     needed,
-    readable,
+    outline,
 )
 from symphys.symbolic.atoms import Array
 
@@ -43,7 +43,7 @@ class Structure:
     @classmethod
     def of(cls, steps: Sequence[Step], outputs: Sequence[str]) -> "Structure":
         kept = needed(steps, outputs)
-        return cls(tuple(map(_key, kept)), tuple(outputs), kept)
+        return cls(tuple(map(outline, kept)), tuple(outputs), kept)
 
     @cached_property
     def networks(self) -> dict[Network, Dense]:
@@ -59,18 +59,6 @@ class Structure:
             for network in dict.fromkeys([*self.networks, *others])
         ]
         return tuple(map(shape_of, layers)), flat_weights(layers)
-
-
-def _key(step: Step) -> Hashable:
-    if isinstance(step, Dense):
-        return step.outputs, step.inputs, step.wrt, step.network
-    if isinstance(step, Solve):
-        return step.unknowns, step.residuals, step.brackets, tuple(map(_key, step.body))
-    return step
-
-
-def can_lower(steps: Sequence[Step]) -> bool:
-    return all(len(step.outputs) == 1 for step in steps if isinstance(step, Solve))
 
 
 def shape_of(layers: Sequence[Layer]) -> Shape:
@@ -118,15 +106,15 @@ def _assign(graph: Graph, step: Assign, values: Mapping[str, Node], _: Any) -> l
 
 
 def _solve(graph: Graph, step: Solve, values: Mapping[str, Node], networks: Any) -> list[Node]:
-    def residual(unknown: Node) -> Node:
-        inside = lower(graph, step.body, {**values, step.unknowns[0]: unknown}, networks)
-        return graph.expression(step.residuals[0], inside)
+    def residuals(unknowns: Sequence[Node]) -> list[Node]:
+        given = {**values, **dict(zip(step.unknowns, unknowns, strict=True))}
+        inside = lower(graph, step.body, given, networks)
+        return [graph.expression(residual, inside) for residual in step.residuals]
 
+    low, high = ([graph.expression(ends[k], values) for ends in step.brackets] for k in (0, 1))
     if len(step.unknowns) > 1:
-        names = ", ".join(map(readable, step.unknowns))
-        raise ModelError(f"A rate cannot use a system of equations, as that for {names} is.")
-    low, high = (graph.expression(end, values) for end in step.brackets[0])
-    return [bracketed_root(residual, low, high)]
+        return System(residuals, low, high).roots()
+    return [bracketed_root(lambda x: residuals([x])[0], low[0], high[0])]
 
 
 def _dense(graph: Graph, step: Dense, values: Mapping[str, Node], networks: Any) -> list[Node]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from symphys.kernels.evaluator.columns import Columns
 from symphys.kernels.evaluator.tape import Tape
-from symphys.model.program.lowering import Shape, Structure, can_lower, flat_weights, shape_of
+from symphys.model.program.lowering import Shape, Structure, flat_weights, shape_of
 from symphys.model.program.program import Program, fitted_layers
 from symphys.model.program.steps import Solve, dense_in
 from symphys.symbolic.atoms import Array
@@ -45,7 +45,7 @@ class Taped:
         strict: Sequence[bool],
         known: Mapping[str, Any],
     ) -> Taped | None:
-        """Return None where autograd is about as fast, or is the only way."""
+        """Return None where autograd is about as fast."""
         networks, steps = coordinates.networks, dense_in(program.steps)
         frozen = {s.network: fitted_layers(s) for s in steps if s.network not in networks}
         shapes: dict[Any, Shape] = {key: shape_of(layers) for key, layers in frozen.items()}
@@ -53,7 +53,7 @@ class Taped:
             sizes = [(inputs - 1, units) for inputs, units in network.stack.shapes]
             shapes[key] = tuple(zip(sizes, network.stack.activations, strict=True))
         products = sum(m * n << len(s.wrt) for s in steps for (m, n), _ in shapes[s.network])
-        if products > _MOST_PRODUCTS or not can_lower(program.steps):
+        if products > _MOST_PRODUCTS:
             return None
         scalars = {name: value for name, value in known.items() if not value.ndim}
         plan = Plan(
