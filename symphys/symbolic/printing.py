@@ -70,7 +70,7 @@ class Printer:
     def curved(self, word: str, arguments: list[str]) -> str:
         return word + self.brackets(", ".join(arguments))
 
-    def statement(self, statement: Statement) -> str:
+    def rule(self, statement: Statement) -> str:
         if isinstance(statement, Chain):
             marks = ["", *map(self.relation, statement.marks)]
             return "".join(a + self(b) for a, b in zip(marks, statement.sides, strict=True))
@@ -78,9 +78,7 @@ class Printer:
             arguments = list(map(self, (statement.subject, *statement.variables)))
             return self.curved(statement.word, arguments)
         return self.relation(statement.word).join(
-            self.brackets(self.statement(each))
-            if isinstance(each, Junction)
-            else self.statement(each)
+            self.brackets(self.rule(each)) if isinstance(each, Junction) else self.rule(each)
             for each in statement.members
         )
 

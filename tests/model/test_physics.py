@@ -1,5 +1,6 @@
 """Derivatives in equations, quantities evaluated again, systems, and networks inside roots."""
 
+import math
 import pickle
 
 import mpmath
@@ -9,8 +10,11 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from symphys import Model, Net, Param, Root
+from symphys import Model, Net, Param, Root, cover, region, taylor
 from symphys.errors import ExpressionError, LimitError, ModelError, RequirementError
+from symphys.expansion.series.arithmetic import expand
+from symphys.expansion.series.monomials import monomials
+from symphys.expansion.series.multiprecision import precise_series
 from symphys.model.program.steps import dense_in
 
 a, b, x, u, v = sympy.symbols("a b x u v", real=True)
@@ -252,3 +256,23 @@ def test_replaced_definitions():
     assert whole.predict({"x": 5}) == [40]
     assert (whole.nets, whole.domain) == ({}, model.domain)
     assert not whole.replaced({"y": "x", "p": "1"}).params
+
+
+@pytest.mark.parametrize("build", [system, closure])
+def test_taylor_series_of_roots_through_networks(build):
+    model, residuals = build()
+    slopes = slopes_of_root(residuals, [0.2] * len(residuals), 0.8, 4)
+    expected = [float(slope) / math.factorial(k) for k, slope in enumerate(slopes)]
+    program, point, table = model.program(), np.array([0.8]), monomials((True,), 4)
+    assert expand(program, point[:, None], table)[0, :, 0] == pytest.approx(expected, rel=1e-9)
+    assert precise_series(program, point, table) == pytest.approx(expected, rel=1e-11)
+
+
+@pytest.mark.parametrize("build", [rubber, system, closure])
+def test_regions_and_covers(build):
+    model, rows = build()[0], {"x": np.linspace(0.8, 1.6, 33)}
+    near = {"x": [0.99, 1.01]}
+    assert taylor(model, {"x": 1}, 6).predict(near) == pytest.approx(model.predict(near), abs=1e-10)
+    assert region(model, {"x": 1}, 3, 1e-6, domain={"x": (0.5, 2)}).box["x"][1] > 1
+    pieces = cover(model, 1e-6, {"x": (0.8, 1.6)})
+    assert pieces.predict(rows) == pytest.approx(model.predict(rows), abs=1e-6)

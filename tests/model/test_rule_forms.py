@@ -41,7 +41,7 @@ def test_margins_agree_with_python_even_on_the_boundary(text):
     expected = [eval(text, {"a": a, "b": b}) for a, b in GRID]
     rule = Rule(text)
     assert list(holds(PLAIN, rule, {"a": GRID[:, 0], "b": GRID[:, 1]})) == expected
-    assert Rule(Printer().statement(rule.statement)).parts == rule.parts
+    assert Rule(Printer().rule(rule.statement)).parts == rule.parts
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

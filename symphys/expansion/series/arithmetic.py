@@ -18,13 +18,14 @@ import sympy
 from symphys.expansion.series import loops, networks
 from symphys.expansion.series.monomials import Monomials, factorials_to, monomials
 from symphys.model.model import Model
+from symphys.model.program.dense import stack
 from symphys.model.program.program import Program
-from symphys.model.program.roots import solver
+from symphys.model.program.roots import compile_steps, residual_program, solver
 from symphys.model.program.steps import Assign, Dense, Solve, Step, readable
+from symphys.model.program.systems import inverted
 from symphys.symbolic.atoms import Array, Literal, symbol
 from symphys.symbolic.operators import OPERATORS, Operator
 from symphys.symbolic.printing import to_text
-from symphys.symbolic.trees import differentiate
 
 _CHUNK_VALUES = 2**18
 _THREADED_PRODUCTS = 2**24
@@ -78,8 +79,10 @@ def network_products(program: Program) -> int:
 
 def has_kinks(program: Program) -> bool:
     """Whether any equation or layer has a function such as abs, max or relu."""
-    equations = [step.expression for step in program.steps if isinstance(step, Assign)]
-    equations += [step.residual for step in program.steps if isinstance(step, Solve)]
+    roots = [step for step in program.steps if isinstance(step, Solve)]
+    steps = [*program.steps, *(inner for root in roots for inner in root.body)]
+    equations = [step.expression for step in steps if isinstance(step, Assign)]
+    equations += [residual for root in roots for residual in root.residuals]
     calls = [call for equation in equations for call in equation.atoms(sympy.Function)]
     layers = [layer.activation for step in program.dense_steps for layer in step.layers]
     return "relu" in layers or any(call.operator.kink for call in calls)
@@ -139,7 +142,7 @@ class Walk:
             self.named[step.name] = self.of(step.expression)
             self.known.clear()
         elif isinstance(step, Solve):
-            self.named[step.name] = self._rounded(self._root(step))
+            self.named.update(zip(step.unknowns, map(self._rounded, self._root(step)), strict=True))
         else:
             outputs = self._partial(step) if step.wrt else self._network(step)
             self.named.update(zip(step.outputs, map(self._rounded, outputs), strict=True))
@@ -238,24 +241,32 @@ class Walk:
         return self._compose(outer, inner)
 
     def _root(self, step: Solve) -> Array:
-        """Each correction by the residual's slope at the root makes one more degree right."""
+        """Each correction by the residuals' slopes at the root makes one more degree right."""
         given = {name: self.lookup(name) for name in step.inputs}
-        values = {name: series[:1] for name, series in given.items()}
-        root = solver(step)(*(value[0] for value in values.values()))[0][None]
+        values = [series[0] for series in given.values()]
+        roots = np.array(solver(step)(*values))[:, None]
         if all(len(series) == 1 for series in given.values()):
-            return root
-        at_root = self._beside(values | {step.name: root}, self.table)
-        slope = at_root.of(differentiate(step.residual, symbol(step.name)))
-        root = self.full(root)
+            return roots
+        steps, _, jacobian = residual_program(step)
+        names = [name for row in jacobian for name in row]
+        slopes = compile_steps((*step.unknowns, *given), steps, names, None)(*roots[:, 0], *values)
+        inverse = inverted(stack(slopes, self.count).reshape(len(roots), len(roots), -1))
+        roots = np.stack([self.full(root) for root in roots])
+
+        def residuals(table: Monomials) -> Array:
+            known = given | dict(zip(step.unknowns, roots, strict=True))
+            walk = self._beside({name: v[: len(table)] for name, v in known.items()}, table)
+            for inner in step.body:
+                walk.run(inner)
+            return np.stack([walk.full(walk.of(residual)) for residual in step.residuals])
+
         for degree in range(1, self.table.degree + 1):
             table = self.table.truncated(degree)
-            known = {k: v[: len(table)] for k, v in (given | {step.name: root}).items()}
             level = slice(table.sizes[-2], len(table))
-            root[level] = -self._beside(known, table).of(step.residual)[level] / slope
-        # A kink in the unknown itself shows only once the unknown moves.
-        residual = self._beside(given | {step.name: root}, self.table).of(step.residual)
-        root[1:, ~np.isfinite(residual).all(axis=0)] = np.nan
-        return root
+            roots[:, level] = -np.einsum("ijp,jmp->imp", inverse, residuals(table)[:, level])
+        # A kink in an unknown itself shows only once the unknown moves.
+        roots[:, 1:, ~np.isfinite(residuals(self.table)).all(axis=(0, 1))] = np.nan
+        return roots
 
     def _values(self, step: Dense) -> Array:
         values = np.empty((len(step.inputs), self.count))

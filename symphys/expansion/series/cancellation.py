@@ -4,7 +4,7 @@ The series is found a second time with a small random error in each step, as in 
 stochastic arithmetic. How far a coefficient moves tells what rounding has done to it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sympy
@@ -15,7 +15,7 @@ from symphys.expansion.series.arithmetic import Walk, expand
 from symphys.expansion.series.monomials import Monomials
 from symphys.expansion.series.multiprecision import precise_series
 from symphys.model.program.program import Program
-from symphys.model.program.steps import Assign, Dense
+from symphys.model.program.steps import Assign, Dense, Step
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import OPERATORS
 
@@ -70,7 +70,7 @@ def restore_digits(
     )
     sizes, errors = np.abs(coefficients[:, columns]), errors[:, columns]
     spoiled = ~(errors <= _ALLOWED_ERROR * np.fmax(sizes, np.minimum(*nearby)))
-    cost = _products(program, table)
+    cost = _products(program.steps, table)
 
     def refuse(chosen: np.ndarray, advice: str) -> LimitError:
         point = dict(zip(program.inputs, points[:, columns[chosen[0]]].tolist(), strict=True))
@@ -108,11 +108,11 @@ def _is_network_or_alias(step: object) -> bool:
     return isinstance(step, Dense) or (isinstance(step, Assign) and not step.expression.args)
 
 
-def _products(program: Program, table: Monomials) -> int:
+def _products(steps: Sequence[Step], table: Monomials) -> int:
     """Estimate the work of one point in many digits, where a function's value costs 100."""
     operation = len(table.chain_rule.left) + 100
     total = 1
-    for step in program.steps:
+    for step in steps:
         if isinstance(step, Dense):
             total += 2 ** len(step.wrt) * sum(
                 layer.weights.size * len(table) + 3 * operation * layer.bias.size
@@ -121,5 +121,6 @@ def _products(program: Program, table: Monomials) -> int:
         elif isinstance(step, Assign):
             total += operation * int(sympy.count_ops(step.expression))
         else:
-            total += 10 * operation * int(sympy.count_ops(step.residual))
+            own = operation * int(sum(map(sympy.count_ops, step.residuals)))
+            total += max(10, table.degree) * (own + _products(step.body, table))
     return total

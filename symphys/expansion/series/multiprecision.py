@@ -18,11 +18,10 @@ import sympy
 
 from symphys.expansion.series.monomials import Monomials
 from symphys.model.program.program import Program
-from symphys.model.program.roots import solver
-from symphys.model.program.steps import Assign, Dense, Solve
+from symphys.model.program.roots import residual_program, solver
+from symphys.model.program.steps import Assign, Dense, Solve, Step, needed
 from symphys.symbolic.atoms import Array, Literal, symbol
 from symphys.symbolic.operators import OPERATORS, Operator
-from symphys.symbolic.trees import differentiate
 
 Series = Callable[[int], Any]
 """Returns the coefficient of a monomial, given its row."""
@@ -70,15 +69,19 @@ class _Arithmetic:
         for axis, name in enumerate(program.inputs):
             row = self.table.linear[axis] if self.table.moving[axis] else 0
             named[name] = self.line(point[axis], row)
-        for step in program.steps:
+        self.follow(program.steps, named)
+        return np.array([float(named[program.outputs[0]](k)) for k in range(len(self.table))])
+
+    def follow(self, steps: Sequence[Step], named: dict[str, Series]) -> dict[str, Series]:
+        for step in steps:
             if isinstance(step, Dense):
                 outputs = self.network(step, [named[name] for name in step.inputs], step.wrt)
             elif isinstance(step, Assign):
                 outputs = [self.of(step.expression, {symbol(k): named[k] for k in step.inputs})]
             else:
-                outputs = [self.root(step, named)]
+                outputs = self.root(step, named)
             named.update(zip(step.outputs, map(self.finished, outputs), strict=True))
-        return np.array([float(named[program.outputs[0]](k)) for k in range(len(self.table))])
+        return named
 
     def finished(self, series: Series) -> Series:
         """Find every term, lowest first, which keeps the recursion shallow."""
@@ -170,19 +173,30 @@ class _Arithmetic:
         scaled, weighted = self.product(exponent, term), self.product(base, grown)
         return term
 
-    def root(self, step: Solve, named: Mapping[str, Series]) -> Series:
-        given, unknown = {symbol(name): named[name] for name in step.inputs}, symbol(step.name)
-        slope = differentiate(step.residual, unknown)
-        start = solver(step)(*(np.array([float(series(0))]) for series in given.values()))[0]
-        value = self.mp.mpf(start.item())
+    def root(self, step: Solve, named: Mapping[str, Series]) -> list[Series]:
+        """Newton's method finds the values, and each further correction one more degree."""
+        start = solver(step)(*(np.array([float(named[name](0))]) for name in step.inputs))
+        terms = [[self.mp.mpf(value.item())] + [0] * (len(self.table) - 1) for value in start]
+        roots: list[Series] = [each.__getitem__ for each in terms]
+        given = {**named, **dict(zip(step.unknowns, roots, strict=True))}
+        steps, names, jacobian = residual_program(step)
+
+        def correct(found: Mapping[str, Series], inverse: Any, rows: range) -> None:
+            for k in rows:
+                shifts = inverse * self.mp.matrix([found[name](k) for name in names])
+                for each, shift in zip(terms, shifts, strict=True):
+                    each[k] -= shift
+
+        at_point = _Arithmetic(self.table.truncated(0), self.mp.prec)
         for _ in range(_NEWTON_STEPS):
-            scope = given | {unknown: self.line(value)}
-            if residual := self.of(step.residual, scope)(0):
-                value -= residual / self.of(slope, scope)(0)
-        slopes = [-differentiate(step.residual, name) / slope for name in given]
-        scope = dict(given)
-        scope[unknown] = self.integral(lambda: value, list(given.values()), slopes, scope)
-        return scope[unknown]
+            found = at_point.follow(steps, dict(given))
+            inverse = self.mp.inverse([[found[name](0) for name in row] for row in jacobian])
+            correct(found, inverse, range(1))
+        for degree in range(1, self.table.degree + 1):
+            table = self.table.truncated(degree)
+            found = _Arithmetic(table, self.mp.prec).follow(needed(steps, names), dict(given))
+            correct(found, inverse, range(table.sizes[-2], len(table)))
+        return roots
 
     def network(self, step: Dense, state: list[Series], wrt: Sequence[int]) -> list[Series]:
         if wrt:

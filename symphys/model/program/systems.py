@@ -73,7 +73,7 @@ def _swept(system: System, rows: np.ndarray, low: Array, high: Array) -> Array:
     return x
 
 
-def _inverse(jacobian: Array) -> Array:
+def inverted(jacobian: Array) -> Array:
     """Invert a matrix for each row of data. One that is singular or not finite gives NaN."""
     scale = np.abs(jacobian).max(axis=1, keepdims=True)
     matrices = np.moveaxis(jacobian / scale, 2, 0)
@@ -97,7 +97,7 @@ def _descend(system: System, rows: np.ndarray, start: Array, low: Array, high: A
     """A step is kept if the next, by the same Jacobian, is shorter. No residual's scale matters."""
     x = start.copy()
     values, jacobian = system(x, rows)
-    inverse = _inverse(jacobian)
+    inverse = inverted(jacobian)
     step, damping = _times(inverse, values), np.ones(len(rows))
     for _ in range(_MAX_ITERATIONS):
         unsettled = (np.abs(step) > _LAST_STEP * np.abs(x)).any(axis=0)
@@ -110,7 +110,7 @@ def _descend(system: System, rows: np.ndarray, start: Array, low: Array, high: A
         values, jacobian = system(trial, rows[live])
         unit = np.abs(here) + np.abs(trial) + _floor(*ends)
         left = _times(inverse[..., live], values)
-        new_inverse = _inverse(jacobian)
+        new_inverse = inverted(jacobian)
         new_step = _times(new_inverse, values)
         better = np.linalg.norm(left / unit, axis=0) < np.linalg.norm(full / unit, axis=0)
         better &= np.isfinite(new_step).all(axis=0) & (trial != here).any(axis=0)
@@ -125,7 +125,7 @@ def _descend(system: System, rows: np.ndarray, start: Array, low: Array, high: A
 def _is_root(system: System, rows: np.ndarray, x: Array, low: Array, high: Array) -> np.ndarray:
     """Newton's step is also tiny beside a pole or a cusp, but there the residuals do not cross."""
     values, jacobian = system(x, rows)
-    inverse = _inverse(jacobian)
+    inverse = inverted(jacobian)
     step = _times(inverse, values)
     unit = _STALLED_STEP * np.abs(x) + _floor(low, high)
     length = np.abs(step / unit).max(axis=0)

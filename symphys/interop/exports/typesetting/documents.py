@@ -57,7 +57,7 @@ def _listed(opening: str, items: list[str]) -> list[str]:
 
 def _comparison(rule: Rule, model: Model, tex: LatexPrinter) -> str:
     spelled = Rule(rename(rule.text, {n: model.expression(symbol(n)).name for n in rule.names}))
-    return f"${tex.statement(spelled.statement)}$"
+    return f"${tex.rule(spelled.statement)}$"
 
 
 class _Page:
