@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sympy
 
 from symphys.errors import ModelError, suggestion
+from symphys.model.dynamics.state import State
 from symphys.model.net import Net
 from symphys.model.program.steps import Step, needed
 from symphys.model.rules import Rule
@@ -84,7 +85,7 @@ def _has_length(value: Any, length: int) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str) and len(value) == length
 
 
-Node = str | Net | Root
+Node = str | Net | Root | State
 Nodes = Mapping[tuple[str, ...], Node]
 
 
@@ -107,7 +108,7 @@ def node_names(key: Any, node: object) -> tuple[str, ...]:
 
 
 def as_node(definition: Any) -> Node:
-    return definition if isinstance(definition, Net | Root) else source_text(definition)
+    return definition if isinstance(definition, Net | Root | State) else source_text(definition)
 
 
 def names_used(node: Node) -> tuple[str, ...]:
@@ -120,6 +121,8 @@ def names_used(node: Node) -> tuple[str, ...]:
 def texts_of(node: Node) -> list[str]:
     if isinstance(node, Root):
         return [*node.residuals, *(end for bracket in node.brackets for end in bracket)]
+    if isinstance(node, State):
+        return [node.rate, node.initial]
     return [node] if isinstance(node, str) else []
 
 
@@ -128,6 +131,8 @@ def rewritten(node: Node, rewrite: Callable[[str], str]) -> Node:
     if isinstance(node, Root):
         brackets = [list(map(rewrite, bracket)) for bracket in node.brackets]
         return Root(list(map(rewrite, node.residuals)), brackets)
+    if isinstance(node, State):
+        return State(rewrite(node.rate), rewrite(node.initial))
     return rewrite(node) if isinstance(node, str) else node
 
 
@@ -217,6 +222,8 @@ def saved_nodes(nodes: Nodes) -> list[dict[str, Any]]:
     def saved(node: Node) -> dict[str, Any]:
         if isinstance(node, Root):
             return {"root": {"residual": node.residual, "bracket": list(node.bracket)}}
+        if isinstance(node, State):
+            return {"state": {"rate": node.rate, "initial": node.initial}}
         return {"net": node.to_dict()} if isinstance(node, Net) else {"equation": node}
 
     return [{"names": list(names), **saved(node)} for names, node in nodes.items()]
@@ -226,6 +233,8 @@ def loaded_nodes(entries: Sequence[Mapping[str, Any]]) -> Nodes:
     def node(entry: Mapping[str, Any]) -> Node:
         if "root" in entry:
             return Root(**entry["root"])
+        if "state" in entry:
+            return State(**entry["state"])
         return Net.from_dict(entry["net"]) if "net" in entry else entry["equation"]
 
     return {tuple(entry["names"]): node(entry) for entry in entries}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -16,6 +16,9 @@ from symphys.errors import LimitError, ModelError, suggestion
 from symphys.model import graph
 from symphys.model.assembly import lower
 from symphys.model.closed_form import closed_form
+from symphys.model.dynamics import unfolding
+from symphys.model.dynamics.simulation import RunPredictor
+from symphys.model.dynamics.state import Flow, State, Timing
 from symphys.model.graph import Node, Nodes
 from symphys.model.net import Net
 from symphys.model.param import Param
@@ -41,8 +44,8 @@ class Model(Displayed):
     Parameters
     ----------
     equations
-        Each quantity's definition: text, a SymPy expression, a `Net`, a `Root`, or a fitted
-        `Model`, which is reused frozen. The last name is the output. A name that is neither
+        Each quantity's definition: text, a SymPy expression, a `Net`, a `Root`, a `State`, or a
+        fitted `Model`, which is reused frozen. The last name is the output. A name that is neither
         defined nor a parameter is an input, unless it is only ever replaced, as in ``g(u=a)``.
     params
         A `Param` or a starting value for each parameter.
@@ -50,7 +53,15 @@ class Model(Displayed):
         Inequalities outside which the equations do not apply.
     domain
         ``{input: (low, high)}``, where rules are to hold. `fit` adds the data's range for the
-        inputs that are not named here.
+        inputs and states that are not named here.
+    time, by
+        For a model with a `State`: the input in which states change, "time" by default, and the
+        column of labels that tells runs apart.
+    start
+        When the states have their initial values: 0 by default, or "first" for a run's first row.
+    between
+        "hold", the default, if a row's inputs have acted since the row before; "ramp" if they
+        change linearly from row to row.
 
     Examples
     --------
@@ -67,6 +78,23 @@ class Model(Displayed):
         params: Mapping[Any, Param | float] | None = None,
         requires: Rules = (),
         domain: Domain | None = None,
+        *,
+        time: str | None = None,
+        by: str | None = None,
+        start: float | str | None = None,
+        between: str | None = None,
+    ) -> None:
+        timing = {"time": time, "by": by, "start": start, "between": between}
+        self._assemble(equations, params, requires, domain, None, **timing)
+
+    def _assemble(
+        self,
+        equations: Mapping[Any, Any],
+        params: Mapping[Any, Param | float] | None,
+        requires: Rules,
+        domain: Domain | None,
+        flow: Flow | None,
+        **timing: Any,
     ) -> None:
         if not isinstance(equations, Mapping) or not equations:
             raise ModelError("equations is a dict such as {'y': 'a*x + b'}, with the output last.")
@@ -83,13 +111,21 @@ class Model(Displayed):
             self._define(as_name(name), param if isinstance(param, Param) else Param(param))
         for key, node in equations.items():
             self._add(key, node)
+        self._states = {k[0]: node for k, node in self._nodes.items() if isinstance(node, State)}
+        parts = [node.timing for node in equations.values() if isinstance(node, Model)]
+        self._timing = unfolding.timing_for(self._states, filter(None, parts), **timing)
+        self._flow = Flow.of(self._timing.time, self._states) if self._timing else flow
         self._find_inputs()
-        steps = lower(self._nodes, self._params)
-        self._placeholders = graph.placeholders(self._nodes, steps, self._inputs)
+        steps = lower(plain := unfolding.with_initial_values(self._nodes, self._flow), self._params)
+        kept = (self._flow.time, *self._flow.rates) if self._flow else ()
+        self._placeholders = graph.placeholders(
+            plain, steps, [k for k in self._inputs if k not in kept]
+        )
         self._inputs = tuple(name for name in self._inputs if name not in self._placeholders)
         self._hold(steps)
-        self._seen = {name: ends for name, ends in self._seen.items() if name in self._inputs}
-        self._declared = as_box(domain, self._inputs)
+        self._seen = {name: ends for name, ends in self._seen.items() if name in self._sides}
+        self._declared = as_box(domain, self._sides)
+        unfolding.check_initial_values(steps, self._states)
         self.draft(*(part.margin for rule in self._requires for part in rule.parts))
         self._check_convexity(self._requires)
 
@@ -107,6 +143,7 @@ class Model(Displayed):
             self._params[name] = param
 
     def _add(self, key: Any, node: Any) -> None:
+        unfolding.check_key(key, node)
         names = graph.node_names(key, node)
         if isinstance(node, Model):
             inner = {name: f"{names[0]}.{name}" for name in node._names if name not in node.inputs}
@@ -126,6 +163,8 @@ class Model(Displayed):
     def _find_inputs(self) -> None:
         defined = set(self._names)
         used: set[str] = set()
+        if self._flow:
+            self._names |= self._flow.names(defined, integrated=bool(self._states))
         for names, node in self._nodes.items():
             written = graph.names_used(node)
             meant = {name: lookalike(name, defined) for name in written if name not in self._names}
@@ -139,6 +178,8 @@ class Model(Displayed):
                 node = self._nodes[names] = graph.renamed(node, meant)
             used.update(graph.names_used(node))
         self._inputs = tuple(name for name in self._names if name not in defined)
+        if self._flow:
+            self._names.setdefault(self._flow.time)
         for text in self._doubtful_pis:
             self.check_text(text)
         used.update(lookalike(name, self._names) for rule in self._requires for name in rule.names)
@@ -148,6 +189,11 @@ class Model(Displayed):
                     f"The parameter {name!r} is not used by any equation."
                     f"{suggestion(name, self._inputs)}"
                 )
+
+    @property
+    def _sides(self) -> tuple[str, ...]:
+        """The names that no step computes, and that can have a range."""
+        return (*self._inputs, *self._states)
 
     @cached_property
     def _doubtful_pis(self) -> list[str]:
@@ -210,6 +256,20 @@ class Model(Displayed):
         return {names[0]: node for names, node in self._nodes.items() if isinstance(node, Net)}
 
     @property
+    def states(self) -> dict[str, State]:
+        return dict(self._states)
+
+    @property
+    def timing(self) -> Timing | None:
+        """For a model with states, its ``time``, ``by``, ``start`` and ``between``."""
+        return self._timing
+
+    @property
+    def flow(self) -> Flow | None:
+        """For a model with states and for its `rates`, the name of each state's rate."""
+        return self._flow
+
+    @property
     def params(self) -> dict[str, Param]:
         return dict(self._params)
 
@@ -221,7 +281,7 @@ class Model(Displayed):
     def domain(self) -> Box:
         """The range of each input that has one."""
         known = self._seen | self._declared
-        return {name: known[name] for name in self._inputs if name in known}
+        return {name: known[name] for name in self._sides if name in known}
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -235,7 +295,8 @@ class Model(Displayed):
 
     def box(self, domain: Domain | None = None, unbounded: bool = False) -> Box:
         """Return a range for every input: the model's own, except where ``domain`` gives one."""
-        box = self.domain | as_box(domain, self._inputs, unbounded)
+        sides = (*self._sides, *(self._flow.idle if self._flow else ()))
+        box = self.domain | as_box(domain, sides, unbounded)
         if missing := [name for name in self._inputs if name not in box]:
             raise ModelError(
                 f"No range is known for {', '.join(missing)}. "
@@ -253,18 +314,26 @@ class Model(Displayed):
 
     def evaluate(self, expression: str | sympy.Expr, data: Data) -> Array:
         """Return any expression that a rule could hold, such as ``"d(y, x)"``, at each row."""
-        return Predictor(self, [expression])(data)[0]
+        return self._predictor_of([expression])(data)[0]
+
+    def _predictor_of(self, expressions: Sequence[str | sympy.Expr]) -> Predictor:
+        return RunPredictor(self, expressions) if self._states else Predictor(self, expressions)
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self, [symbol(self.output)])
+        return self._predictor_of([symbol(self.output)])
 
     @cached_property
     def _tracer(self) -> Predictor:
-        return Predictor(self, list(map(symbol, (*self._inputs, *self.quantities))))
+        return self._predictor_of(list(map(symbol, (*self._inputs, *self.quantities))))
 
     def program(self, *expressions: str | sympy.Expr) -> Program:
         """Return the steps that compute some expressions; by default, the output."""
+        if self._states:
+            raise ModelError(
+                f"{next(iter(self._states))!r} is a State, which has no formula but only a rate. "
+                "Use model.rates(), the model of one instant, in which the states are inputs."
+            )
         if self.groups:
             column = next(iter(self.groups))
             raise ModelError(
@@ -281,7 +350,8 @@ class Model(Displayed):
         builder = Differentiator(self._steps, self._params)
         outputs: list[str] = []
         for expression in expressions:
-            expanded = builder.expand(self.expression(expression))
+            own = self.expression(expression)
+            expanded = builder.expand(self._flow.within(own, self._sides) if self._flow else own)
             outputs.append(expanded.name if expanded.is_Symbol else f"`result {len(outputs) + 1}")
             if not expanded.is_Symbol:
                 builder.add(Assign(outputs[-1], expanded))
@@ -294,7 +364,7 @@ class Model(Displayed):
                     f"d(g, {quote(name)})({quote(name)}=a)."
                 )
         constants = {name: param.start for name, param in self._params.items()}
-        return Program(self._inputs, constants, steps, tuple(outputs))
+        return Program(self._sides, constants, steps, tuple(outputs))
 
     def expression(self, formula: str | sympy.Expr) -> sympy.Expr:
         """Read an expression, and check that it uses only this model's names."""
@@ -332,7 +402,8 @@ class Model(Displayed):
                 stacks = {(n, k): s for n, net in nets.items() for k, s in enumerate(net.stacks)}
                 model._steps = with_stacks(self._steps, stacks)
             else:
-                model._hold(lower(model._nodes, self._params))
+                plain = unfolding.with_initial_values(model._nodes, self._flow)
+                model._hold(lower(plain, self._params))
         return model
 
     def with_values(self, values: Mapping[str, float]) -> Model:
@@ -378,13 +449,35 @@ class Model(Displayed):
             {name: replace(net, frozen=name not in loose) for name, net in self.nets.items()},
         )
 
+    def rates(self) -> Model:
+        """Return the model of one instant, in which states are inputs. Any other is its own.
+
+        There ``d(x, time)`` is the rate of a state, and follows by the chain rule for any quantity.
+
+        Examples
+        --------
+        >>> spring = Model({"x": State("v", 1), "v": State("-x - v/2", 0), "E": "(x**2 + v**2)/2"})
+        >>> spring.rates().evaluate("d(E, time)", {"x": 3, "v": 2})
+        array([-2.])
+        """
+        if not (self._states and self._flow):
+            return self
+        nodes = unfolding.unfolded(self._nodes, self._flow)
+        used = {*self._states, *(n for node in nodes.values() for n in graph.names_used(node))}
+        flow = self._flow._replace(idle=[name for name in self._inputs if name not in used])
+        known = {*used, *self._params, *self.quantities}
+        requires = [rule for rule in self._requires if known.issuperset(rule.names)]
+        used.update(name for rule in requires for name in rule.names)
+        params = {name: param for name, param in self._params.items() if name in used}
+        return _assembled(nodes, params, requires, None, flow)._ranged(self._declared, self._seen)
+
     def part(self, name: str) -> Model:
         """Return the sub-chain that ends in one quantity, as a model of its own."""
         defined = [each for names in self._nodes for each in names]
         nodes, wanted = graph.sub_chain(
             self._nodes, one_of(name, defined, "a quantity of the model")
         )
-        bare = Model(nodes, {k: param for k, param in self._params.items() if k in wanted})
+        bare = self._rebuilt(nodes, (), {n: n for n in self._names if n in wanted})
         known = wanted - bare._unbound | set(self._params)
         requires = [rule for rule in self._requires if known.issuperset(rule.names)]
         wanted.update(used for rule in requires for used in rule.names)
@@ -418,7 +511,8 @@ class Model(Displayed):
             used.update(node.inputs if isinstance(node, Model) else graph.names_used(node))
         kept: dict[Any, Any] = {name: p for name, p in self._params.items() if name in used}
         added = {as_name(name): param for name, param in (params or {}).items()}
-        return Model(nodes, kept | added, self._requires)._ranged(self._declared, self._seen)
+        model = self._like(nodes, kept | added, self._requires, {n: n for n in self._names})
+        return model._ranged(self._declared, self._seen)
 
     def rename(self, names: Mapping[str, str]) -> Model:
         """Return the same model with other names for some inputs, parameters or quantities."""
@@ -434,21 +528,34 @@ class Model(Displayed):
         }
         return self._rebuilt(nodes, [Rule(rename(rule.text, new)) for rule in requires], every)
 
+    def _like(self, nodes: Nodes, params: Any, requires: Rules, names: Mapping[str, str]) -> Model:
+        """Return another model in which time means the same, under these new names."""
+        if self._timing and any(isinstance(node, State) for node in nodes.values()):
+            timing = self._timing._replace(time=names.get(self._timing.time, self._timing.time))
+            return _assembled(nodes, params, requires, None, None, **timing._asdict())
+        flow = self._flow.renamed(names) if self._flow and not self._states else None
+        return _assembled(nodes, params, requires, None, flow)
+
     def _rebuilt(self, nodes: Nodes, requires: Rules, names: Mapping[str, str]) -> Model:
         def kept(mapping: Mapping[str, Any]) -> dict[str, Any]:
             return {names[name]: value for name, value in mapping.items() if name in names}
 
-        model = Model(nodes, kept(self._params), requires)
+        model = self._like(nodes, kept(self._params), requires, names)
+        if self._timing:
+            names = {self._timing.time: self._timing.time, **names}
         return model._ranged(kept(self._declared), kept(self._seen))
 
     def _ranged(self, declared: Box, seen: Box) -> Model:
         """Return a copy with those of some ranges that belong to its inputs."""
-        model = self.updated(seen={k: ends for k, ends in seen.items() if k in self._inputs})
-        model._declared = {k: ends for k, ends in declared.items() if k in self._inputs}
+        model = self.updated(seen={k: ends for k, ends in seen.items() if k in self._sides})
+        model._declared = {k: ends for k, ends in declared.items() if k in self._sides}
         return model
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        in_time = {"timing": self._timing._asdict()} if self._timing else {}
+        if self._flow and not self._timing:
+            in_time = {"flow": self._flow._asdict()}
+        return in_time | {
             "nodes": graph.saved_nodes(self._nodes),
             "params": {name: param.to_dict() for name, param in self._params.items()},
             "requires": [rule.text for rule in self._requires],
@@ -464,8 +571,11 @@ class Model(Displayed):
         named = (name for key, node in nodes.items() for name in (*key, *graph.names_used(node)))
         if "pi" in params or "pi" in named:
             nodes, requires = graph.with_explicit_pi(nodes, requires)
-        model = cls(nodes, params, requires, saved["domain"])
-        return model.updated(seen=as_box(saved["data_ranges"], model.inputs))
+        flow = Flow(**saved["flow"]) if "flow" in saved else None
+        model = _assembled(
+            nodes, params, requires, saved["domain"], flow, **saved.get("timing", {})
+        )
+        return model.updated(seen=as_box(saved["data_ranges"], model._sides))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_dict, (self.to_dict(),)
@@ -479,8 +589,15 @@ class Model(Displayed):
         return [
             f"Model of {self.output} from {', '.join(self._inputs) or 'no inputs'}",
             Table(("name", "", "definition"), rows),
+            *([str(self._timing)] if self._timing else []),
             *(f"Requires {rule}" for rule in self._requires),
         ]
+
+
+def _assembled(*parts: Any, **timing: Any) -> Model:
+    model = object.__new__(Model)
+    model._assemble(*parts, **timing)
+    return model
 
 
 def as_model(thing: Any) -> Model:

@@ -1,0 +1,1 @@
+"""Quantities that change in time: their definitions, runs of rows, and their integration."""
