@@ -137,7 +137,7 @@ class History(NamedTuple):
 class Solution(NamedTuple):
     """Where an optimiser stopped, and the cost there with the prior's.
 
-    ``blocked`` means that it was still meeting invalid points.
+    ``blocked`` means that it was still meeting invalid points. ``notes`` are for the user.
     """
 
     vector: Array
@@ -146,3 +146,4 @@ class Solution(NamedTuple):
     blocked: bool = False
     steps: int = 0
     history: History | None = None
+    notes: tuple[str, ...] = ()

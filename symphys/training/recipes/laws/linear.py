@@ -1,12 +1,12 @@
 """Finds the parameters that a model is linear in, which a start then need not guess."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sympy
 
-from symphys.model.program.steps import Assign
+from symphys.model.program.steps import Assign, Step
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.grams import gram_at
 from symphys.training.problem.problem import Problem
@@ -20,27 +20,36 @@ def _degree(expression: sympy.Expr, degrees: Mapping[str, int]) -> int:
     return max(inner) if expression.is_Add else sum(inner) if expression.is_Mul else 2 * any(inner)
 
 
-def _is_linear(problem: Problem, names: list[str]) -> bool:
+def _is_linear(steps: Sequence[Step], outputs: Sequence[str], names: list[str]) -> bool:
     degrees = dict.fromkeys(names, 1)
-    for step in problem.data.response.program.steps:
+    for step in steps:
         if isinstance(step, Assign):
             degrees[step.name] = _degree(step.expression, degrees)
         else:
             degrees |= dict.fromkeys(step.outputs, 2 * any(map(degrees.get, step.inputs)))
-    response = problem.data.response
-    return (
-        max(degrees.get(name, 0) for name in response.program.outputs[: len(response.expressions)])
-        == 1
-    )
+    return max(degrees.get(name, 0) for name in outputs) == 1
+
+
+def linear_names(steps: Sequence[Step], outputs: Sequence[str], among: Sequence[str]) -> list[str]:
+    """Return some of the parameters, in which the outputs are jointly linear."""
+    names: list[str] = []
+    for name in among:
+        if _is_linear(steps, outputs, [name]) and _is_linear(steps, outputs, [*names, name]):
+            names.append(name)
+    return names
 
 
 def linear_coordinates(problem: Problem) -> np.ndarray:
     """Return the positions of parameters in which the residuals are jointly linear."""
-    names: list[str] = []
-    for name, param in problem.coordinates.free.items():
-        if not param.log and _is_linear(problem, [*names, name]):
-            names.append(name)
-    return np.flatnonzero([slot.name in names for slot in problem.coordinates.slots])
+    coordinates, response = problem.coordinates, problem.data.response
+    steps, outputs = response.program.steps, response.program.outputs[: len(response.expressions)]
+    plain = [name for name, param in coordinates.free.items() if not param.log]
+    if states := getattr(coordinates.model, "states", None):
+        texts = [text for state in states.values() for text in (state.rate, state.initial)]
+        used = {name for step in coordinates.model.draft(*texts).steps for name in step.inputs}
+        plain = [name for name in plain if name not in used]
+    names = linear_names(steps, outputs, plain)
+    return np.flatnonzero([slot.name in names for slot in coordinates.slots])
 
 
 def project(problem: Problem, vector: Array, linear: np.ndarray) -> tuple[Array, float]:

@@ -1,39 +1,60 @@
-"""Fits physical parameters from the user's start and from several seeded others."""
+"""Fits physical parameters from the user's start and, unless that will plainly do, from others."""
 
 import math
 from itertools import islice
-from typing import NoReturn
 
 import numpy as np
 
 from symphys.display import progress
-from symphys.errors import FitError, RequirementError
-from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Solution
-from symphys.training.optimisers.lbfgs import lbfgs
-from symphys.training.optimisers.marquardt import marquardt
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
-from symphys.training.recipes.laws.requirements import enter, slide
+from symphys.training.recipes.laws.anatomy import Anatomy
+from symphys.training.recipes.laws.blocking import blocking_notes, no_start
+from symphys.training.recipes.laws.descent import minimise
+from symphys.training.recipes.laws.linear import linear_coordinates
+from symphys.training.recipes.laws.proposals import Proposals
 from symphys.training.recipes.laws.starts import other_starts
+from symphys.training.recipes.laws.symmetry import like_the_start
+from symphys.training.recipes.laws.whiteness import is_determined, leaves_noise
 from symphys.training.recipes.solved import Options
 
 _MOST_STARTS = 16
 _AGREEMENT = 4
-"""By default the search ends once this many starts have reached the best cost."""
+"""By default, blind starts end once this many have reached the best cost."""
+_MOST_ROUNDS, _MOST_IDLE_ROUNDS = 40, 10
+_MOST_NAMES = 60
 _SAME_COST = 1e-6
 _SEARCH_ROWS = 2000
-_LONG, _SHORT = 3000, 80
 
 
-def minimise(problem: Problem, vector: Array, options: Options, briefly: bool = False) -> Solution:
-    """Run from one start, which may lie outside the model's requirements."""
-    steps = min(options.steps or _LONG, _SHORT) if briefly else options.steps or _LONG
-    optimiser = lbfgs if options.solver == "lbfgs" else marquardt
-    found = optimiser(problem, vector, steps)
-    if found.cost == math.inf and (inside := enter(problem, vector)) is not None:
-        found = optimiser(problem, inside, steps)
-    return slide(problem, found) if found.blocked and not briefly else found
+def fit_law(problem: Problem, options: Options, rows: Observations) -> Solution:
+    """Return the best solution. Among equals, the labelling and signs of the user's start win."""
+    coordinates, response = problem.coordinates, problem.data.response
+    columns = [name for name, values in response.known.items() if values.ndim]
+    law = Anatomy(response.program.steps, list(coordinates.free), columns)
+    found = minimise(problem, coordinates.start, options, briefly=options.starts != 1)
+    if not (_is_exact(problem, found) or (options.starts == 1 and found.cost < math.inf)):
+        found = _search(problem, law, found, options, rows)
+    if found.cost == math.inf:
+        no_start(problem, rows)
+    found = found._replace(vector=like_the_start(problem, law, found.vector))
+    if _is_visible(problem) and len(rows) == problem.rows:
+        found = found._replace(notes=blocking_notes(problem, found, options, rows))
+    return found
+
+
+def _is_visible(problem: Problem) -> bool:
+    """Whether the steps are the whole law: no network to train, and nothing to integrate."""
+    response = problem.data.response
+    given = response.known.keys() >= set(response.program.inputs)
+    return given and not (
+        problem.coordinates.networks or getattr(problem.coordinates.model, "states", 0)
+    )
+
+
+def _is_exact(problem: Problem, found: Solution) -> bool:
+    return found.cost <= max(1e4 * problem.floor, 1e-26)
 
 
 def _better(problem: Problem, cost: float, than: float) -> bool:
@@ -41,34 +62,89 @@ def _better(problem: Problem, cost: float, than: float) -> bool:
     return math.sqrt(cost) < math.sqrt(than) * (1 - _SAME_COST) - 10 * math.sqrt(problem.floor)
 
 
-def fit_law(problem: Problem, options: Options, rows: Observations) -> Solution:
-    """Return the best solution. Among equals, the labelling and signs of the user's start win."""
-    found, coordinates = _search(problem, options, rows), problem.coordinates
-    flipped = (found.vector * coordinates.start < 0) & ~problem.space.is_log
-    if flipped.any():
-        for mask in (flipped, *np.diag(flipped)[flipped][:_MOST_STARTS]):
-            vector = np.where(mask, np.copysign(found.vector, coordinates.start), found.vector)
-            vector = problem.space.clip(vector)
-            if problem.at(vector).cost <= found.cost * (1 + 1e-12):
-                found = found._replace(vector=vector)
-    return found
-
-
-def _search(problem: Problem, options: Options, rows: Observations) -> Solution:
-    first, starts = minimise(problem, problem.coordinates.start, options), options.starts
-    exact = max(1e4 * problem.floor, 1e-26)
-    if first.cost <= exact or (starts == 1 and first.cost < math.inf):
-        return first
+def _search(
+    problem: Problem, law: Anatomy, first: Solution, options: Options, rows: Observations
+) -> Solution:
     random = np.random.default_rng(options.seed)
-    search, best = problem, first
-    if problem.rows > 2 * _SEARCH_ROWS and not rows.groups:
+    search, own = problem, first
+    if problem.rows > 2 * _SEARCH_ROWS and not rows.groups and not _is_visible(problem):
         search = problem.take(random.choice(problem.rows, _SEARCH_ROWS, replace=False))
-        best = minimise(search, first.vector, options, briefly=True)
-    incumbent, agreeing = best, 1
-    others = islice(other_starts(search, random), max(starts or 0, _MOST_STARTS) * 4)
+        own = minimise(search, first.vector, options, briefly=True)
+    best = own
+    if guided := _is_visible(problem) and len(law.free) <= _MOST_NAMES:
+        best = _guided(search, law, own, options, rows, random)
+    if not guided or best.cost == math.inf or best.blocked:
+        best = _blind(search, best, options, random)
+    if best is own or not best.converged or search is not problem:
+        first = _finished(problem, first, options)
+    if best is own:
+        return first
+    if search is not problem:
+        best = minimise(problem, best.vector, options, briefly=True)
+    best = _finished(problem, best, options)
+    return best if _better(problem, best.cost, first.cost) else first
+
+
+def _finished(problem: Problem, brief: Solution, options: Options) -> Solution:
+    """Go on from a brief run, for the steps that are left of the user's limit."""
+    left = options.steps and options.steps - brief.steps
+    if brief.converged or brief.cost == math.inf or left == 0:
+        return brief
+    found = minimise(problem, brief.vector, options._replace(steps=left))
+    return found._replace(steps=brief.steps + found.steps)
+
+
+def _guided(
+    problem: Problem,
+    law: Anatomy,
+    best: Solution,
+    options: Options,
+    rows: Observations,
+    random: np.random.Generator,
+) -> Solution:
+    """Try rounds of starts that suit the equations, until several in a row have gained little."""
+    linear = linear_coordinates(problem)
+    if len(linear) == len(best.vector) and best.converged:
+        return best
+    shaping = len(law.free) - len({problem.coordinates.slots[place].name for place in linear})
+    rugged = shaping + 2 * len(law.waves)
+
+    def patience() -> int:
+        if best.cost == math.inf or best.cost > problem.rows / 2:
+            return max(min(2 * rugged, _MOST_IDLE_ROUNDS), 4)
+        if not (best.converged and leaves_noise(problem, best.vector)):
+            return min(max(2 * rugged - 3, 1 + (not best.converged)), _MOST_IDLE_ROUNDS)
+        if not is_determined(problem, best.vector):
+            return min(rugged, 3)
+        return 2 if law.waves else int(rugged > 3 or problem.rows < 8 * len(law.free))
+
+    idle, allowed = 0, math.inf if options.starts else patience()
+    if not allowed:
+        return best
+    proposals = Proposals(problem, law, rows.targets, options.steps, random)
+    for _ in progress(
+        range(max(options.starts - 1, 1) if options.starts else _MOST_ROUNDS), "starts"
+    ):
+        idle += 1
+        for vector in proposals(best)[: options.starts and 1]:
+            found = minimise(problem, vector, options, briefly=True)
+            if _better(problem, found.cost, best.cost):
+                idle, best = idle * (found.cost > 0.98 * best.cost), found
+                allowed = allowed if options.starts else patience()
+        if idle >= allowed or _is_exact(problem, best):
+            break
+    return best
+
+
+def _blind(
+    problem: Problem, best: Solution, options: Options, random: np.random.Generator
+) -> Solution:
+    """Try starts that are scattered about the user's, until several agree."""
+    starts, agreeing = options.starts, 1
+    others = islice(other_starts(problem, random), max(starts or 0, _MOST_STARTS) * 4)
     wanted = max(starts or _MOST_STARTS, 2) - 1
     for vector in progress(others, "starts", wanted):
-        found = minimise(search, vector, options, briefly=True)
+        found = minimise(problem, vector, options, briefly=True)
         if found.cost == math.inf:
             continue
         if _better(problem, found.cost, best.cost):
@@ -77,27 +153,7 @@ def _search(problem: Problem, options: Options, rows: Observations) -> Solution:
             agreeing += 1
         wanted -= 1
         # Starts also agree when each has only found the mean, which is no reason to stop.
-        settled = agreeing >= _AGREEMENT and best.cost < search.rows / 2
-        if not wanted or best.cost <= exact or (starts is None and settled):
+        settled = agreeing >= _AGREEMENT and best.cost < problem.rows / 2
+        if not wanted or _is_exact(problem, best) or (starts is None and settled):
             break
-    if best is not incumbent:
-        best = minimise(problem, best.vector, options)
-        first = best if _better(problem, best.cost, first.cost) else first
-    if first.cost == math.inf:
-        no_start(problem, rows)
-    return first
-
-
-def no_start(problem: Problem, rows: Observations | None = None) -> NoReturn:
-    """Raise the error for a model that has no value on these data wherever we looked."""
-    cause = ""
-    if rows and not problem.coordinates.networks:
-        try:
-            for target in rows.targets:
-                problem.coordinates.model.evaluate(target.expression, rows.named)
-        except RequirementError as error:
-            cause = f" At the start: {error}"
-    raise FitError(
-        "No parameter values were found at which the model applies to every row and has a finite "
-        f"value. Check the starting values, the bounds and the data's units.{cause}"
-    )
+    return best
