@@ -70,9 +70,9 @@ def no_start(problem: Problem, rows: Observations | None = None) -> NoReturn:
                 problem.coordinates.model.evaluate(target.expression, rows.named)
         except RequirementError as error:
             cause = f" At the start: {error}"
-    if rows and not cause and len(rows) == problem.rows:
-        if (undefined := _undefined(problem, problem.coordinates.start)).any():
-            cause = f" At the start it has none at {_named(undefined, rows)}."
+    undefined = _undefined(problem, problem.coordinates.start)
+    if rows and not cause and len(rows) == problem.rows and undefined.any():
+        cause = f" At the start it has none at {_named(undefined, rows)}."
     raise FitError(
         "No parameter values were found at which the model applies to every row and has a finite "
         f"value. Check the starting values, the bounds and the data's units.{cause}"

@@ -47,7 +47,8 @@ class Draws:
     """``kept`` has each parameter's value in each draw, or NaN where it is to be drawn.
 
     ``signals`` are the data and what is unexplained of them so far. Where they are large, rows are
-    picked more often, and their periodograms suggest frequencies.
+    picked more often, and their periodograms suggest frequencies. They may be a sample from so many
+    ``rows``.
     """
 
     def __init__(
@@ -56,11 +57,12 @@ class Draws:
         params: Mapping[str, Param],
         columns: Mapping[str, Any],
         signals: Array,
+        rows: int,
         kept: Array,
         random: np.random.Generator,
     ) -> None:
         self.law, self.params, self.columns, self.random = law, params, columns, random
-        self.signals, self.shape = signals, (len(kept), signals.shape[1])
+        self.signals, self.rows, self.shape = signals, rows, (len(kept), signals.shape[1])
         self.kept = dict(zip(params, kept.T[:, :, None], strict=True))
         self.drawn = {name: v for name, v in self.kept.items() if not np.isnan(v).any()}
         self._values: dict[sympy.Expr, Any] = {}
@@ -190,7 +192,7 @@ class Draws:
             wish = wish and wish._replace(size=wish.size / rest, level=wish.level / rest)
         elif wish.kind == "wave":
             rest = np.broadcast_to(rest, self.shape)
-            turns = cycles(rest[0], self.signals, self.shape[0], self.random)[:, None]
+            turns = cycles(rest[0], self.signals, self.rows, self.shape[0], self.random)[:, None]
             wish = Wish(2 * math.pi * turns / np.ptp(rest, axis=1, keepdims=True))
         else:
             # Far from zero, as a calendar is, only differences give the scale.

@@ -4,30 +4,36 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 
-_MOST_CYCLES = 2**13
+_MOST_CYCLES = 2**14
 _PEAKS = 8
 _PADDING = 8
-_HARMONICS = (1.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.5, 2.0)
-"""A squared wave shows at twice its frequency, and a product of two at their sum."""
+_MIXES = ((1, 0),) * 8 + ((0.5, 0), (0.5, 0), (2, 0), (0.5, 0.5), (0.5, -0.5), (1, -1))
+"""Shares of two peaks. A square shows at twice its frequency, a product at sum and difference."""
 
 
-def cycles(positions: Array, signals: Array, count: int, random: np.random.Generator) -> Array:
-    """Draw numbers of cycles over the range of the positions, mostly at a periodogram's peaks."""
+def cycles(
+    positions: Array, signals: Array, rows: int, count: int, random: np.random.Generator
+) -> Array:
+    """Draw numbers of cycles over the range of the positions, mostly at a periodogram's peaks.
+
+    The positions may be a sample from so many ``rows``.
+    """
     unit = (positions - positions.min()) / np.ptp(positions)
     if not np.isfinite(unit).all():
         return np.ones(count)
     gaps = np.diff(np.sort(unit))
     gaps = gaps[gaps > 1e-9]
     # Even samples cannot tell a frequency past Nyquist's from its alias. Uneven ones can.
-    most = min(0.5 / gaps.min(), max(4 * len(unit), 2 / np.median(gaps)), _MOST_CYCLES)
+    most = min(0.5 / gaps.min(), max(4 * rows, 2 / np.median(gaps)), _MOST_CYCLES)
     most = max(most, 2.0)
     drawn = np.exp(random.uniform(np.log(0.2), np.log(most), count))
     sources = random.integers(3 * len(signals) + 1, size=count) // 3
     for source, signal in enumerate(signals):
         peaks, powers = _peaks(unit, signal, most)
         if len(peaks):
-            chosen = random.choice(peaks, count, p=powers / powers.sum())
-            chosen = (chosen + random.normal(0, 0.08, count)) * random.choice(_HARMONICS, count)
+            pairs = random.choice(peaks, (count, 2), p=powers / powers.sum())
+            pairs += random.normal(0, 0.08, pairs.shape)
+            chosen = np.abs((pairs * random.choice(_MIXES, count)).sum(axis=1))
             drawn = np.where((sources == source) & (chosen <= most), chosen, drawn)
     return drawn
 

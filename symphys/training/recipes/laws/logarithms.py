@@ -14,6 +14,8 @@ from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Grouped, Jacobian, Linearised
 from symphys.training.problem.problem import Problem
 
+_LARGEST = 1e307
+
 
 class Logarithmic:
     """``start`` stands for the given vector. Zeros, weights and logarithms stay as they are."""
@@ -22,17 +24,19 @@ class Logarithmic:
         self.problem, self.prior, self.floor = problem, problem.prior, problem.floor
         space = problem.space
         self.changed = (vector != 0) & ~space.is_log & ~space.is_weight
-        self.origin, self.start = vector, np.where(self.changed, 1.0, vector)
-        ends = 1 + np.log(np.maximum(np.sort([space.low / vector, space.high / vector], 0), 0))
+        self.signs, self.start = np.sign(vector), np.where(self.changed, 1.0, vector)
+        sizes = np.sort(np.sign(vector) * [space.low, space.high], axis=0).clip(0, _LARGEST)
+        self.logs = np.log(np.abs(vector))
+        ends = 1 + np.log(sizes) - self.logs
         self.space = space._replace(
-            low=np.where(self.changed, ends[0], space.low),
-            high=np.where(self.changed, ends[1], space.high),
+            low=np.where(self.changed, np.minimum(ends[0], 1), space.low),
+            high=np.where(self.changed, np.maximum(ends[1], 1), space.high),
             units=np.where(self.changed, 1.0, space.units),
         )
 
     def plain(self, vector: Array) -> Array:
         """Return the problem's own vector."""
-        sized = np.where(self.changed, self.origin * np.exp(vector - 1), vector)
+        sized = np.where(self.changed, self.signs * np.exp(self.logs + vector - 1), vector)
         return self.problem.space.clip(sized)
 
     def at(self, vector: Array) -> Linearised:

@@ -12,17 +12,16 @@ from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.anatomy import Anatomy
 from symphys.training.recipes.laws.blocking import blocking_notes, no_start
 from symphys.training.recipes.laws.descent import minimise
-from symphys.training.recipes.laws.linear import linear_coordinates
+from symphys.training.recipes.laws.effort import patience
 from symphys.training.recipes.laws.proposals import Proposals
 from symphys.training.recipes.laws.starts import other_starts
 from symphys.training.recipes.laws.symmetry import like_the_start
-from symphys.training.recipes.laws.whiteness import is_determined, leaves_noise
 from symphys.training.recipes.solved import Options
 
 _MOST_STARTS = 16
 _AGREEMENT = 4
 """By default, blind starts end once this many have reached the best cost."""
-_MOST_ROUNDS, _MOST_IDLE_ROUNDS = 40, 10
+_MOST_ROUNDS = 40
 _MOST_NAMES = 60
 _SAME_COST = 1e-6
 _SEARCH_ROWS = 2000
@@ -39,18 +38,16 @@ def fit_law(problem: Problem, options: Options, rows: Observations) -> Solution:
     if found.cost == math.inf:
         no_start(problem, rows)
     found = found._replace(vector=like_the_start(problem, law, found.vector))
-    if _is_visible(problem) and len(rows) == problem.rows:
+    if _is_visible(problem, rows):
         found = found._replace(notes=blocking_notes(problem, found, options, rows))
     return found
 
 
-def _is_visible(problem: Problem) -> bool:
+def _is_visible(problem: Problem, rows: Observations) -> bool:
     """Whether the steps are the whole law: no network to train, and nothing to integrate."""
     response = problem.data.response
     given = response.known.keys() >= set(response.program.inputs)
-    return given and not (
-        problem.coordinates.networks or getattr(problem.coordinates.model, "states", 0)
-    )
+    return given and not problem.coordinates.networks and problem.rows == len(rows)
 
 
 def _is_exact(problem: Problem, found: Solution) -> bool:
@@ -67,11 +64,11 @@ def _search(
 ) -> Solution:
     random = np.random.default_rng(options.seed)
     search, own = problem, first
-    if problem.rows > 2 * _SEARCH_ROWS and not rows.groups and not _is_visible(problem):
+    if problem.rows > 2 * _SEARCH_ROWS and not rows.groups and not _is_visible(problem, rows):
         search = problem.take(random.choice(problem.rows, _SEARCH_ROWS, replace=False))
         own = minimise(search, first.vector, options, briefly=True)
     best = own
-    if guided := _is_visible(problem) and len(law.free) <= _MOST_NAMES:
+    if guided := _is_visible(problem, rows) and len(law.free) <= _MOST_NAMES:
         best = _guided(search, law, own, options, rows, random)
     if not guided or best.cost == math.inf or best.blocked:
         best = _blind(search, best, options, random)
@@ -103,22 +100,7 @@ def _guided(
     random: np.random.Generator,
 ) -> Solution:
     """Try rounds of starts that suit the equations, until several in a row have gained little."""
-    linear = linear_coordinates(problem)
-    if len(linear) == len(best.vector) and best.converged:
-        return best
-    shaping = len(law.free) - len({problem.coordinates.slots[place].name for place in linear})
-    rugged = shaping + 2 * len(law.waves)
-
-    def patience() -> int:
-        if best.cost == math.inf or best.cost > problem.rows / 2:
-            return max(min(2 * rugged, _MOST_IDLE_ROUNDS), 4)
-        if not (best.converged and leaves_noise(problem, best.vector)):
-            return min(max(2 * rugged - 3, 1 + (not best.converged)), _MOST_IDLE_ROUNDS)
-        if not is_determined(problem, best.vector):
-            return min(rugged, 3)
-        return 2 if law.waves else int(rugged > 3 or problem.rows < 8 * len(law.free))
-
-    idle, allowed = 0, math.inf if options.starts else patience()
+    idle, allowed = 0, math.inf if options.starts else patience(problem, law, best, rows)
     if not allowed:
         return best
     proposals = Proposals(problem, law, rows.targets, options.steps, random)
@@ -130,7 +112,7 @@ def _guided(
             found = minimise(problem, vector, options, briefly=True)
             if _better(problem, found.cost, best.cost):
                 idle, best = idle * (found.cost > 0.98 * best.cost), found
-                allowed = allowed if options.starts else patience()
+                allowed = allowed if options.starts else patience(problem, law, best, rows)
         if idle >= allowed or _is_exact(problem, best):
             break
     return best

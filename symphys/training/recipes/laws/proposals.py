@@ -21,7 +21,7 @@ _DRAWS = 24
 """For each parameter that is not linear."""
 _MOST_VALUES = 2**22
 _FINALISTS = 2
-_GROUPS_A_ROUND = 24
+_GROUPS_IN_VAIN = 2
 
 
 class Proposals:
@@ -56,7 +56,9 @@ class Proposals:
         known = self.problem.coordinates.values(best.vector)
         points, costs, level = self._search(rows, known, self.everything, errors)
         distinct = np.r_[True, np.diff(costs) > 1e-3 * costs[1:]] & (costs < math.inf)
-        new = distinct & ~(np.abs(costs - level) < 1e-5 * level) & (costs < 3 * level)
+        # On many rows, a descent costs too much to spend on a start that is behind.
+        hope = 3 if len(rows) < 10 * _SAMPLE else 1
+        new = distinct & ~(np.abs(costs - level) < 1e-5 * level) & (costs < hope * level)
         return [self._with(best.vector, 0, point) for point in points[new][:_FINALISTS]]
 
     def _errors(self, vector: Array) -> Array:
@@ -68,14 +70,15 @@ class Proposals:
     ) -> tuple[Array, Array, float]:
         """Return the best points for some rows, their costs, and the cost of the known point."""
         swarm, random = self.swarm, self.random
-        if len(rows) > _SAMPLE:
+        total, effort = len(rows), min(self.rounds, 3)
+        if total > (size := _SAMPLE * (4 if self.rounds % 4 == 0 else 1)):
             # A narrow feature that the fit has missed must be in the sample.
             misfit = np.minimum(errors[:, rows] ** 2, 1e100).sum(axis=0) + 1e-300
             odds = 3 + misfit / misfit.mean()
-            rows = random.choice(rows, _SAMPLE, replace=False, p=odds / odds.sum())
+            rows = random.choice(rows, size, replace=False, p=odds / odds.sum())
         level = float(swarm.costs(known[None], rows)[0])
         shaping = max(int((free & ~swarm.linear).sum()), 1)
-        count = _DRAWS * shaping * min(self.rounds, 3)
+        count = _DRAWS * shaping * effort
         count = max(min(count, _MOST_VALUES // (errors[:, rows].size * (1 + len(free)))), 8)
         redrawn = np.tile(free, (count, 1))
         if shaping > 2 and level < math.inf:
@@ -94,8 +97,8 @@ class Proposals:
         wanted = np.where(swarm.factors[:, rows] > 0, swarm.measured[:, rows], np.nan)
         outputs = dict(zip(swarm.quantities, wanted, strict=True))
         draws = [
-            Draws(self.law, swarm.params, columns, signals, part, random).granting(outputs)
-            for part in (kept[shift :: min(self.rounds, 3)] for shift in range(min(self.rounds, 3)))
+            Draws(self.law, swarm.params, columns, signals, total, part, random).granting(outputs)
+            for part in (kept[shift::effort] for shift in range(effort))
         ]
         early = min(self.steps or 4, 4)
         stages = (count // 6, early), (max(count // 24, 3), min((self.steps or 14) - early, 10))
@@ -104,6 +107,8 @@ class Proposals:
     def _for_groups(self, best: Solution, errors: Array) -> list[Array]:
         """Mend the worst groups of the best fit; or start from one group's fit, or from all's."""
         starts = [self._mended(best.vector, errors)] if best.cost < math.inf else []
+        if starts and self.rounds == 1 and self.grouped.all():
+            return starts
         lead = self.cells == self.random.choice(self.cells)
         alone = self.rounds % 2 and lead.sum() > 2 * len(self.grouped)
         rows = np.flatnonzero(lead | (not alone))
@@ -115,13 +120,20 @@ class Proposals:
         return [vector for vector in starts if (vector != best.vector).any()]
 
     def _mended(self, vector: Array, errors: Array) -> Array:
-        misfits = np.bincount(self.cells, (errors**2).sum(axis=0)) / np.bincount(self.cells)
-        for cell in np.argsort(-misfits)[:_GROUPS_A_ROUND]:
+        """Search each group's own parameters, the worst fitted first, for as long as that helps."""
+        cells, sizes, vain = self.cells, np.bincount(self.cells), 0
+        data = self.swarm.observed * self.swarm.factors
+        centred = data - np.array([np.bincount(cells, own) / sizes for own in data])[:, cells]
+        misfits, spreads = (np.bincount(cells, (v**2).sum(axis=0)) for v in (errors, centred))
+        for cell in np.argsort(-misfits / (spreads + 1e-2 * spreads.mean() + misfits.mean())):
             rows = np.flatnonzero(self.cells == cell)
             known = self._known(vector, rows[0])
             points, costs, level = self._search(rows, known, self.grouped, errors)
             if costs[0] < 0.99 * level:
                 vector = self._with(vector, rows[0], points[0])
+            vain = 0 if costs[0] < 0.7 * level else vain + 1
+            if vain >= _GROUPS_IN_VAIN * self.rounds:
+                break
         return vector
 
     def _slots(self, rows: int | slice) -> list[np.ndarray]:

@@ -97,7 +97,9 @@ class Swarm:
         found[:, 0] -= observed
         system = self._with_priors(found * self.factors[:, rows], points)
         costs = np.einsum("kn,kn->k", system[:, 0], system[:, 0])
-        return np.where(costs < math.inf, costs, math.inf), system
+        return np.where(
+            (costs < math.inf) & np.isfinite(points).all(axis=1), costs, math.inf
+        ), system
 
     def _with_priors(self, system: Array, points: Array) -> Array:
         system = system.reshape(*system.shape[:2], -1)

@@ -16,7 +16,7 @@ _MOST_NODES = 60
 
 
 def like_the_start(problem: Problem, law: Anatomy, vector: Array) -> Array:
-    """Return a vector with the same residuals, and so the same minimum, that is nearer the start."""
+    """Return a vector nearer the start that has the same residuals, and so is a minimum too."""
     coordinates, space = problem.coordinates, problem.space
     residuals: list[Array] = []
 
