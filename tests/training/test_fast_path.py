@@ -1,6 +1,7 @@
 """Fits on the compiled evaluator see the costs and derivatives that autograd defines."""
 
 import pickle
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 
 from symphys import Model, Net, Param, Root
 from symphys.symbolic.operators import ACTIVATIONS
+from symphys.training.optimisers.interface import Prior
+from symphys.training.optimisers.marquardt import marquardt
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.networks import Network, Scale
 from symphys.training.problem.observations import observe
@@ -100,3 +103,31 @@ def test_an_infinite_slope_is_differenced():
     with np.errstate(all="ignore"):
         matrix, _ = problem.at(problem.coordinates.start).gram()
     assert np.isfinite(matrix).all() and matrix[0, 0] > 1e5 * matrix[1, 1]
+
+
+@pytest.mark.parametrize("term", ["law", "root", "network", "slope", "inside"])
+@settings(max_examples=10)
+@given(
+    options=st.sampled_from([{}, {"log": True}, {"bounds": (0.6, 0.75)}]),
+    target=st.sampled_from(["y", ["log(y)", "u"]]),
+    redundant=st.booleans(),
+    decay=st.sampled_from([0, 1e-2]),
+    steps=st.integers(1, 6),
+)
+def test_the_compiled_optimiser_takes_the_same_steps(
+    term, options, target, redundant, decay, steps
+):
+    equations = TERMS[term]("tanh") | {"y": "a*b + softplus(u)*z"}
+    params = {"a": 2, "b": Param(1, fixed=not redundant), "k": Param(0.7, **options)}
+    problem = problem_of(Model(equations, params), 30, target, "squared")
+    size = problem.coordinates.size
+    problem = problem.under(Prior(np.full(size, decay), 0.1))
+    start = problem.coordinates.start + problem.space.is_weight * np.sin(np.arange(size))
+    in_python = SimpleNamespace(
+        **{k: getattr(problem, k) for k in ("space", "prior", "floor", "at")}
+    )
+    with np.errstate(all="ignore"):
+        found, expected = (marquardt(own, start, steps, 1e-6) for own in (problem, in_python))
+    assert problem.tapes() and found.cost < problem.cost(start) + problem.prior.cost(start)
+    assert found[2:] == expected[2:] and found.cost == pytest.approx(expected.cost, rel=1e-6)
+    np.testing.assert_allclose(found.vector, expected.vector, rtol=1e-4, atol=1e-5)

@@ -58,6 +58,7 @@ class Machine(NamedTuple):
     """
 
     sweep: Callable[..., None]
+    sweep_address: int
     run_address: int
     engine: Any
 
@@ -209,5 +210,5 @@ def machine() -> Machine:
     module = ir.Module()
     _write_sweep(module, _write_run(module))
     engine = compile_module(module)
-    sweep = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 8)(engine.get_function_address("sweep"))
-    return Machine(sweep, engine.get_function_address("run"), engine)
+    sweep, run = map(engine.get_function_address, ("sweep", "run"))
+    return Machine(ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 8)(sweep), sweep, run, engine)

@@ -93,7 +93,7 @@ class Tape:
         self.code = np.array([*self.header, *first, *second], np.int32)
         self.constants = np.array([node.detail for node in schedule.constants] + [0.0] * len(sums))
         self.native = "block" not in schedule.calls.values()
-        self.machine, self._address = machine(), self.code.ctypes.data
+        self.machine, self.address = machine(), self.code.ctypes.data
 
     def run(
         self, columns: Columns, scalars: Array, results: Array, rows: range | None = None
@@ -111,7 +111,7 @@ class Tape:
             start = _address(memory)
             first, last = (0, count) if rows is None else (rows.start, min(rows.stop, count))
             places = start + 8 * header.scalars, start, columns.table, _address(results)
-            self.machine.sweep(self._address, *places, count, first, last)
+            self.machine.sweep(self.address, *places, count, first, last)
             raise_if_interrupted()
 
     def run_finite(self, columns: Columns, scalars: Array, results: Array, rows: range) -> bool:

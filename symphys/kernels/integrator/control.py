@@ -6,8 +6,8 @@ Errors are relative, so that no result depends on the units of the states.
 import math
 from typing import NamedTuple
 
-from symphys.kernels.integrator.loops import inlined, keep_small
 from symphys.kernels.integrator.system import STAGES, Stages
+from symphys.kernels.loops import inlined, keep_small
 from symphys.symbolic.atoms import Array
 
 _DEPTH = 1e-9

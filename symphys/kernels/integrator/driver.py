@@ -20,17 +20,16 @@ from symphys.kernels.integrator.control import (
 )
 from symphys.kernels.integrator.explicit import explicit_step, explicit_tangents
 from symphys.kernels.integrator.implicit import Newton, implicit_step, implicit_tangents
-from symphys.kernels.integrator.loops import inlined, keep_small
 from symphys.kernels.integrator.system import (
     STAGES,
     Stages,
     System,
-    copy,
     fastest_rate,
     find_rates,
     load,
     set_constants,
 )
+from symphys.kernels.loops import copy, inlined, keep_small
 from symphys.symbolic.atoms import Array
 
 REASONS = ("", "blow-up", "undefined", "collapse", "limit")

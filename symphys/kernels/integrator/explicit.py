@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from symphys.kernels.integrator.loops import add_scaled, inlined, keep_small
 from symphys.kernels.integrator.system import (
     STAGES,
     Stages,
     System,
-    copy,
     find_rates,
     find_slopes,
     find_tangent_rates,
 )
+from symphys.kernels.loops import add_scaled, copy, inlined, keep_small
 from symphys.symbolic.atoms import Array
 
 _NODES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])

@@ -11,16 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from symphys.kernels.cache import helper
-from symphys.kernels.integrator.loops import add_scaled, inlined, keep_small
 from symphys.kernels.integrator.system import (
     STAGES,
     Stages,
     System,
-    copy,
     find_rates,
     find_slopes,
     find_tangent_rates,
 )
+from symphys.kernels.loops import add_scaled, copy, inlined, keep_small
 from symphys.symbolic.atoms import Array
 
 _ROOT_6 = math.sqrt(6)

@@ -4,17 +4,14 @@ Each lane of a tape holds one stage of a step, so one pass gives the Jacobian at
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from symphys.kernels.cache import kernel
-from symphys.kernels.evaluator.machine import HEADER_BYTES, RUN, VECTOR_BYTES, Header
+from symphys.kernels.evaluator.machine import HEADER_BYTES, VECTOR_BYTES, Header
 from symphys.kernels.evaluator.vectors import LANES
-from symphys.kernels.integrator.loops import add_scaled, inlined, keep_small
+from symphys.kernels.loops import add_scaled, address, call, inlined, keep_small
 from symphys.symbolic.atoms import Array
 
 STAGES = 7
@@ -22,16 +19,15 @@ _BODY, _SCALARS, _INPUTS, _OUTPUTS, _, _FIRST_INPUT, _FIRST_OUTPUT, _SIZE, _ = r
     len(Header._fields)
 )
 _POWER_ITERATIONS = 6
-_intrinsic: Callable[..., Any] = intrinsic
 
 
 class Loaded(NamedTuple):
     """A tape with a block of one vector, and its memory. Each array has a column for each lane."""
 
     run: int
-    setup: np.int64
-    body: np.int64
-    address: np.int64
+    setup: int
+    body: int
+    address: int
     scalars: Array
     inputs: Array
     outputs: Array
@@ -69,31 +65,22 @@ class Stages(NamedTuple):
     tangent_error: Array
 
 
-@_intrinsic
-def _call(_: Any, run: Any, instructions: Any, memory: Any, rows: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.call(builder.inttoptr(values[0], RUN.as_pointer()), values[1:])
-        return context.get_dummy_value()
-
-    return types.none(*[types.int64] * 4), generate
-
-
 @kernel
 def load(run: int, code: np.ndarray, scalars: Array) -> Loaded:
     keep_small()
     memory = np.zeros(code[_SIZE])
-    skipped = -np.int64(memory.ctypes.data) % VECTOR_BYTES
+    skipped = -address(memory) % VECTOR_BYTES
     vectors = memory[skipped // 8 : skipped // 8 + code[_SIZE] - LANES].reshape(-1, LANES)
     inputs, outputs = code[_FIRST_INPUT] // VECTOR_BYTES, code[_FIRST_OUTPUT] // VECTOR_BYTES
     for index in range(code[_SCALARS]):
         for lane in range(LANES):
             vectors[index, lane] = scalars[index]
-    start = np.int64(code.ctypes.data)
+    start = address(code)
     return Loaded(
         run,
         start + HEADER_BYTES,
         start + code[_BODY],
-        np.int64(memory.ctypes.data) + skipped,
+        address(memory) + skipped,
         vectors[: code[_SCALARS]],
         vectors[inputs : inputs + code[_INPUTS]],
         vectors[outputs : outputs + code[_OUTPUTS]],
@@ -107,7 +94,7 @@ def set_constants(tape: Loaded, constants: Array) -> None:
     for index in range(len(constants)):
         for lane in range(LANES):
             tape.scalars[index, lane] = constants[index]
-    _call(tape.run, tape.setup, tape.address, LANES)
+    call(tape.run, (tape.setup, tape.address, np.int64(LANES)))
 
 
 @inlined
@@ -128,7 +115,7 @@ def run_at(tape: Loaded, drive: Array, times: Array, states: Array, first: int, 
             inputs[i, stage - first] = states[stage, i]
         for i in range(drive.shape[1]):
             inputs[count + i, stage - first] = drive[0, i] + drive[1, i] * times[stage]
-    _call(tape.run, tape.body, tape.address, last - first)
+    call(tape.run, (tape.body, tape.address, last - first))
 
 
 @inlined
@@ -174,13 +161,6 @@ def find_tangent_rates(system: System, stages: Stages, stage: int, source: int) 
             add_scaled(rates, row * width, slope, tangents, column * width, width)
         else:
             rates[row * width + column - count] += slope
-
-
-@inlined
-def copy(target: Array, source: Array) -> None:
-    keep_small()
-    for k in range(len(target)):
-        target[k] = source[k]
 
 
 @inlined

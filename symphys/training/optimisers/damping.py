@@ -10,9 +10,12 @@ from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.grams import Gram, Square
 from symphys.training.optimisers.interface import Linearised, Space
 
-_LOG_STEP = 3.0
+LOG_STEP = 3.0
 """A longer step would throw a logarithm to where the model no longer feels it."""
 _MOST_FOR_SPECTRUM = 60
+FIRST_DAMPING = 1e-3
+MOST_REFUSALS = 60
+CORRECTIONS = 4
 
 
 class Control(Protocol):
@@ -36,9 +39,13 @@ class Control(Protocol):
         """Drop any damping that no failure has called for, and say whether there was some."""
 
 
+def suits_trust_region(space: Space) -> bool:
+    plain = not space.groups and not np.count_nonzero(space.is_weight)
+    return plain and len(space.low) <= _MOST_FOR_SPECTRUM
+
+
 def control_for(space: Space, vector: Array) -> Control:
-    small = len(vector) <= _MOST_FOR_SPECTRUM and not space.is_weight.any() and not space.groups
-    return TrustRegion(space, vector) if small else Damping(space)
+    return TrustRegion(space, vector) if suits_trust_region(space) else Damping(space)
 
 
 class TrustRegion:
@@ -63,7 +70,7 @@ class TrustRegion:
             self.radius = max(math.hypot(*(scale * self.sizes).tolist()), math.sqrt(point.cost))
         if self.logs:
             sizes = scale.tolist()
-            scale.put(self.logs, max(self.radius / _LOG_STEP, *[sizes[k] for k in self.logs]))
+            scale.put(self.logs, max(self.radius / LOG_STEP, *[sizes[k] for k in self.logs]))
         if np.count_nonzero(scale) < len(scale):
             scale[scale == 0] = 1
         column, self.matrix = scale[:, None], gram.matrix
@@ -121,7 +128,7 @@ class Damping:
         self.stiffness = stiffness / np.mean(stiffness)
         self.logs, self.weights = space.is_log, space.is_weight
         self.metric = np.zeros(len(space.low))
-        self.damping, self.growth = 1e-3, 4.0
+        self.damping, self.growth = FIRST_DAMPING, 4.0
 
     def prepare(self, point: Linearised, gram: Gram, room: Array) -> None:
         self.gram = gram
@@ -139,7 +146,7 @@ class Damping:
     def step(self) -> Array:
         self.inverse = self.gram.inverse(self.damping * self.scale**2 + self.braking)
         step = -self.solve(self.gram.gradient)
-        return step * np.nan if np.abs(step[self.logs]).max(initial=0) > _LOG_STEP else step
+        return step * np.nan if np.abs(step[self.logs]).max(initial=0) > LOG_STEP else step
 
     def solve(self, side: Array) -> Array:
         return self.inverse(side)

@@ -12,6 +12,7 @@ from symphys.training.optimisers.interface import Grouped, Linearised, Space
 
 Inverse = Callable[[Array], Array]
 
+LEAST_DAMPING = 1e-15
 _LEAST_WIDE = 80
 _MOST_WIDE_VALUES = 2**24
 
@@ -19,7 +20,7 @@ _MOST_WIDE_VALUES = 2**24
 class Square:
     """The matrix itself."""
 
-    least_damping = 1e-15
+    least_damping = LEAST_DAMPING
 
     def __init__(self, point: Linearised, ridge: Array) -> None:
         self.matrix, self.gradient = point.gram()
@@ -82,7 +83,7 @@ class Arrow:
     Eliminating the blocks first makes the cost of a step linear in the number of groups.
     """
 
-    least_damping = 1e-15
+    least_damping = LEAST_DAMPING
 
     def __init__(self, point: Linearised, ridge: Array, space: Space) -> None:
         from scipy.sparse import csc_array

@@ -6,11 +6,15 @@ Callers silence NumPy's floating-point warnings. A point with no value has infin
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
+
+if TYPE_CHECKING:
+    from symphys.kernels.evaluator.columns import Columns
+    from symphys.kernels.evaluator.tape import Tape
 
 
 class Space(NamedTuple):
@@ -110,8 +114,22 @@ class Linearised:
         return root
 
 
+class Tapes(NamedTuple):
+    """A small problem's residuals as tapes, which a compiled optimiser runs without Python.
+
+    ``plain`` gives the residuals, and ``sloped`` the Jacobian after them. They may be one tape.
+    Their scalars are the vector and then ``fixed``.
+    """
+
+    plain: Tape
+    sloped: Tape
+    columns: Columns
+    targets: int
+    fixed: Array
+
+
 class LeastSquares(Protocol):
-    """``floor`` is a cost that rounding alone could cause."""
+    """``floor`` is a cost that rounding alone could cause. A problem may also offer ``tapes()``."""
 
     @property
     def space(self) -> Space: ...

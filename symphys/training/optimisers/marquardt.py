@@ -9,14 +9,19 @@ import math
 
 import numpy as np
 
+from symphys.kernels.evaluator.foreign import raise_if_interrupted
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.damping import Control, control_for
+from symphys.training.optimisers.damping import (
+    CORRECTIONS,
+    MOST_REFUSALS,
+    Control,
+    control_for,
+    suits_trust_region,
+)
 from symphys.training.optimisers.grams import gram_at
-from symphys.training.optimisers.interface import LeastSquares, Linearised, Solution
+from symphys.training.optimisers.interface import LeastSquares, Linearised, Solution, Tapes
 
-_MOST_REFUSALS = 60
 _PLAIN_STEPS = 12
-_CORRECTIONS = 4
 
 
 def marquardt(
@@ -34,6 +39,9 @@ def marquardt(
     space, prior, floor = problem.space, problem.prior, problem.floor
     low, high, ridge, held_back = space.low, space.high, prior.strengths, prior.strengths.any()
     plain_steps = 0 if control or held_back else _PLAIN_STEPS
+    tapes = problem.tapes() if not control and hasattr(problem, "tapes") else None
+    if tapes and (found := _compiled(problem, tapes, vector, iterations, plain_steps, tolerance)):
+        return found
     control = control or control_for(space, vector)
 
     def cost_of(point: Linearised, vector: Array) -> float:
@@ -55,7 +63,7 @@ def marquardt(
             free = room > 0
             gram.hold(~free)
         control.prepare(point, gram, room)
-        for _ in range(_MOST_REFUSALS):
+        for _ in range(MOST_REFUSALS):
             trial = space.clip(vector + control.step())
             step = trial - vector
             curved = control.times(step)
@@ -67,7 +75,7 @@ def marquardt(
             if promised > 0:
                 candidate = problem.at(trial)
                 new_cost = cost_of(candidate, trial)
-                for _ in range(_CORRECTIONS if iteration >= plain_steps else 0):
+                for _ in range(CORRECTIONS if iteration >= plain_steps else 0):
                     if not cost - 0.75 * promised < new_cost < math.inf:
                         break
                     excess = point.pull(candidate.residuals - point.residuals) - curved
@@ -89,6 +97,52 @@ def marquardt(
             return Solution(vector, cost, level or cost <= 1e8 * floor, blocked, iteration)
         point, vector, cost = candidate, trial, new_cost
     return Solution(vector, cost, cost <= 1e8 * floor, iterations - last_invalid < 5, iterations)
+
+
+def _compiled(
+    problem: LeastSquares,
+    tapes: Tapes,
+    start: Array,
+    iterations: int,
+    plain_steps: int,
+    tolerance: float,
+) -> Solution | None:
+    """Take the same steps in a kernel. Return None if it meets a slope that is not finite."""
+    from symphys.training.optimisers.compiled.iteration import EXACT, SPENT, STEEP, iterate
+
+    space, vector, both = problem.space, np.array(start, float), (tapes.plain, tapes.sloped)
+    given = len(vector) + len(tapes.fixed)
+    scalars = np.empty((2, max(tape.header.scalars for tape in both)))
+    scalars[:, len(vector) : given] = tapes.fixed
+    for row, tape in zip(scalars, both, strict=True):
+        row[given : tape.header.scalars] = tape.constants
+    ending, cost, steps, level, last_invalid = iterate(
+        tapes.sloped.machine.sweep_address,
+        (tapes.plain.address, tapes.sloped.address),
+        tapes.columns.table,
+        tapes.columns.rows,
+        tapes.targets,
+        scalars,
+        max(tape.header.size for tape in both),
+        np.array(problem.prior.strengths, float),
+        np.zeros(len(vector)) + problem.prior.centre,
+        np.array([space.low, space.high]),
+        np.array(space.is_log),
+        np.array(space.is_weight),
+        suits_trust_region(space),
+        vector,
+        int(iterations),
+        plain_steps,
+        float(tolerance),
+        float(problem.floor),
+    )
+    raise_if_interrupted()
+    if ending == STEEP:
+        return None
+    if ending == EXACT:
+        return Solution(vector, cost, cost < math.inf, steps=steps)
+    blocked = not level and steps - last_invalid < (5 if ending == SPENT else 3)
+    return Solution(vector, cost, level or cost <= 1e8 * problem.floor, blocked, steps)
 
 
 def is_settled(problem: LeastSquares, vector: Array, free: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.interface import Jacobian, Linearised, Prior, Space
+from symphys.training.optimisers.interface import Jacobian, Linearised, Prior, Space, Tapes
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.network_kernel import NetworkKernel
 from symphys.training.problem.residual import MisfitPart, Part, Residual, judged
@@ -19,6 +19,7 @@ from symphys.training.problem.taped import Misfits
 
 _KEPT_VALUES = 2**23
 """A point whose Jacobian is larger forgets each block's evaluation, and repeats it if asked."""
+_FEW_ROWS, _FEW_COORDINATES = 4096, 128
 _MOST_SUMMED = 10
 """For more coordinates than this, BLAS finds the Gram matrix sooner than the evaluator."""
 
@@ -90,6 +91,13 @@ class Problem:
     @cached_property
     def lone(self) -> NetworkKernel | None:
         return NetworkKernel.of(*self.data) if len(self.residuals) == 1 else None
+
+    def tapes(self) -> Tapes | None:
+        """Return the tapes of a problem so small that Python would take most of its time."""
+        if self.rows > _FEW_ROWS or self.coordinates.size > _FEW_COORDINATES:
+            return None
+        misfits, *others = self.misfits
+        return misfits.tapes() if misfits and not others else None
 
     def at(self, vector: Array) -> Point:
         return SummedPoint(self, vector) if self.summed else Point(self, vector)

@@ -17,6 +17,7 @@ from symphys.model.program.lowering import Shape, Structure, flat_weights, shape
 from symphys.model.program.program import Program, fitted_layers
 from symphys.model.program.steps import Solve, dense_in
 from symphys.symbolic.atoms import Array
+from symphys.training.optimisers.interface import Tapes
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.losses import Misfit
 from symphys.training.problem.tapes import Free, Kind, Plan, tape_of
@@ -132,6 +133,11 @@ class Misfits:
         """Return the residuals as a matrix's first row, and if asked the Jacobian as the others."""
         kind: Kind = "linearised" if linearised else "residuals"
         return self.taped.run(kind, self.columns, vector, self.targets)
+
+    def tapes(self) -> Tapes:
+        sloped = self.taped.tape("linearised")
+        plain = sloped if self.eager else self.taped.tape("residuals")
+        return Tapes(plain, sloped, self.columns, self.targets, self.taped.fixed)
 
     def products(self, vector: Array) -> Array:
         """Return the Gram matrix of that matrix, which is never made."""

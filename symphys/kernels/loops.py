@@ -1,7 +1,7 @@
-"""The integrator's innermost loops, written out.
+"""The innermost loops of kernels on small matrices, and their calls of the evaluator.
 
-They are a few elements long. LLVM would unroll each for thousands, which takes seconds to
-compile and runs slower.
+The loops are a few elements long. LLVM would unroll each for thousands, which takes
+seconds to compile and runs slower.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from symphys.symbolic.atoms import Array
 
 _intrinsic: Callable[..., Any] = intrinsic
 _njit: Callable[..., Any] = njit
@@ -62,3 +64,41 @@ def add_scaled(_: Any, target: Any, to: Any, factor: Any, source: Any, at: Any, 
         return context.get_dummy_value()
 
     return types.none(target, types.intp, types.float64, source, types.intp, types.intp), generate
+
+
+@inlined
+def copy(target: Array, source: Array) -> None:
+    """Copy over the start of ``target``."""
+    keep_small()
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@_njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, fastmath={"reassoc", "contract"})
+def dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for k in range(len(first)):
+        total += first[k] * second[k]
+    return total
+
+
+@_intrinsic
+def address(_: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.ptrtoint(data, ir.IntType(64))
+
+    return types.int64(array), generate
+
+
+@_intrinsic
+def call(_: Any, function: Any, arguments: Any) -> Any:
+    """Call the machine code at an address, with a tuple of 64-bit integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), given)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, arguments), generate
