@@ -32,6 +32,7 @@ def ones(names):
         ({"y": "a*sin(w*x) + b*cos(v*x + p)"}, {"a": 2, "w": 11, "b": 1, "v": 3, "p": 2}, UNEVEN),
         ({"u": "2*pi*(x - z)/T", "y": "a*cos(u)**2"}, {"a": 4, "z": 1, "T": 7.3}, UNEVEN),
         ({"y": "a*sin(w*x + p)"}, {"a": 2, "w": 9000, "p": 2}, np.linspace(0, 3, 12000)),
+        ({"y": "a*sin(w*x + p)*cos(v*x)"}, {"a": 2, "w": 5, "p": 2, "v": 0.4}, UNEVEN),
         ({"y": TWO_PEAKS}, PEAKS, SPECTRUM),
         ({"y": "a*exp(-k*x)"}, {"a": 1e170, "k": 0.2}, np.arange(1950.0, 1980)),
         ({"y": "a*g**x"}, {"a": 1e-80, "g": 1.1}, np.arange(1990.0, 2020)),
@@ -119,6 +120,29 @@ def test_a_width_that_runs_away_stays_finite():
     data, _ = measured({"y": TWO_PEAKS}, PEAKS, SPECTRUM)
     params = {"a": 1, "m": Param(1, prior=(1000, 3)), "s": 1}
     assert np.isfinite(fit(Model({"y": "a*exp(-(x - m)**2/s**2)"}, params), data).params["s"])
+
+
+@pytest.mark.parametrize(("start", "expected"), [(1, 0.011), (0.64, 0.011 + np.pi / 5)])
+def test_the_slowest_alias_wins_unless_the_start_points_to_another(start, expected):
+    equations = {"y": "a*sin(w*x + p)"}
+    data, _ = measured(equations, {"a": 2, "w": 0.011, "p": 1}, np.arange(0.0, 900, 10))
+    found = fit(Model(equations, ones("ap") | {"w": start}), data).params
+    assert found["w"] == pytest.approx(expected, rel=0.01)
+
+
+def test_an_alias_beside_a_start_of_one_is_folded():
+    equations, slow = {"y": "a*sin(w*x + p)"}, 1 - 2 * np.pi / 7
+    data, _ = measured(equations, {"a": 1, "w": slow, "p": 1}, np.arange(0.0, 300, 7))
+    assert fit(Model(equations, ones("awp")), data).params["w"] == pytest.approx(slow, rel=0.01)
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+def test_a_spike_does_not_draw_a_peak_under_a_robust_loss(loss):
+    equations, truth = {"y": "a*exp(-(x - m)**2/s**2)"}, {"a": 1, "m": 1200, "s": 20}
+    data, _ = measured(equations, truth, SPECTRUM)
+    data["y"][30] += 50
+    found = fit(Model(equations, ones(truth)), data, loss=loss).params
+    assert found == pytest.approx(truth, rel=0.01)
 
 
 def test_options_are_honoured():

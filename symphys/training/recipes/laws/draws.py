@@ -193,7 +193,7 @@ class Draws:
         elif wish.kind == "wave":
             rest = np.broadcast_to(rest, self.shape)
             turns = cycles(rest[0], self.signals, self.rows, self.shape[0], self.random)[:, None]
-            wish = Wish(2 * math.pi * turns / np.ptp(rest, axis=1, keepdims=True))
+            wish = Wish(math.tau * turns * self._signs() / np.ptp(rest, axis=1, keepdims=True))
         else:
             # Far from zero, as a calendar is, only differences give the scale.
             wish = Wish(wish.size / (rest - self._chance(0.6) * self._at_a_row(rest)))

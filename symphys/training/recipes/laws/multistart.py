@@ -9,14 +9,17 @@ from symphys.display import progress
 from symphys.training.optimisers.interface import Solution
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
+from symphys.training.recipes.laws.aliases import slowest_alias
 from symphys.training.recipes.laws.anatomy import Anatomy
 from symphys.training.recipes.laws.blocking import blocking_notes, no_start
 from symphys.training.recipes.laws.descent import minimise
 from symphys.training.recipes.laws.effort import patience
+from symphys.training.recipes.laws.outliers import past_outliers
 from symphys.training.recipes.laws.proposals import Proposals
 from symphys.training.recipes.laws.starts import other_starts
 from symphys.training.recipes.laws.symmetry import like_the_start
-from symphys.training.recipes.solved import Options
+from symphys.training.recipes.reweighting import ROBUST_WEIGHTS
+from symphys.training.recipes.solved import Options, Solved
 
 _MOST_STARTS = 16
 _AGREEMENT = 4
@@ -29,18 +32,42 @@ _SEARCH_ROWS = 2000
 
 def fit_law(problem: Problem, options: Options, rows: Observations) -> Solution:
     """Return the best solution. Among equals, the labelling and signs of the user's start win."""
+    found = _least_squares(problem, options, rows)
+    if options.loss not in ROBUST_WEIGHTS or options.starts == 1 or not _is_visible(problem, rows):
+        return found
+    return past_outliers(Solved(rows, problem, found), lambda p, r: _least_squares(p, options, r))
+
+
+def _least_squares(problem: Problem, options: Options, rows: Observations) -> Solution:
     coordinates, response = problem.coordinates, problem.data.response
+    found = _first(problem, options, rows)
+    alone = options.starts == 1 and found.cost < math.inf
+    if alone and found.converged and (found.vector * coordinates.start >= 0).all():
+        return found
     columns = [name for name, values in response.known.items() if values.ndim]
     law = Anatomy(response.program.steps, list(coordinates.free), columns)
-    found = minimise(problem, coordinates.start, options, briefly=options.starts != 1)
-    if not (_is_exact(problem, found) or (options.starts == 1 and found.cost < math.inf)):
+    if not (alone or _is_exact(problem, found)):
         found = _search(problem, law, found, options, rows)
     if found.cost == math.inf:
         no_start(problem, rows)
+    if not alone and _is_visible(problem, rows):
+        found = slowest_alias(problem, law, found, options)
     found = found._replace(vector=like_the_start(problem, law, found.vector))
     if _is_visible(problem, rows):
         found = found._replace(notes=blocking_notes(problem, found, options, rows))
     return found
+
+
+def _first(problem: Problem, options: Options, rows: Observations) -> Solution:
+    """Descend from the user's start. With very many rows, a sample of them leads the way."""
+    start, briefly = problem.coordinates.start, options.starts != 1
+    many = problem.rows > 10 * _SEARCH_ROWS and not (rows.groups or options.steps)
+    if many and _is_visible(problem, rows):
+        sample = np.random.default_rng(options.seed).integers(problem.rows, size=_SEARCH_ROWS)
+        near = minimise(problem.take(sample), start, options, briefly=True)
+        if near.converged and problem.cost(near.vector) < math.inf:
+            start = near.vector
+    return minimise(problem, start, options, briefly)
 
 
 def _is_visible(problem: Problem, rows: Observations) -> bool:
@@ -104,9 +131,8 @@ def _guided(
     if not allowed:
         return best
     proposals = Proposals(problem, law, rows.targets, options.steps, random)
-    for _ in progress(
-        range(max(options.starts - 1, 1) if options.starts else _MOST_ROUNDS), "starts"
-    ):
+    rounds = max(options.starts - 1, 1) if options.starts else _MOST_ROUNDS
+    for _ in progress(range(rounds), "starts"):
         idle += 1
         for vector in proposals(best)[: options.starts and 1]:
             found = minimise(problem, vector, options, briefly=True)

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from itertools import combinations, islice, product
+from itertools import chain, combinations, islice, product
 
 import numpy as np
 import sympy
 
 from symphys.symbolic.atoms import Array
+from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.anatomy import Anatomy
 
-_MOST_FLIPS = 60
+_MOST_FLIPS = 400
 _MOST_NODES = 60
 
 
@@ -25,7 +26,7 @@ def like_the_start(problem: Problem, law: Anatomy, vector: Array) -> Array:
             residuals.append(problem.at(vector).residuals)
         point = problem.at(other)
         change = point.residuals - residuals[0]
-        same = change @ change <= 1e-16 * (residuals[0] @ residuals[0]) + 1e4 * problem.floor
+        same = change @ change <= 1e-12 * (residuals[0] @ residuals[0]) + 1e4 * problem.floor
         return bool(same and point.cost < math.inf and (space.clip(other) == other).all())
 
     def distance(other: Array) -> float:
@@ -40,14 +41,10 @@ def like_the_start(problem: Problem, law: Anatomy, vector: Array) -> Array:
         for order in swaps * len(swaps):
             if distance(found[order]) < distance(found) * (1 - 1e-9) and is_same(found[order]):
                 found = found[order]
-    signed = ~space.is_log & ~space.is_weight
     phases = [coordinates.places[name] for name in law.phases]
-    for place in phases:
-        signed[place] = False
     while True:
-        flipped = np.flatnonzero(signed & (found * coordinates.start < 0))
-        trials = (own for turned in _flips(found, flipped) for own in _shifts(turned, phases))
-        if (better := next(filter(is_same, islice(trials, 8 * _MOST_FLIPS)), None)) is None:
+        trials = islice(_flips(coordinates, found, law.phases), _MOST_FLIPS)
+        if (better := next(filter(is_same, trials), None)) is None:
             break
         found = better
     for place in phases:
@@ -58,23 +55,23 @@ def like_the_start(problem: Problem, law: Anatomy, vector: Array) -> Array:
     return found
 
 
-def _flips(vector: Array, flipped: np.ndarray) -> Iterator[Array]:
-    """Yield the vector with the signs changed of all of some places, of each, and of each two."""
-    subsets = [flipped] * (len(flipped) > 2)
-    few = (subset for count in (1, 2) for subset in combinations(flipped, count))
-    for subset in (*subsets, *islice(few, _MOST_FLIPS)):
+def _flips(coordinates: Coordinates, vector: Array, phases: list[str]) -> Iterator[Array]:
+    """Yield vectors with the start's sign given back to all parameters, to each and to each two."""
+    places, free = coordinates.places, coordinates.free
+    flipped = (vector * coordinates.start < 0) & ~coordinates.space.is_log
+    names = [name for name in free if name not in phases and flipped[places[name]].any()]
+    for subset in chain([names] * (len(names) > 2), *(combinations(names, n) for n in (1, 2))):
         turned = vector.copy()
-        turned[list(subset)] *= -1
+        for name in subset:
+            turned[places[name]] *= np.where(flipped[places[name]], -1, 1)
         yield turned
-
-
-def _shifts(vector: Array, phases: list[slice]) -> Iterator[Array]:
-    """Yield the vector, and then with one phase changed in each way that makes up for a sign."""
-    yield vector
-    for place, (sign, shift) in product(phases, ((1, math.pi), (-1, 0), (-1, math.pi))):
-        shifted = vector.copy()
-        shifted[place] = sign * vector[place] + shift
-        yield shifted
+        # A phase can make up for a sign, in the groups where that has changed.
+        for phase, (sign, shift) in product(phases, ((1, math.pi), (-1, 0), (-1, math.pi))):
+            alike = free[phase].per == free[subset[0]].per
+            shifted, own = turned.copy(), vector[places[phase]]
+            changed = flipped[places[subset[0]]] if alike else True
+            shifted[places[phase]] = np.where(changed, sign * own + shift, own)
+            yield shifted
 
 
 def _swaps(problem: Problem, law: Anatomy) -> Iterator[np.ndarray]:
