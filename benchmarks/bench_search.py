@@ -1,8 +1,8 @@
 """How often a fit finds the minimum when every parameter starts at 1.
 
 A fit has found it if its sum of squares is at most 1.01 times that of SciPy's least squares started
-at the true constants. With --full there are more draws, and lmfit's default and SciPy's
-differential evolution take the first of them. The latter needs bounds. It gets a generous hint:
+at the true constants. With --full, lmfit's default runs beside it, and on the first draws SciPy's
+differential evolution. The latter needs bounds. It gets a generous hint:
 each constant within ten times the largest size that it could have been drawn with.
 """
 
@@ -18,7 +18,8 @@ from scipy.optimize import differential_evolution, least_squares
 
 from symphys import Model, Root, SymphysError, fit
 
-PEER_DRAWS = 2
+DRAWS = 10
+EVOLUTION_DRAWS = 2
 
 
 def equations_of(law):
@@ -36,7 +37,12 @@ def numpy_function(law, inputs):
     lines = [
         (
             name,
-            sympy.lambdify(list(symbols.values()), sympy.sympify(text, symbols), dummify=True),
+            sympy.lambdify(
+                list(symbols.values()),
+                sympy.sympify(text, symbols),
+                modules=["scipy", {"relu": lambda v: np.maximum(v, 0)}],
+                dummify=True,
+            ),
             ends,
         )
         for name, text, ends in lines
@@ -125,7 +131,7 @@ def score(title, laws, draws, peers):
     methods = {"symphys": (Case.by_symphys, draws)}
     if peers:
         methods["lmfit"] = Case.by_lmfit, draws
-        methods["evolution"] = Case.by_evolution, PEER_DRAWS
+        methods["evolution"] = Case.by_evolution, EVOLUTION_DRAWS
     rows, totals = [], {name: [] for name in methods}
     for name, law in laws.items():
         cases = [Case(law, [seed, *name.encode()]) for seed in range(draws)]
@@ -146,4 +152,5 @@ def summary(trials):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     full = "--full" in sys.argv
-    score("Laws on which the search was developed", search_laws.FIRST, 10, full)
+    score("Laws on which the search was developed", search_laws.FIRST, DRAWS, full)
+    score("Laws written afterwards", search_laws.SECOND, DRAWS, full)

@@ -134,3 +134,85 @@ FIRST = {
         even(500, 1e4, 120),
     ),
 }
+
+# These were written once the search was finished.
+SECOND = {
+    "Rabi oscillation": Law(
+        "A*W**2/(W**2 + (x - f)**2)*sin(t*sqrt(W**2 + (x - f)**2))**2",
+        {"A": (0.6, 1), "W": (2e4, 5e4), "f": (4.9e6, 5.1e6), "t": (4e-5, 1e-4)},
+        even(4.7e6, 5.3e6, 150),
+    ),
+    "Fano line": Law(
+        {"e": "2*(x - E)/G", "y": "A*(q + e)**2/(1 + e**2) + c"},
+        {"A": (1, 5), "q": (-3, -1), "E": (59.5, 60.7), "G": (0.03, 0.15), "c": (0, 3)},
+        even(59, 61, 140),
+    ),
+    "Gompertz by year": Law(
+        "K*exp(-exp(-r*(x - m)))",
+        {"K": decades(1e6, 1e9), "r": (0.08, 0.4), "m": (1975, 2005)},
+        even(1960, 2025, 66),
+    ),
+    "tide with a harmonic": Law(
+        "h + a*cos(2*pi*(x - t)/T) + b*cos(4*pi*(x - u)/T)",
+        {"h": (2, 6), "a": (1, 2), "t": (0, 4e4), "T": (3e4, 9e4), "b": (0.2, 0.8), "u": (0, 2e4)},
+        uneven(0, 1.2e6, 150),
+    ),
+    "two damped modes": Law(
+        "a*exp(-g*x)*sin(w*x + p) + b*exp(-h*x)*sin(v*x + q)",
+        {"a": (1, 3), "g": (2, 8), "w": (100, 300), "p": PHASE}
+        | {"b": (0.5, 2), "h": (4, 15), "v": (400, 900), "q": PHASE},
+        even(0, 0.6, 400),
+    ),
+    "two log-normal modes": Law(
+        "a*exp(-log(x/m)**2/(2*s**2)) + b*exp(-log(x/n)**2/(2*t**2))",
+        {"a": (2e3, 9e3), "m": decades(1e-8, 5e-8), "s": (0.2, 0.5)}
+        | {"b": (1e3, 5e3), "n": decades(2e-7, 2e-6), "t": (0.2, 0.6)},
+        spread(2e-9, 1e-5, 90),
+    ),
+    "dips on a slope": Law(
+        "(b + c*x)*(1 - a/cosh((x - m)/s) - e/cosh((x - n)/s))",
+        {"b": (500, 900), "c": (0.01, 0.05), "a": (0.2, 0.6), "m": (5870, 5890)}
+        | {"s": (0.5, 2), "e": (0.1, 0.4), "n": (5895, 5920)},
+        even(5850, 5940, 250),
+    ),
+    "substrate inhibition": Law(
+        "V*x/(K + x + x**2/J)",
+        {"V": decades(1e-8, 1e-5), "K": decades(1e-6, 3e-5), "J": decades(1e-4, 3e-3)},
+        spread(1e-7, 3e-2, 20),
+    ),
+    "two-site Langmuir": Law(
+        "a*K*x/(1 + K*x) + b*L*x/(1 + L*x)",
+        {"a": (1, 3), "K": decades(1e-3, 1e-2), "b": (2, 6), "L": decades(2e-6, 3e-5)},
+        spread(5, 3e6, 35),
+        noise=0.01,
+    ),
+    "two Arrhenius paths, log": Law(
+        "A*exp(-E/(8.617e-5*x)) + B*exp(-F/(8.617e-5*x))",
+        {"A": decades(1e11, 1e12), "E": (1.4, 1.5), "B": decades(0.1, 1), "F": (0.25, 0.35)},
+        even(300, 800, 35),
+        log=True,
+    ),
+    "Ramberg-Osgood": Law(
+        {"y": ("y/E + (y/K)**n - x", (0, 1e10))},
+        {"E": (7e10, 2e11), "K": (5e8, 1.5e9), "n": (4, 12)},
+        even(2e-4, 0.03, 40),
+        noise=0.01,
+    ),
+    "Butler-Volmer with resistance": Law(
+        {"y": ("j*(exp(a*(x - E - R*y)) - exp(-b*(x - E - R*y))) - y", (-10, 10))},
+        {"j": decades(1e-6, 1e-4), "a": (12, 25), "b": (12, 25), "E": (-0.5, -0.4), "R": (2, 20)},
+        even(-0.9, 0, 60),
+        noise=0.003,
+    ),
+    "Bateman with a lag": Law(
+        "A*(exp(-k*relu(x - t)) - exp(-h*relu(x - t)))",
+        {"A": (100, 900), "k": (1e-3, 4e-3), "h": (0.01, 0.05), "t": (20, 70)},
+        even(0, 1440, 73),
+    ),
+    "edge and peak": Law(
+        "c + h*erf((x - m)/s) + a*exp(-abs(x - n)/t)",
+        {"c": (1, 2), "h": (0.3, 0.8), "m": (7105, 7125), "s": (2, 6)}
+        | {"a": (0.3, 1), "n": (7130, 7170), "t": (2, 8)},
+        even(7050, 7220, 170),
+    ),
+}

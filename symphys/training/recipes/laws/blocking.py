@@ -1,5 +1,6 @@
 """Names the rows at which a law has no value, where those keep it from fitting the others."""
 
+import math
 from typing import NoReturn
 
 import numpy as np
@@ -34,6 +35,8 @@ def blocking_notes(
             probes += [problem.space.clip(found.vector + sign * step) for sign in (1, -1)]
     tried = set()
     for vector in (start, *probes):
+        if problem.cost(vector) < math.inf:
+            continue
         suspects = _undefined(problem, vector)
         if not 0 < suspects.sum() <= max(1, problem.rows / 4) or suspects.tobytes() in tried:
             continue
