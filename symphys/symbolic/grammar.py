@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import sympy
 
-from symphys.errors import ExpressionError, LimitError, suggestion
+from symphys.errors import ExpressionError, LimitError
 from symphys.symbolic.atoms import Slope, derivative_order, number, replaced, symbol
 from symphys.symbolic.operators import apply
 from symphys.symbolic.statements import COMPARISONS, CURVATURES, Chain, Curved, Junction, Statement
@@ -16,7 +16,10 @@ MAX_DEPTH = 40
 MAX_FACTORS = 100
 MAX_ORDER = 4
 
-_OTHER_SPELLINGS = {"ln": "log", "arctan": "atan"}
+_OTHER_SPELLINGS = {
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{"ln": "log", "gammaln": "lgamma", "loggamma": "lgamma", "LambertW": "lambertw"},
+}
 
 
 def excerpt(text: str) -> str:
@@ -222,7 +225,9 @@ class Parser:
         if name in CURVATURES:
             self.fail(f"{name}(...) is a rule by itself, and has no value.")
         if name != "d" and name not in function_names():
-            hint = suggestion(name, function_names())
+            # A near name is no hint: erfi is not erf, nor log2 log.
+            same = _OTHER_SPELLINGS.get(name.lower(), name.lower())
+            hint = f" Did you mean {same!r}?" if same in function_names() else ""
             self.fail(f"{name!r} is an unknown function.{hint} {function_list()}")
         arguments = [self.sum()]
         while self.take(","):

@@ -33,7 +33,8 @@ def outward(low: Array, high: Array) -> Range:
     )
 
 
-def _only(defined: np.ndarray, low: Array, high: Array) -> Range:
+def only(defined: np.ndarray, low: Array, high: Array) -> Range:
+    """Return a range where ``defined``, and NaN elsewhere."""
     return np.where(defined, low, np.nan), np.where(defined, high, np.nan)
 
 
@@ -52,9 +53,18 @@ def increasing(
         if zero is not None:
             bottom = np.where(low >= zero, np.maximum(bottom, 0), bottom)
             top = np.where(high <= zero, np.minimum(top, 0), top)
-        return (bottom, top) if above is None else _only(low > above, bottom, top)
+        return (bottom, top) if above is None else only(low > above, bottom, top)
 
     return rule
+
+
+def within(rule: RangeRule, first: float, last: float) -> RangeRule:
+    """The rule of a function that is defined from ``first`` to ``last``, both included."""
+    return lambda low, high: only((low >= first) & (high <= last), *rule(low, high))
+
+
+def acos(low: Array, high: Array) -> Range:
+    return increasing(lambda x: np.arccos(-x), least=0, zero=-1)(-high, -low)
 
 
 def _may_hold(low: Array, high: Array, phase: float, period: float) -> np.ndarray:
@@ -79,7 +89,7 @@ def wave(function: Callable[[Array], Array], crest: float) -> RangeRule:
 
 
 def tan(low: Array, high: Array) -> Range:
-    return _only(~_may_hold(low, high, math.pi / 2, math.pi), *outward(np.tan(low), np.tan(high)))
+    return only(~_may_hold(low, high, math.pi / 2, math.pi), *outward(np.tan(low), np.tan(high)))
 
 
 def absolute(low: Array, high: Array) -> Range:
@@ -115,4 +125,4 @@ def step(low: Array, high: Array) -> Range:
 
 def spike(low: Array, high: Array) -> Range:
     """A step's derivative is a positive mass at zero."""
-    return _only(low <= high, np.zeros_like(low), np.where((low <= 0) & (high >= 0), np.inf, 0))
+    return only(low <= high, np.zeros_like(low), np.where((low <= 0) & (high >= 0), np.inf, 0))

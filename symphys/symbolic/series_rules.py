@@ -53,18 +53,22 @@ def reciprocal(scale: float) -> SeriesRule:
     )
 
 
-def one_plus_square(power: float) -> SeriesRule:
-    """The rule of ``(1 + x²)**power``."""
+def quadratic(constant: int, sign: int, power: float) -> SeriesRule:
+    """The rule of ``(constant + sign*x²)**power``, where both are 1 or -1."""
 
     def rule(x: Array, degree: int) -> Array:
-        base = 1 + x * x
+        base = 1 + x * x if constant == sign else constant * (1 - x) * (1 + x)
         terms = [0 * x, base**power]
         for k in range(degree):
             lagged = (2 * power - k + 1) * terms[-2]
-            terms.append((2 * x * (power - k) * terms[-1] + lagged) / (base * (k + 1)))
+            terms.append(sign * (2 * x * (power - k) * terms[-1] + lagged) / (base * (k + 1)))
         return np.array(terms[1:])
 
     return rule
+
+
+def negated(rule: SeriesRule) -> SeriesRule:
+    return lambda x, degree: -rule(x, degree)
 
 
 def gaussian(x: Array, degree: int) -> Array:

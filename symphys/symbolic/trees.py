@@ -12,7 +12,13 @@ from symphys.symbolic.operators import OPERATORS, Applied, apply
 
 MAX_POWER = 1000
 _MAX_EXACT_BITS = 1000
-_SYMPY_NAMES = {"Abs": "abs", "Max": "max", "Min": "min"}
+_SYMPY_NAMES = {
+    "Abs": "abs",
+    "Max": "max",
+    "Min": "min",
+    "loggamma": "lgamma",
+    "LambertW": "lambertw",
+}
 
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
@@ -77,11 +83,12 @@ def adopt(expression: sympy.Basic) -> sympy.Expr:
 def call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
     """Apply a row of the table; min and max take any number of arguments from two."""
     operator = OPERATORS[name]
-    if operator.arity == 1 and len(arguments) == 1:
+    if len(arguments) == operator.arity:
         return operator(*arguments)
-    if operator.arity == 2 and 2 <= len(arguments) <= 20:
+    takes_many = operator.arity == 2 and operator.kink
+    if takes_many and 2 <= len(arguments) <= 20:
         return reduce(operator, arguments)
-    wanted = "one argument" if operator.arity == 1 else "from 2 to 20 arguments"
+    wanted = "from 2 to 20 arguments" if takes_many else ("one argument", "two")[operator.arity - 1]
     raise ExpressionError(f"{name} takes {wanted}, not {len(arguments)}.")
 
 

@@ -69,7 +69,9 @@ def assert_both_arithmetics_agree(program, point):
 
 @pytest.mark.parametrize("name", [name for name, row in OPERATORS.items() if row.public])
 def test_every_function_in_many_digits(name):
-    arguments = ", ".join(["x + x*y/3", "y**2"][: OPERATORS[name].arity])
+    arguments = ", ".join(
+        ["x + x*y/3" + " + 1" * (name == "acosh"), "y**2"][: OPERATORS[name].arity]
+    )
     model = Model({"z": f"{name}({arguments})*pi + x**y + (x - 0.5)**2"})
     assert_both_arithmetics_agree(model.program(), [0.5, 0.5])
 

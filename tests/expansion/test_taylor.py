@@ -96,7 +96,8 @@ def test_quemada_chain_matches_sympy():
 
 @pytest.mark.parametrize("name", [k for k, row in OPERATORS.items() if row.public and not row.kink])
 def test_every_smooth_function_of_a_curved_argument(name):
-    model = Model({"z": f"{name}(x + x**2/3)"})
+    rest = {"acosh": " + 1", "atan2": ", x - 1"}.get(name, "")
+    model = Model({"z": f"{name}(x + x**2/3{rest})"})
     assert_derivatives(taylor(model, {"x": 0.6}, 4), model.to_sympy())
 
 

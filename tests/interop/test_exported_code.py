@@ -163,7 +163,7 @@ EXPRESSIONS = [
         "a - (b - a)/(-b)",
         "b/(a*b + 1)",
     ],
-    *["softplus(softplus(a)) + exp(-exp(b))", "1/a"],
+    *["softplus(softplus(a)) + exp(-exp(b))", "1/a", "atan2(a, b)", "atan2(b, a)"],
 ]
 HARD_POINTS = [0.0, 1e-9, -1e-9, 0.02, 1.0, 2.0, -3.0, 5.9, 30.0, -30.0, 705.0, -750.0]
 BOX = {"a": (-2, 2), "b": (-2, 2)}
@@ -176,7 +176,7 @@ def listed_expressions():
     """
     equations = {}
     for k, text in enumerate(EXPRESSIONS):
-        harmless = -0.5 if "(-a)" in text else 0.5
+        harmless = -0.5 if "(-a)" in text else 1.5 if "acosh" in text else 0.5
         equations |= {f"on{k}": f"relu(1 - 2*abs(case - {k}))"}
         equations |= {f"a{k}": f"on{k}*a + (1 - on{k})*{harmless}"}
         equations |= {f"b{k}": f"on{k}*b + (1 - on{k})/4"}

@@ -27,6 +27,11 @@ FUNCTIONS = {
     **{name: getattr(mp, name) for name in ("exp", "log", "log10", "sin", "cos", "tan", "atan")},
     **{name: getattr(mp, name) for name in ("sinh", "cosh", "asinh", "tanh")},
     "erf": lambda x: mp.erf(x) if abs(x) < 100 else mp.sign(x),
+    **{name: getattr(mp, name) for name in ("asin", "acos", "acosh", "atanh", "log1p", "atan2")},
+    **{name: getattr(mp, name) for name in ("expm1", "gamma", "lambertw")},
+    "erfc": lambda x: mp.erfc(max(min(x, 1e4), -1e4)),
+    "lgamma": mp.loggamma,
+    "hurwitz": lambda s, x: (-1) ** int(s) * mp.psi(int(s) - 1, x) / mp.factorial(s - 1),
     "sigmoid": sigmoid,
     "softplus": lambda x: max(x, 0) + mp.log1p(mp.exp(-abs(x))),
     "silu": lambda x: x * sigmoid(x),
@@ -43,7 +48,7 @@ FUNCTIONS = {
 def real(function, *arguments):
     try:
         value = function(*arguments)
-    except ZeroDivisionError:
+    except (ZeroDivisionError, ValueError):
         raise Undefined from None
     if not isinstance(value, mp.mpf) or not mp.isfinite(value):
         raise Undefined

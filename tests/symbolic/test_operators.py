@@ -15,10 +15,14 @@ from symphys.training.problem.response import Response, Traced
 
 PUBLIC = [name for name, row in OPERATORS.items() if row.public]
 x, a = symbol("x"), symbol("a")
+INSIDE = dict.fromkeys(("asin", "acos", "atanh"), a * x / 2) | {
+    **dict.fromkeys(("acosh", "lgamma"), a * x + 4),
+    **dict.fromkeys(("gamma", "lambertw"), a * x / 4),
+}
 
 
 def arguments(row):
-    return (a * x, 1 + a / 8)[: row.arity]
+    return (INSIDE.get(row.name, a * x), 1 + a / 8)[: row.arity]
 
 
 def exact(expression, **point):
@@ -45,14 +49,16 @@ def test_engine_gradients_match_sympy(name, at, weight, sign):
     assert traced.slopes(np.ones((1, 1)))[0] == pytest.approx(slope, 1e-12)
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if not OPERATORS[name].kink])
+@pytest.mark.parametrize(
+    "name", [k for k in PUBLIC if OPERATORS[k].series and not OPERATORS[k].kink]
+)
 def test_series_match_sympy(name):
-    row = OPERATORS[name]
+    row, at = OPERATORS[name], 1.7 if name == "acosh" else 0.7
     expected, derivative = [], row.standard(x)
     for order in range(6):
-        expected.append(exact(derivative / sympy.factorial(order), x=0.7))
+        expected.append(exact(derivative / sympy.factorial(order), x=at))
         derivative = derivative.diff(x)
-    assert row.series(np.array([0.7]), 5)[:, 0] == pytest.approx(expected, 1e-11)
+    assert row.series(np.array([at]), 5)[:, 0] == pytest.approx(expected, 1e-11)
 
 
 def test_saturated_tanh_keeps_its_derivatives():

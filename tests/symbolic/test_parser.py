@@ -78,7 +78,9 @@ def test_text_is_never_executed(tmp_path):
     ("text", "message"),
     [
         ("2x", r"Write \* to multiply"),
-        ("sinn(x)", "unknown function. Did you mean 'sin'"),
+        ("Sin(x)", "unknown function. Did you mean 'sin'"),
+        ("erfi(x)", "unknown function. The functions are"),
+        ("atan2(x, y, z)", "takes two, not 3"),
         ("(x + 1", "closing bracket"),
         ("y = x", "right-hand side"),
         ("x.real", "found '.'"),

@@ -6,7 +6,7 @@ a single row, and perhaps a single column.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from weakref import WeakKeyDictionary
@@ -222,6 +222,8 @@ class Walk:
         value = operator.evaluate(*(argument[:1] for argument in arguments))
         if all(len(argument) == 1 for argument in arguments):
             return value
+        if operator.arity == 2 and not operator.kink:
+            return self._from_slopes(operator, value, arguments)
         if operator.arity == 2:
             left, right = map(self.full, arguments)
             result = np.where(left[0] == value, left, right)
@@ -239,6 +241,27 @@ class Walk:
         if operator.kink and operator.public:
             outer[1:, ~inner[1:].any(axis=0)] = 0
         return self._compose(outer, inner)
+
+    def _from_slopes(self, operator: Operator, value: Array, arguments: Sequence[Array]) -> Array:
+        """Each degree of a function's series follows from the lower degrees of its slopes'."""
+        lower, orders = self.table.truncated(self.table.degree - 1), self.table.orders[:, None]
+        walk = self._beside(
+            {k: v[: len(lower)] for k, v in zip("ab", arguments, strict=True)}, lower
+        )
+        result = self.full(value).copy()
+        for slope, argument in zip(operator.slopes(*map(symbol, "ab")), arguments, strict=True):
+            if len(argument) > 1:
+                padded = np.zeros(result.shape)
+                padded[: len(lower)] = walk.full(walk.of(slope))
+                result[1:] += self._multiply(padded, argument * orders)[1:] / orders[1:]
+        # Where a function jumps, it has slopes but no range.
+        ends = [
+            np.nextafter(each[0], side) if len(each) > 1 else each[0]
+            for each in arguments
+            for side in (-np.inf, np.inf)
+        ]
+        result[1:, np.isnan(operator.enclose(*ends)[0])] = np.nan
+        return result
 
     def _root(self, step: Solve) -> Array:
         """Each correction by the residuals' slopes at the root makes one more degree right."""

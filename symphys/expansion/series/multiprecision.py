@@ -133,7 +133,7 @@ class _Arithmetic:
         return self.integral(lambda: self.value(operator, parts), parts, slopes, scope)
 
     def value(self, operator: Operator, parts: Sequence[Series]) -> Any:
-        if not operator.public:  # A step or a spike depends on a sign alone.
+        if operator.kink and not operator.public:  # A step or a spike depends on a sign alone.
             return self.mp.mpf(float(operator.evaluate(np.array(float(self.mp.sign(parts[0](0)))))))
         values = (sympy.Float(part(0)._mpf_, precision=self.mp.prec) for part in parts)
         return self.number(operator.standard(*values))

@@ -134,8 +134,6 @@ FUNCTIONS: dict[str, Callable[[Signal], Signal]] = {
     "sqrt": partial(power, exponent=0.5),
     "square": partial(power, exponent=2),
     "reciprocal": lambda signal: 1 / signal,
-    "log1p": lambda signal: (signal + 1).mapped("log"),
-    "expm1": lambda signal: signal.mapped("exp") - 1,
     "softsign": lambda signal: signal.mapped(lambda a: a / (1 + apply("abs", a))),
     "mish": lambda signal: signal.mapped(lambda a: a * apply("tanh", apply("softplus", a))),
     "selu": selu,

@@ -68,6 +68,8 @@ class Expander:
             return logarithm.composed(OPERATORS["exp"], applied(OPERATORS["log"], known) * other)
         if expression.operator.arity == 1:
             return self(first).composed(expression.operator, known)
+        if not expression.operator.kink:
+            return self._constant(self.ranges(expression).range)
         excess = (self(first) - self(last)).composed(OPERATORS["relu"], known - other)
         return self(last) + excess if expression.operator.name == "max" else self(first) - excess
 

@@ -115,6 +115,8 @@ def call(operator: Operator, *arguments: Enclosure) -> Enclosure:
         return Enclosure(interval)
     if operator.arity == 1:
         return _curve(operator(_ARGUMENT), arguments[0], interval, bool(operator.kink), {})
+    if not operator.kink:
+        return Enclosure(interval)
     first, second = arguments
     excess = call(OPERATORS["relu"], affine.total([first, negated(second)]))
     terms = [second, excess] if operator.name == "max" else [first, negated(excess)]

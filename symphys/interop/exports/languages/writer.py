@@ -62,7 +62,15 @@ class Writer(Printer):
         return self.number(math.pi)
 
     def call(self, operator: Operator, arguments: list[str]) -> str:
-        return self.function(operator.name, operator.spelling[self.language], *arguments)
+        spelling = operator.spelling[self.language]
+        if isinstance(spelling, tuple):
+            first, *later = stages = spelling
+            spelling = self.function(f"{operator.name}0", first, *"ab"[: operator.arity])
+            for stage in later:
+                spelling = self.function(
+                    f"{operator.name}{stages.index(stage)}", stage, "a", spelling
+                )
+        return self.function(operator.name, spelling, *arguments)
 
     def function(self, name: str, spelling: str, *arguments: str) -> str:
         """Call a function of the language, or else a helper whose body is a formula of a and b."""
