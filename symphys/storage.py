@@ -9,18 +9,23 @@ from typing import Any
 import symphys
 from symphys.errors import LimitError, StorageError
 from symphys.files import write_atomically
+from symphys.migration import from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 256 * 2**20
 
 _KINDS = {
     "model": "Model",
     "family": "FamilyFit",
     "kinetics": "KineticFit",
+    "flow": "FlowFit",
+    "formula": "FormulaFit",
     "fit": "Fit",
     "audit": "Audit",
     "polynomial": "Polynomial",
     "cover": "Cover",
+    "optimum": "Optimum",
+    "suggestion": "Suggestion",
 }
 _NON_FINITE = "non-finite"
 
@@ -54,7 +59,9 @@ def to_json(obj: Any) -> str:
         raise StorageError(
             f"save takes one of {', '.join(_KINDS)} and then a path, not {type(obj).__name__}."
         )
-    saved = {"format": "symphys", "version": FORMAT_VERSION, "kind": kind, kind: obj.to_dict()}
+    # On a DataFrame, to_dict and from_dict are pandas' own.
+    entries = getattr(obj, "to_saved", obj.to_dict)()
+    saved = {"format": "symphys", "version": FORMAT_VERSION, "kind": kind, kind: entries}
     return json.dumps(_strict(saved), allow_nan=False) + "\n"
 
 
@@ -77,10 +84,12 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{path} has format version {version}, newer than the version {FORMAT_VERSION} "
             "that this symphys reads. Upgrade symphys."
         )
-    if version != FORMAT_VERSION or kind not in list(_KINDS):
+    if version not in (1, FORMAT_VERSION) or kind not in list(_KINDS):
         raise StorageError(f"{path} is damaged: its version is {version!r} and its kind {kind!r}.")
     try:
-        return getattr(symphys, _KINDS[kind]).from_dict(saved[kind])
+        entries = from_format_1(kind, saved[kind]) if version == 1 else saved[kind]
+        cls = getattr(symphys, _KINDS[kind])
+        return getattr(cls, "from_saved", cls.from_dict)(entries)
     except KeyError as error:
         raise StorageError(f"{path} is damaged: the entry {error} is missing.") from error
     except (ValueError, TypeError, AttributeError, IndexError, ArithmeticError) as error:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from collections import Counter
 from pathlib import Path
 
 import mpmath
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from symphys import load
+from symphys.migration import from_format_1
 from symphys.storage import to_json
 
 FOLDER = Path(__file__).with_name("format_1")
@@ -20,9 +22,21 @@ def truth(x, z):
     return float(2 * mpmath.findroot(lambda r: r**3 + r - u, 0.5) + 0.5 * mpmath.exp(-x))
 
 
+def leaves(saved):
+    if not isinstance(saved, dict | list):
+        return [] if saved is None else [saved]
+    items = saved.values() if isinstance(saved, dict) else saved
+    return [leaf for item in items for leaf in leaves(item)]
+
+
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
-def test_nothing_is_lost(path):
-    assert json.loads(to_json(load(path))) == json.loads(path.read_text())
+def test_nothing_is_lost(path, tmp_path):
+    old, new = json.loads(path.read_text()), to_json(load(path))
+    kind = old["kind"]
+    assert not Counter(leaves(old[kind])) - Counter(leaves(json.loads(new)[kind]))
+    assert json.loads(new) == old | {"version": 2, kind: from_format_1(kind, old[kind])}
+    (tmp_path / "again.json").write_text(new)
+    assert to_json(load(tmp_path / "again.json")) == new
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_fit_comes_back_whole_in_strict_json(saved):
         (lambda text: text[:200], "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[1, 2]", "not a symphys file"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2, newer.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3, newer.*Upgrade"),
         (lambda text: text.replace('"requires"', '"other"'), "'requires' is missing"),
         (lambda text: text.replace("a*b*x + c", "exit(1)"), "unknown function"),
     ],
