@@ -84,14 +84,20 @@ def atanh(op: Any, a: Any) -> Any:
     return op.Sign(a) * log1p(op, 2 * op.Abs(a) / (1 - op.Abs(a))) / 2
 
 
-def lgamma(op: Any, a: Any) -> Any:
-    """Stirling's series, taken ten further on."""
-    far = a + 10
+def _stirling_tail(far: Any) -> Any:
     series = 0.0
     for j in range(len(BERNOULLI), 0, -1):
         series = BERNOULLI[j - 1] / (2 * j * (2 * j - 1)) + series / (far * far)
-    stirling = (far - 0.5) * op.Log(far) - far + math.log(math.tau) / 2 + series / far
-    return stirling - sum(op.Log(a + k) for k in range(10))
+    return series / far
+
+
+def lgamma(op: Any, a: Any) -> Any:
+    """Stirling's series ten further on, less its value at the nearer zero, to keep digits there."""
+    zero = op.Where(op.Greater(a, 1.5), 2.0, 1.0)
+    gap, far = a - zero, zero + 10
+    rise = (far - 0.5) * log1p(op, gap / far) + gap * (op.Log(far + gap) - 1)
+    rise = rise + (_stirling_tail(far + gap) - _stirling_tail(far))
+    return rise - op.Log(a / zero) - sum(log1p(op, gap / (zero + k)) for k in range(1, 10))
 
 
 def gamma(op: Any, a: Any) -> Any:

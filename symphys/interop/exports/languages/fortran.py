@@ -66,7 +66,7 @@ class FortranWriter(Writer):
             *(text for entry in entries for text in self.checked_functions(entry)),
             *routines,
             *map(self.template, sorted(self.kernels)),
-            *helpers,
+            *(_continued(helper.splitlines()) for helper in helpers),
             f"end module {module}",
         )
 
