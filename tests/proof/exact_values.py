@@ -1,6 +1,7 @@
 """Evaluates models in mpmath, sharing no arithmetic and no derivative rule with symphys."""
 
 import math
+from functools import lru_cache
 from itertools import pairwise, product
 
 import mpmath
@@ -29,7 +30,8 @@ FUNCTIONS = {
     "erf": lambda x: mp.erf(x) if abs(x) < 100 else mp.sign(x),
     **{name: getattr(mp, name) for name in ("asin", "acos", "acosh", "atanh", "log1p", "atan2")},
     **{name: getattr(mp, name) for name in ("expm1", "gamma", "lambertw")},
-    "erfc": lambda x: mp.erfc(max(min(x, 1e4), -1e4)),
+    # It is slow, and a root's bisection asks for one value hundreds of times.
+    "erfc": lru_cache(lambda x: mp.erfc(max(min(x, 1e4), -1e4))),
     "lgamma": mp.loggamma,
     "hurwitz": lambda s, x: (-1) ** int(s) * mp.psi(int(s) - 1, x) / mp.factorial(s - 1),
     "sigmoid": sigmoid,
@@ -80,6 +82,8 @@ def output(model, point, quantity=None):
             results = [root(step, values)]
         else:
             results = [values[name] for name in step.inputs]
+            if any(abs(value) > 1e40 for value in results):
+                raise OverflowError
             for weights, bias, activation in step.layers:
                 sums = [mp.fdot(column, results) for column in weights.T.tolist()]
                 results = list(map(FUNCTIONS[activation], map(mp.fadd, sums, bias.tolist())))
