@@ -27,7 +27,7 @@ from .proof.ranges import guaranteed_range as guaranteed_range
 from .reports import report as report
 from .rheology.families.family import FamilyFit as FamilyFit
 from .rheology.kinetics.result import KineticFit as KineticFit
-from .rheology.validation import cross_validate as cross_validate
+from .rheology.result import FlowFit as FlowFit
 from .storage import load as load
 from .storage import save as save
 from .training.fit import fit as fit
@@ -41,3 +41,4 @@ from .training.rules.mean_derivative import MeanDerivative as MeanDerivative
 from .training.validation import CrossValidation as CrossValidation
 
 __version__: str
+from .training.validation import cross_validate as cross_validate

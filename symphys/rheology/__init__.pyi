@@ -1,7 +1,8 @@
 from .examples import example_family as example_family
 from .families.baselines import interpolate_neighbours as interpolate_neighbours
 from .families.family import FamilyFit as FamilyFit
-from .families.family import fit_family as fit_family
+from .families.fitting import fit_family as fit_family
+from .families.superposition import Superposition as Superposition
 from .instruments.reading import SkippedWarning as SkippedWarning
 from .instruments.reading import read as read
 from .kinetics.derivation import derive_kinetics as derive_kinetics

@@ -17,6 +17,8 @@ from symphys.model.model import Model, as_model
 from symphys.model.param import Param
 from symphys.model.values import as_count
 from symphys.rheology.families.axes import Axis
+from symphys.rheology.families.baselines import neighbours
+from symphys.rheology.families.validation import OnCurves, held_out_curves
 from symphys.rheology.instruments.measurements import TARGET, By, Measurements
 from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.rheology.laws.catalogue import (
@@ -29,7 +31,6 @@ from symphys.rheology.laws.catalogue import (
 )
 from symphys.rheology.laws.fits import other_inputs, require_one_curve, started
 from symphys.rheology.result import FlowFit
-from symphys.rheology.validation import OnCurves, held_out_curves, neighbours
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import quote
 from symphys.training.fit import fit

@@ -33,10 +33,13 @@ class FlowFit(Fit):
         if "any_case" not in getattr(table, "attrs", ()):
             return table
         table = si_table(table, tuple(name for name in QUANTITIES if name in self.model.inputs))
-        for name in self.model.inputs:
+        self._check_scales(table)
+        return table
+
+    def _check_scales(self, table: Any) -> None:
+        for name in self.model.inputs if "any_case" in getattr(table, "attrs", ()) else ():
             if fold(name) == "temperature" and find_column(table, name) is not None:
                 self._check_scale(table, name)
-        return table
 
     def _check_scale(self, table: Any, name: str) -> None:
         given, fitted = numbers(table, name), self.observations.columns[name]

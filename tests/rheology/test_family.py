@@ -7,16 +7,14 @@ import pandas as pd
 import pytest
 
 import symphys
-from symphys import Param
 from symphys.errors import DataError, LimitError, ModelError, RequirementError
 from symphys.rheology import (
     example_family,
     fit_family,
-    flow_law,
     interpolate_neighbours,
     read,
-    validation,
 )
+from symphys.rheology.families import validation
 
 RATE = np.logspace(-2, 2, 13)
 
@@ -63,7 +61,7 @@ def window(c):
         (
             lambda rate, c: rate * 10**c / (1 + (rate * 10 ** (c - 2)) ** 0.6),
             {"c": [1, 1.5, 2, 2.5, 3]},
-            {"c": [1.25, 2.2, 3.5]},
+            {"c": [1.25, 2.2, 3.25]},
             window,
         ),
         (
@@ -143,7 +141,7 @@ def test_yield_stress_is_found_only_where_there_is_one():
     found = emulsions()[1].yield_stress({"phi": [0.8, 0.73, 0.8]})
     assert found == pytest.approx(300 * np.array([0.18, 0.11, 0.18]) ** 2, rel=0.08)
     liquid = fit_family(curves(polymer, c=[1, 2, 3]), "c")
-    assert np.isnan(liquid.yield_stress({"c": 2.5})).all()
+    assert not liquid.yield_stress({"c": np.linspace(1, 3, 9)}).any()
     table = emulsions()[1].law_parameters({"phi": 0.73}, "herschel_bulkley")
     assert table["n"][0] == pytest.approx(0.5, abs=0.03)
 
@@ -188,7 +186,8 @@ def test_plots_show_each_curve_and_parameter():
     legend = [text.get_text() for text in result.plot({"phi": 0.9}).legends[0].texts]
     assert legend == ["phi=0.66", "phi=0.7", "phi=0.76", "phi=0.82", "new: phi=0.9 (outside)"]
     figure = result.plot_parameters("herschel_bulkley")
-    assert [axis.get_ylabel() for axis in figure.axes] == ["yield_stress", "K", "n"]
+    assert [axis.get_ylabel() for axis in figure.axes] == ["yield stress (Pa)", "K (Pa sⁿ)", "n"]
+    assert all(axis.containers[0].has_yerr for axis in figure.axes)
 
 
 @pytest.fixture
@@ -201,7 +200,7 @@ def quick_network(monkeypatch):
 def test_cross_validation_refits_the_family_beside_both_baselines():
     data, result = emulsions()
     spoiled = pd.concat([data.iloc[:1].assign(viscosity=-1.0), data], ignore_index=True)
-    held_out = symphys.cross_validate(result.model, spoiled, by="curve")
+    held_out = symphys.cross_validate(result, spoiled, by="curve")
     assert list(held_out.scores) == ["model", "neighbours", "plain network"]
     assert np.isfinite(list(held_out.scores.values())).all() and "Left out 1" in str(held_out)
     last, rest = data[data["curve"] == "s3"], data[data["curve"] != "s3"]
@@ -211,14 +210,10 @@ def test_cross_validation_refits_the_family_beside_both_baselines():
 
 
 @pytest.mark.usefixtures("quick_network")
-def test_a_law_gets_the_baselines_in_its_own_target():
-    data = emulsions()[0].rename(columns={"shear_rate": "rate"})
-    data["stress"] = data["rate"] * data.pop("viscosity")
-    law = flow_law("power_law", K="A*phi**b", params={"A": Param(9, log=True), "b": 2})
-    held_out = symphys.cross_validate(
-        law.rename({"shear_rate": "rate"}), data, "phi", target="stress"
-    )
-    low, _, high, _ = data["stress"].to_numpy().reshape(4, -1)
+def test_the_function_itself_is_cross_validated_in_any_target():
+    data = emulsions()[0]
+    held_out = symphys.cross_validate(fit_family, data, "phi", target="stress")
+    low, _, high, _ = (data["viscosity"] * data["shear_rate"]).to_numpy().reshape(4, -1)
     between = held_out.methods["neighbours"][held_out.folds[0.7]]
     assert between == pytest.approx(low**0.6 * high**0.4)
 

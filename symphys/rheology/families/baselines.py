@@ -1,14 +1,17 @@
 """What a rheologist does without a model: interpolate between the nearest measured curves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from symphys.data.columns import Data, columns
+from symphys.data.columns import Data, columns, numbers
 from symphys.errors import DataError
 from symphys.model.model import Model
 from symphys.model.net import Net
-from symphys.rheology.instruments.measurements import By
+from symphys.rheology.families.axes import codes_of
+from symphys.rheology.instruments.measurements import By, Measurements
+from symphys.rheology.instruments.stated_units import si_table
 from symphys.rheology.instruments.steps import SAME_RATE
 from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.symbolic.atoms import Array
@@ -28,19 +31,29 @@ def interpolate_neighbours(train: Data, test: Data, by: By) -> Array:
     >>> interpolate_neighbours(train, {"c": 2, "shear_rate": 10}, by="c").round(6)
     array([4.])
     """
-    known = flow_curves(train, by)
+    return neighbours(flow_curves(train, by, categories=True), si_table(test))
+
+
+def neighbours(known: Measurements, test: Any) -> Array:
+    """The same, for rows that are already checked. A category is taken from its own curves."""
     places, owner = known.formulations
-    wanted = columns(test, [*known.by, "shear_rate"])
+    wanted = {name: codes_of(test, name, own) for name, own in known.levels.items()}
+    names = [*known.by, "shear_rate"]
+    wanted |= {name: numbers(test, name, names) for name in names if name not in wanted}
+    wanted, named = columns(wanted, names), np.isin(known.by, list(known.levels))
     settings = np.column_stack([wanted[name] for name in known.by])
     asked, asker = np.unique(settings, axis=0, return_inverse=True)
     if wanted["shear_rate"].min() <= 0:
         raise DataError("Every shear rate to predict at must be positive.")
     x, y = np.log(known.table["shear_rate"]), np.log(known.table["viscosity"])
-    sweeps = known.sweeps
+    sweeps = owner if known.sweeps is None else known.sweeps
     at, result = np.log(wanted["shear_rate"]), np.zeros(len(asker))
     for index, place in enumerate(asked):
         rows = asker == index
-        for curve, weight in enumerate(_weights(places, place)):
+        alike = np.flatnonzero((places == place)[:, named].all(axis=1))
+        alike = alike if len(alike) else np.arange(len(places))
+        shares = _weights(places[alike][:, ~named], place[~named])
+        for curve, weight in zip(alike, shares, strict=True):
             if weight:
                 result[rows] += weight * _mean_curve(x, y, sweeps, owner == curve, at[rows])
     return np.exp(result)

@@ -1,83 +1,120 @@
-"""The public `fit_family`, and its result."""
+"""The result of `fit_family`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symphys.data.columns import Data, columns
-from symphys.display import Table
-from symphys.errors import ModelError
+from symphys.display import Table, describe_point
+from symphys.errors import LimitError, ModelError, StorageError
 from symphys.model.model import Model
-from symphys.model.values import as_count, one_of
+from symphys.model.values import one_of
 from symphys.proof import audit_or_abort
-from symphys.rheology.families.forecast import forecast
-from symphys.rheology.families.trend import SCALINGS
-from symphys.rheology.instruments.measurements import TARGET, By
+from symphys.rheology.families.axes import Space, codes_of
+from symphys.rheology.families.superposition import Superposition, superposed
+from symphys.rheology.families.updating import Known, level_doubt, updated
+from symphys.rheology.families.validation import cross_validate_family
+from symphys.rheology.families.windows import Windows
+from symphys.rheology.families.yielding import bounds, plateaus
+from symphys.rheology.instruments.measurements import By, Measurements
 from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.rheology.laws.catalogue import CURVE_LAWS, law_name
 from symphys.rheology.laws.fits import determined, fit_plain, other_inputs
 from symphys.rheology.result import FlowFit
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.observations import observe
 from symphys.training.result import Fit
+from symphys.training.validation import CrossValidation
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 RISING = "d(stress, shear_rate) > 0"
-_PLATEAU_DECADES, _PLATEAU_INDEX, _PLATEAU_SHARE = 3, 0.35, 0.3
 _SHOWN = 0.1
+_SAME_RATE = 0.05
+"""Decades by which a rate may pass a curve's own, as two sweeps never quite end alike."""
+_MOST_GIVEN, _MOST_READINGS = 20, 2000
+
+
+def audited(model: Model, rules: Sequence[Any]) -> Any:
+    return audit_or_abort(model, list(dict.fromkeys(map(str, rules)))) if rules else ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FamilyFit(FlowFit):
     """A `Fit` of viscosity to shear rate and formulation.
 
+    Its model also has the quantities ``stress`` and ``yield_stress``.
+
     Attributes
     ----------
     laws
         The weight of each flow law in the master curve.
     scalings
-        For each formulation column, the probability of each way in which stress may scale with it.
+        For each numeric column, the probability of each way in which stress may scale with it.
+    sweeps
+        The number of each fitted row's sweep, which tells replicates apart.
+    batch
+        The column that named the batches.
     """
 
     laws: Mapping[str, float] = field(default_factory=dict)
     scalings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    sweeps: np.ndarray | None = None
+    batch: str | None = None
 
     @property
     def by(self) -> list[str]:
-        """The formulation columns."""
-        return other_inputs(self.model)
+        """The formulation columns, the categories first."""
+        return [*self.model.groups, *other_inputs(self.model)]
+
+    @cached_property
+    def known(self) -> Known:
+        """The measured curves, their axes and windows, and the scatter along one."""
+        table, levels = self.observations.table(), self.model.groups
+        table |= {name: codes_of(table, name, own).astype(float) for name, own in levels.items()}
+        rows = Measurements(table, tuple(self.by), self.sweeps, levels=levels, sweeps=self.sweeps)
+        space, (places, owner) = Space.of(rows), rows.formulations
+        windows = Windows.of(space.scaled(places), owner, np.log10(table["shear_rate"]))
+        along = np.diff(self.residuals[np.lexsort((table["shear_rate"], owner))])
+        noise = float(np.median(np.abs(along)))
+        return Known(self.model, getattr(self.spread, "scale", None), rows, space, windows, noise)
+
+    @property
+    def _rules(self) -> list[str]:
+        return [str(finding.rule) for finding in self.audit]
+
+    def _places(self, data: Data, rows: int | None = None) -> tuple[Array, np.ndarray]:
+        places = self.known.space.places(self.in_si(data), rows)
+        return np.unique(places, axis=0, return_inverse=True)
+
+    def _ends(self, places: Array) -> Array:
+        return self.known.windows(self.known.space.scaled(places))
 
     def outside(self, data: Data) -> np.ndarray:
-        """Return whether each row's rate or formulation lies beyond those that were measured.
+        """Return whether each row lies beyond what was measured.
 
-        With several columns, a formulation is inside if it is a mixture of measured ones.
+        A formulation is inside if it is a mixture of measured ones of its category, and a rate if
+        the curves round that formulation reach it.
         """
         from scipy.optimize import nnls
 
         table = self.in_si(data)
-        flags = super().outside(table)
+        space, rows = self.known.space, len(self.predict(table))
+        flags, (places, owner) = np.full(rows, super().outside(table)), self._places(table, rows)
+        x = np.log10(columns(table, ["shear_rate"])["shear_rate"])
+        flags |= np.abs(x - np.clip(x, *self._ends(places)[owner].T)) > _SAME_RATE
         if len(self.by) > 1:
-            known = self._places(self.observations.columns)[0]
-            wanted, owner = self._places(columns(table, self.model.inputs))
-            low, span = known.min(axis=0), np.ptp(known, axis=0)
-            corners = np.vstack([((known - low) / span).T, np.ones(len(known))])
-            gaps = np.array([nnls(corners, np.r_[(p - low) / span, 1])[1] for p in wanted])
+            fitted = np.unique(space.places(self.observations.table()), axis=0)
+            corners = np.vstack([space.scaled(fitted).T, np.ones(len(fitted))])
+            gaps = np.array([nnls(corners, np.r_[t, 1])[1] for t in space.scaled(places)])
             flags |= gaps[owner] > 1e-3
         return flags
-
-    def _places(self, table: Mapping[str, Array]) -> tuple[Array, np.ndarray]:
-        settings = np.column_stack([table[name] for name in self.by])
-        return np.unique(settings, axis=0, return_inverse=True)
-
-    def _rates(self, count: int) -> Array:
-        return np.geomspace(*self.model.domain["shear_rate"], count)
 
     def flow_curve(self, formulation: Data, level: float = 0.9) -> pd.DataFrame:
         """Return predictions as a table, with their bands and the flag ``outside``.
@@ -86,35 +123,104 @@ class FamilyFit(FlowFit):
         """
         import pandas as pd
 
-        given = self.in_si(formulation)
+        given, space = self.in_si(formulation), self.known.space
         if "shear_rate" in given:
-            table = columns(given, self.model.inputs)
+            rates = np.full(len(self.predict(given)), columns(given, ["shear_rate"])["shear_rate"])
+            places = space.places(given, len(rates))
         else:
-            rates, settings = self._rates(50), columns(given, self.by)
-            table = {name: np.repeat(values, len(rates)) for name, values in settings.items()}
-            table["shear_rate"] = np.resize(rates, len(table[self.by[0]]))
+            places = np.repeat(space.places(given), 50, axis=0)
+            rates = np.resize(np.geomspace(*self.model.domain["shear_rate"], 50), len(places))
+        table = space.table(places) | {"shear_rate": rates}
         viscosity, (low, high) = self.predict(table), self.interval(table, level)
         found = {"viscosity": viscosity, "viscosity_low": low, "viscosity_high": high}
-        found |= {
-            k.replace("viscosity", "stress"): v * table["shear_rate"] for k, v in found.items()
-        }
+        found |= {k.replace("viscosity", "stress"): v * rates for k, v in found.items()}
         return pd.DataFrame(table | found | {"outside": self.outside(table)})
 
-    def _each_curve(self, formulation: Data, rates: Array) -> tuple[list[Array], np.ndarray]:
-        places, owner = self._places(columns(self.in_si(formulation), self.by))
-        points = (dict(zip(self.by, place, strict=True)) for place in places)
-        return [self.predict(point | {"shear_rate": rates}) for point in points], owner
-
     def yield_stress(self, formulation: Data) -> Array:
-        """Return the yield stress at each row, or NaN where the curve shows none.
+        """Return the yield stress at each row, which is zero for a liquid.
 
-        It is that of a Herschel-Bulkley law through the lowest three measured decades of the
-        predicted curve. A curve shows one if it has begun to level off there.
+        It is that of a Herschel-Bulkley law through the lowest three decades that were measured
+        round the formulation. ``interval(formulation, of="yield_stress")`` gives its bounds.
         """
-        low, high = self.model.domain["shear_rate"]
-        rates = np.geomspace(low, min(high, low * 10**_PLATEAU_DECADES), 19)
-        curves, owner = self._each_curve(formulation, rates)
-        return np.array([_yield_stress(rates, viscosity) for viscosity in curves])[owner]
+        places, owner = self._places(formulation)
+        table = self.known.space.table(places)
+        if "yield_stress" in self.model.quantities:
+            return self.model.evaluate("yield_stress", table | {"shear_rate": 1.0})[owner]
+        x = np.linspace(*np.log10(self.model.domain["shear_rate"]), 200)
+        points = (self.known.space.point(place) | {"shear_rate": 10**x} for place in places)
+        curves = np.array([self.model.evaluate("log_stress", point) for point in points])
+        lowest, share = plateaus(x, curves, self._ends(places))
+        return (np.maximum(share, 0) * 10**lowest)[owner]
+
+    def interval(
+        self, data: Data, level: float = 0.9, of: str | None = None, **options: Any
+    ) -> tuple[Array, Array]:
+        """Return bounds on a new batch's viscosity, or else ``of`` its stress or yield stress."""
+        if of is not None:
+            of = one_of(of, ("viscosity", "stress", "yield_stress"), "a quantity with a band")
+        if of == "yield_stress":
+            places, owner = self._places(data)
+            table = self.known.space.table(places) | {"shear_rate": 10 ** self._ends(places)[:, 0]}
+            lowest = self.predict(table) * table["shear_rate"]
+            band = self.interval(table, level, "stress", **options)
+            low, high = bounds(self.yield_stress(table), lowest, band, level)
+            return low[owner], high[owner]
+        table = self.in_si(data)
+        rate = columns(table, ["shear_rate"])["shear_rate"] if of == "stress" else 1
+        low, high = super().interval(table, level, **options)
+        return low * rate, high * rate
+
+    def given(self, readings: Data) -> FamilyFit:
+        """Return the family, updated by one or a few readings on a new batch.
+
+        At the readings' formulation, the whole curve and its band are then those of that batch.
+        The change carries over to other temperatures, and fades towards other formulations.
+
+        Parameters
+        ----------
+        readings
+            The formulation columns, and two of ``shear_rate``, ``stress`` and ``viscosity``.
+        """
+        known, rows = self.known, flow_curves(readings, self.by, categories=True)
+        self._check_scales(rows.source)
+        codes = {k: codes_of(rows.named, k, v).astype(float) for k, v in known.space.levels.items()}
+        rows = replace(rows, table={**rows.table, **codes}, levels=known.space.levels)
+        if (count := len(rows.formulations[0])) > _MOST_GIVEN or len(rows) > _MOST_READINGS:
+            raise LimitError(
+                f"{len(rows):,} readings of {count} formulations are past the limit of "
+                f"{_MOST_READINGS:,} of {_MOST_GIVEN}. Add them to the data, and fit again."
+            )
+        model, scale = updated(known, rows, RISING in self._rules)
+        where = "; ".join(describe_point(known.space.point(p)) for p in rows.formulations[0])
+        note = f"Updated by {len(rows)} reading{'s' * (len(rows) > 1)} on a new batch at {where}."
+        spread: Any = self.spread
+        return replace(
+            self,
+            model=model,
+            spread=replace(spread, scale=scale),
+            audit=audited(model, self._rules),
+            notes=(*self.notes, *rows.notes, note),
+        )
+
+    def curve_doubt(self, formulations: Data) -> tuple[Array, Array]:
+        """Return the covariance of some curves' levels, and the error of a level once measured.
+
+        A level is a curve's mean log10 stress. `suggest` chooses experiments by this.
+        """
+        return level_doubt(self.known, self.known.space.places(self.in_si(formulations)))
+
+    def superpose(self, reference: float | None = None) -> Superposition:
+        """Return the measured curves' shift factors and master curve, at a reference temperature.
+
+        By default that is the middle one of those measured.
+        """
+        return superposed(self.known.rows, self.known.space, reference)
+
+    def cross_validate(self, data: Data, by: By | None = None, **options: Any) -> CrossValidation:
+        """Fit the family afresh without each group of curves, as `symphys.cross_validate` does."""
+        others = [rule for rule in self._rules if rule != RISING]
+        own = {"rising": RISING in self._rules, "rules": others, "batch": self.batch}
+        return cross_validate_family(data, self.by, by, **own | options)
 
     def law_parameters(self, formulation: Data, law: str | None = None) -> pd.DataFrame:
         """Return a law's parameters, and its RMSE, on the predicted curve at each row.
@@ -124,10 +230,13 @@ class FamilyFit(FlowFit):
         import pandas as pd
 
         name = one_of(law_name(law or self.leading_law), CURVE_LAWS, "a law of one curve")
-        rates, settings = self._rates(30), columns(self.in_si(formulation), self.by)
-        curves, owner = self._each_curve(settings, rates)
-        found = pd.DataFrame([determined(fit_plain(name, rates, curve)) for curve in curves])
-        return pd.concat([pd.DataFrame(settings), found.iloc[owner].reset_index(drop=True)], axis=1)
+        (places, owner), space, found = self._places(formulation), self.known.space, []
+        for place, ends in zip(places, self._ends(places), strict=True):
+            rates = np.logspace(*ends, 30)
+            curve = self.predict(space.point(place) | {"shear_rate": rates})
+            found.append(determined(fit_plain(name, rates, curve)))
+        table = pd.concat([pd.DataFrame(space.table(places)), pd.DataFrame(found)], axis=1)
+        return table.iloc[owner].reset_index(drop=True)
 
     @property
     def leading_law(self) -> str:
@@ -135,15 +244,18 @@ class FamilyFit(FlowFit):
 
     def plot(self, new: Data = None, y: str = "stress") -> Figure:
         """Draw the curves with their 90% bands, and the residuals. ``new`` adds formulations."""
-        from symphys.rheology.figures import plot_family
+        from symphys.rheology.families.figures import plot_family
 
-        return plot_family(self, new, one_of(y, ("stress", "viscosity"), "a quantity to draw"))
+        places = () if new is None else self._places(new)[0]
+        return plot_family(self, places, one_of(y, ("stress", "viscosity"), "a quantity to draw"))
 
     def plot_parameters(self, law: str | None = None, along: str | None = None) -> Figure:
         """Draw a law's parameters against one column, for measured and for predicted curves."""
-        from symphys.rheology.figures import plot_parameters
+        from symphys.rheology.families.figures import plot_parameters
 
-        along = one_of(along or self.by[0], self.by, "a formulation column")
+        if not (numeric := other_inputs(self.model)):
+            raise ModelError("No column is a number to draw along. Use law_parameters for a table.")
+        along = one_of(along or numeric[0], numeric, "a numeric formulation column")
         return plot_parameters(self, law_name(law or self.leading_law), along)
 
     def blocks(self) -> list[str | Table]:
@@ -155,6 +267,7 @@ class FamilyFit(FlowFit):
         return [
             super().blocks()[0],
             Table(("measured", "from", "to"), ranges),
+            *(f"{name}: {', '.join(map(str, own))}." for name, own in self.model.groups.items()),
             f"Master curve: {listed(self.laws)}.",
             *(f"Stress follows {name} as {listed(odds)}." for name, odds in self.scalings.items()),
             *self.notes,
@@ -163,76 +276,23 @@ class FamilyFit(FlowFit):
 
     def to_dict(self) -> dict[str, Any]:
         scalings = {name: dict(odds) for name, odds in self.scalings.items()}
-        return super().to_dict() | {"laws": dict(self.laws), "scalings": scalings}
+        saved = super().to_dict() | {"laws": dict(self.laws), "scalings": scalings}
+        if self.sweeps is not None:
+            saved |= {"sweeps": self.sweeps.tolist(), "batch": self.batch}
+        return saved
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> FamilyFit:
         def weights(entries: Mapping[str, Any]) -> dict[str, float]:
             return {str(name): float(weight) for name, weight in entries.items()}
 
-        scalings = {name: weights(odds) for name, odds in saved["scalings"].items()}
-        return cls(**vars(Fit.from_dict(saved)), laws=weights(saved["laws"]), scalings=scalings)
-
-
-def _yield_stress(rates: Array, viscosity: Array) -> float:
-    stress = rates * viscosity
-    if np.log(stress[3] / stress[0]) > _PLATEAU_INDEX * np.log(rates[3] / rates[0]):
-        return np.nan
-    if stress[-1] < 1.05 * stress[0]:
-        return float(stress.min())
-    found = fit_plain("herschel_bulkley", rates, viscosity).params["yield_stress"]
-    return min(found, stress[0]) if found > _PLATEAU_SHARE * stress[0] else np.nan
-
-
-def is_family(model: Model) -> bool:
-    """Whether `fit_family` made this model."""
-    return "level" in model.nets and {"index_0", "log_stress"} <= set(model.quantities)
-
-
-def is_rising(model: Model) -> bool:
-    """Whether a family's model was made with ``rising``."""
-    return "relu" in str(model.nodes["log_stress",])
-
-
-def fit_family(data: Data, by: By, *, rising: bool = True, seed: int = 0) -> FamilyFit:
-    """Fit flow curves across formulations, to predict the curve of one not yet made.
-
-    Parameters
-    ----------
-    data
-        A table with two of ``shear_rate``, ``stress`` and ``viscosity``, or the path of files that
-        `read` takes. Rows that are not positive are left out, and the result says how many.
-    by
-        One or several numeric columns, such as volume fraction, concentration, temperature or pH.
-        Names such as ``phi`` and ``temperature`` bring in what physics expects of them.
-    rising
-        Stress rises with rate by construction, and the result carries the proof.
-    seed
-        Fixes every random choice.
-
-    Examples
-    --------
-    >>> c, rate = (grid.ravel() for grid in np.meshgrid([1, 2, 3, 5], np.logspace(-2, 2, 9)))
-    >>> data = {"c": c, "shear_rate": rate, "stress": c**2 * (10 + rate**0.5)}
-    >>> result = fit_family(data, by="c")
-    >>> result.audit.verdict
-    'proved'
-    >>> round(result.yield_stress({"c": 4})[0], -1).item()
-    160.0
-    """
-    if not isinstance(rising, bool | np.bool_):
-        raise ModelError(f"rising is True or False, not {rising!r}.")
-    rows = flow_curves(data, by)
-    found = forecast(rows, rising, as_count(seed, "seed", least=0))
-    return FamilyFit(
-        found.model,
-        replace(observe(found.model, dict(rows.table), TARGET), source=None),
-        found.spread,
-        audit=audit_or_abort(found.model, RISING) if rising else (),
-        notes=rows.notes + found.notes,
-        laws=found.surface.master.weights,
-        scalings={
-            name: dict(zip(SCALINGS, odds.tolist(), strict=True))
-            for name, odds in found.trend.scalings.items()
-        },
-    )
+        fit, sweeps, batch = Fit.from_dict(saved), saved.get("sweeps"), saved.get("batch")
+        if sweeps is not None and np.shape(sweeps) != (len(fit.observations),):
+            raise StorageError("its sweeps do not match its rows.")
+        return cls.of(
+            fit,
+            laws=weights(saved["laws"]),
+            scalings={name: weights(odds) for name, odds in saved["scalings"].items()},
+            sweeps=None if sweeps is None else np.array(sweeps, int),
+            batch=None if batch is None else str(batch),
+        )

@@ -1,5 +1,7 @@
 """Learns a family of flow curves, and returns it as a model with its prediction bands."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,25 +9,32 @@ import numpy as np
 from symphys.errors import DataError, LimitError, ModelError
 from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
-from symphys.rheology.families.axes import Axis, scaled
-from symphys.rheology.families.distilling import Steps, TeachingPoints
+from symphys.model.net import Net
+from symphys.model.rules import Rule
+from symphys.rheology.families.axes import Space
+from symphys.rheology.families.distilling import Steps
+from symphys.rheology.families.enforcing import enforced
 from symphys.rheology.families.surface import Points, Surface
+from symphys.rheology.families.teaching import TeachingPoints
 from symphys.rheology.families.trend import Trend
+from symphys.rheology.families.windows import Windows, beyond, flow_indices, tamed
+from symphys.rheology.families.yielding import plateaus
 from symphys.rheology.instruments.measurements import Measurements
 from symphys.symbolic.atoms import Array
 from symphys.training.uncertainty.bands import Calibrated
 
 MOST_FORMULATIONS, MOST_COLUMNS = 1000, 8
-_DOUBT_A_DECADE = 0.08
-"""The error in log10 stress that each decade of rate past the data adds."""
-_FREEDOM, _STUDENT_SCALE = 4, 0.8
+STUDENT_SCALE, _FREEDOM = 0.8, 4
 """Errors on new curves have heavy tails: Student's t, with these degrees of freedom."""
+_DOUBT_A_DECADE = 0.08
+"""The error in log10 stress that each decade of rate past a curve's own adds."""
 _LEAST_FALL = 0.08
 _FALLING = (
     "On some curve the stress falls as the rate rises, which may be shear banding, slip or a "
     "transient. The model does not follow it there unless rising=False."
 )
-_OWN_NAMES = ("level", "log_rate", "log_stress", "spread")
+_YIELDING = ("yield_share", "lowest_over_level")
+_OWN_NAMES = ("level", "log_rate", "log_stress", "spread", "yield_stress", *_YIELDING)
 
 
 class Forecast(NamedTuple):
@@ -39,49 +48,76 @@ class Forecast(NamedTuple):
 
 
 @one_blas_thread()
-def forecast(rows: Measurements, rising: bool = True, seed: int = 0) -> Forecast:
+def forecast(
+    rows: Measurements, rising: bool = True, seed: int = 0, rules: Sequence[Rule] = ()
+) -> Forecast:
     places, owner = _checked(rows)
-    axes = [Axis.of(name, places[:, k]) for k, name in enumerate(rows.by)]
-    t, x = scaled(axes, places), np.log10(rows.table["shear_rate"])
+    space, x = Space.of(rows), np.log10(rows.table["shear_rate"])
+    t, batches = space.scaled(places), None
+    windows = Windows.of(t, owner, x)
+    if rows.batches is not None:
+        pairs, owner = np.unique(np.c_[owner, rows.batches], axis=0, return_inverse=True)
+        t, batches = t[pairs[:, 0]], pairs[:, 1]
     surface = Surface(Points(x, x + np.log10(rows.table["viscosity"]), owner, np.ones(len(x))), t)
-    trend = Trend(axes, t, surface.levels, seed)
+    trend = Trend(space.axes, t, surface.levels, seed, batches)
 
-    lessons = TeachingPoints.around(t, seed)
-    levels, doubt = trend(lessons.t)
-    steps = Steps.over(x.min(), x.max(), 0.35, 36)
-    heights = steps.heights(surface(steps.rates, levels, lessons.t), rising)
-    nodes = steps.nodes(lessons.network(axes, heights), rising)
-    nodes |= {"stress": "10**log_stress", "viscosity": "stress/shear_rate"}
-    ranges = {name: (float(v.min()), float(v.max())) for name, v in rows.table.items()}
-    model = Model(nodes, requires="shear_rate > 0")
-    model = model.updated(seen={name: ranges[name] for name in model.inputs})
+    teaching = TeachingPoints.around(space, t, seed)
+    fine, coarse = Steps.of_curves(x), Steps.of_errors(x)
+    measured = surface(fine.rates, surface.levels, t)
+    seen = flow_indices(fine.rates, measured, windows(t))
+    ranges = {k: (float(v.min()), float(v.max())) for k, v in rows.table.items()}
+    as_model = partial(_model, fine, rising, ranges)
+    curves, bands = [], []
+    for at in teaching.in_each_category():
+        (levels, doubt), ends = trend(at), windows(at)
+        stress = tamed(fine.rates, surface(fine.rates, levels, at), ends, seen)
+        heights, (lowest, share) = fine.heights(stress, rising), plateaus(fine.rates, stress, ends)
+        last = teaching.last_layer(np.column_stack([heights, share, lowest - heights[:, 0]]))
+        if rules:
+            metrics = teaching.metric, fine.metric(len(_YIELDING))
+            build = lambda last: as_model(teaching.network(last))  # noqa: E731
+            last = enforced(build, last, teaching.features, metrics, rules, seed)
+        curves.append(last)
+        errors = _errors(surface, coarse.rates, at, levels, doubt)
+        errors = np.hypot(errors, _DOUBT_A_DECADE * beyond(coarse.rates, ends))
+        bands.append(teaching.last_layer(coarse.heights(np.log10(errors), rising=False)))
 
-    steps = Steps.over(x.min(), x.max(), 1.0, 12)
-    errors = _errors(surface, steps.rates, lessons.t, levels, doubt)
-    heights = steps.heights(
-        np.log10(np.hypot(errors, _DOUBT_A_DECADE * steps.beyond)), rising=False
+    nodes = coarse.nodes(teaching.joined(bands), False) | {"spread": "10**log_stress"}
+    falls = rising and _falls(measured, beyond(fine.rates, windows(t)) == 0, surface.noise)
+    return Forecast(
+        as_model(teaching.joined(curves), space.switches),
+        _student(Model(nodes, space.switches)),
+        surface,
+        trend,
+        (_FALLING,) * falls,
     )
-    scale = Model(steps.nodes(lessons.network(axes, heights), False) | {"spread": "10**log_stress"})
-    notes = (_FALLING,) * (rising and _falls(surface, x, t))
-    return Forecast(model, _student(scale), surface, trend, notes)
+
+
+def _model(steps: Steps, rising: bool, ranges: dict, net: Net, params: dict | None = None) -> Model:
+    nodes = steps.nodes(net, rising, _YIELDING) | {
+        "yield_stress": "min(relu(yield_share), 1)*10**(level + lowest_over_level)",
+        "stress": "10**log_stress",
+        "viscosity": "stress/shear_rate",
+    }
+    model = Model(nodes, params, "shear_rate > 0")
+    return model.updated(seen={name: ranges[name] for name in model.inputs})
 
 
 def _errors(surface: Surface, x: Array, t: Array, levels: Array, doubt: Array) -> Array:
     """Return the size of a new reading's error at each formulation and rate."""
     reach = np.minimum(doubt, 0.3)
     higher, lower = (surface(x, levels + side * reach, t) for side in (1, -1))
-    gain = (higher - lower) / (2 * reach[:, None])
+    gain = np.clip((higher - lower) / (2 * reach[:, None]), 0.3, 3)
     shape = surface.doubt(levels, t)[:, None]
     # The shape's doubt is halved as it includes the level, which the trend has counted.
     variance = (gain * doubt[:, None]) ** 2 + (shape / 2) ** 2 + surface.noise**2
-    return _STUDENT_SCALE * np.sqrt(variance)
+    return STUDENT_SCALE * np.sqrt(variance)
 
 
-def _falls(surface: Surface, x: Array, t: Array) -> bool:
+def _falls(curves: Array, inside: np.ndarray, noise: float) -> bool:
     """Whether stress falls with rate on some measured curve, by more than noise explains."""
-    curves = surface(np.linspace(x.min(), x.max(), 40), surface.levels, t)
-    drop = (np.maximum.accumulate(curves, axis=1) - curves).max()
-    return bool(drop > max(_LEAST_FALL, 3 * surface.noise))
+    drops = np.maximum.accumulate(np.where(inside, curves, -np.inf), axis=1) - curves
+    return bool(drops[inside].max(initial=0) > max(_LEAST_FALL, 3 * noise))
 
 
 def _student(scale: Model) -> Calibrated:
@@ -93,8 +129,9 @@ def _student(scale: Model) -> Calibrated:
 def _checked(rows: Measurements) -> tuple[Array, np.ndarray]:
     if not rows.by:
         raise ModelError("by names the formulation's columns. For one curve, use fit_law.")
-    if taken := [name for name in rows.by if name in _OWN_NAMES or name.startswith("index_")]:
-        raise ModelError(f"The model has its own {taken[0]!r}. Rename that column.")
+    for name in rows.by:
+        if name in _OWN_NAMES or name.startswith(("index_", "given_", "switch_")):
+            raise ModelError(f"The model has its own {name!r}. Rename that column.")
     places, owner = rows.formulations
     if np.median(np.bincount(owner)) < 2 or np.ptp(np.log10(rows.table["shear_rate"])) < 0.1:
         raise DataError(
@@ -102,9 +139,10 @@ def _checked(rows: Measurements) -> tuple[Array, np.ndarray]:
             "several shear rates. If a setting wanders along a curve, round it or name the curves "
             "in a column 'curve'."
         )
-    if len(places) > MOST_FORMULATIONS or len(rows.by) > MOST_COLUMNS:
+    count = len(places) if rows.batches is None else len(set(zip(owner, rows.batches, strict=True)))
+    if count > MOST_FORMULATIONS or len(rows.by) > MOST_COLUMNS:
         raise LimitError(
-            f"{len(places):,} formulations in {len(rows.by)} columns are past the limit of "
+            f"{count:,} formulations in {len(rows.by)} columns are past the limit of "
             f"{MOST_FORMULATIONS:,} in {MOST_COLUMNS}. With so much data, fit a Net."
         )
     return places, owner

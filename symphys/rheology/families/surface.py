@@ -56,7 +56,7 @@ class Points(NamedTuple):
         return self.take(np.arange(len(self.x)) * 0.6180339887 % 1 < most / len(self.x))
 
 
-def _matern(offset: Array, length: float) -> Array:
+def matern(offset: Array, length: float) -> Array:
     distance = np.abs(offset) * (np.sqrt(5) / length)
     return (1 + distance + distance**2 / 3) * np.exp(-distance)
 
@@ -72,7 +72,7 @@ class _Curves(NamedTuple):
         """The four ways in which the shape drifts from curve to curve."""
         a, b = self.level[:, None], other.level
         rough = np.exp(-distances(self.place, other.place) / 4)
-        return np.array([a * b, _matern(a - b, 3 * self.spread), self.place @ other.place.T, rough])
+        return np.array([a * b, matern(a - b, 3 * self.spread), self.place @ other.place.T, rough])
 
 
 class _Frame:
@@ -86,9 +86,9 @@ class _Frame:
         level = self.curves.level[points.curve]
         x = points.x + self.slide * level
         apart, pairs = x[:, None] - x, np.ix_(points.curve, points.curve)
-        drift, ripple = _matern(apart, _DRIFT), _matern(points.x[:, None] - points.x, _RIPPLE)
+        drift, ripple = matern(apart, _DRIFT), matern(points.x[:, None] - points.x, _RIPPLE)
         same = points.curve[:, None] == points.curve
-        parts = [_matern(apart, _LONG), _matern(apart, _SHORT)]
+        parts = [matern(apart, _LONG), matern(apart, _SHORT)]
         parts += [drift * kernel[pairs] for kernel in self.curves.kernels(self.curves)]
         parts += [drift * same, ripple, ripple * same, np.diag(1 / points.weight)]
         free = 25 * (1 + np.outer(level, level)) + np.outer(x, x) + 1e-7 * np.eye(len(x))
@@ -126,13 +126,13 @@ class _Frame:
         x = points.x + self.slide * level
         self._grid = np.linspace(x.min() - _REACH, x.max() + _REACH, 240)
         apart = self._grid[:, None] - x
-        shared = self.variances[0] * _matern(apart, _LONG) + self.variances[1] * _matern(
+        shared = self.variances[0] * matern(apart, _LONG) + self.variances[1] * matern(
             apart, _SHORT
         )
         self._shared = (shared + 25 + np.outer(self._grid, x)) @ pull
         self.rise = 25 * float(level @ pull)
         owners = points.curve[:, None] == np.arange(len(self.curves.level))
-        self._drifts = (_matern(apart, _DRIFT) * pull) @ owners
+        self._drifts = (matern(apart, _DRIFT) * pull) @ owners
         self._ripples = points.x, self.variances[7] * pull
 
     def __call__(self, x: Array, wanted: _Curves) -> Array:
@@ -141,7 +141,7 @@ class _Frame:
         tables = self._shared + weights @ self._drifts.T
         slid = x + self.slide * wanted.level[:, None]
         learned = np.array([np.interp(a, self._grid, b) for a, b in zip(slid, tables, strict=True)])
-        ripples = _matern(x[:, None] - self._ripples[0], _RIPPLE) @ self._ripples[1]
+        ripples = matern(x[:, None] - self._ripples[0], _RIPPLE) @ self._ripples[1]
         return self.master(slid) + learned + self.rise * wanted.level[:, None] + ripples
 
     def doubt(self, wanted: _Curves) -> Array:
@@ -254,7 +254,7 @@ def _rough_levels(points: Points, probes: Array) -> Array:
     """Return the levels at which one smooth shape, moved up and down, fits every curve."""
 
     def shapes(x: Array) -> Array:
-        return np.column_stack([x, _matern(x[:, None] - probes, _LONG)])
+        return np.column_stack([x, matern(x[:, None] - probes, _LONG)])
 
     owners = points.curve[:, None] == np.arange(points.curve.max() + 1)
     both = np.column_stack([shapes(points.x), points.y])

@@ -7,13 +7,15 @@ laws in concentration, and Arrhenius and WLF shifts. Axes and amplitudes are ave
 posterior, by sequential Monte Carlo.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from symphys.rheology.families.axes import Axis, distances
+from symphys.rheology.families.tempering import posterior, resample
 from symphys.symbolic.atoms import Array
 
 SCALINGS = (
@@ -28,15 +30,19 @@ _ODDS = {
     "temperature": (0.2, 0.4, 0, 0, 2.0),
     "other": (0.6, 0.4, 0.45, 0, 0),
     "logarithmic": (0.6, 0.4, 0, 0, 0),
+    "category": (1, 0, 0, 0, 0),
 }
 _CLOSE_PACKING = 0.635
-_SHARED, _EACH = 5, 5
+_SHARED, _EACH = 6, 5
 """Normal draws that a particle has for the whole family, and for each column."""
 _MOST_PLACES = 40
 _WORK = 150_000
 """Particles times the square of the number of formulations."""
 _CAUTION = 0.3
 """The greatest share that is given to plain interpolation, against a wrong prior."""
+_SLOPES = (0.3, 1.25)
+"""Past the data, the level moves at between these multiples of its slope over the last gap."""
+_LEAST_GAP = 0.1
 
 
 def _matern(distance: Array) -> Array:
@@ -83,43 +89,50 @@ class _Warp:
 class _Particles:
     """Gaussian processes for the level, one for each row of standard normal draws."""
 
-    def __init__(self, axes: Sequence[Axis], effects: Array, draws: Array) -> None:
+    def __init__(self, axes: Sequence[Axis], effects: Array, draws: Array, batched: bool) -> None:
         own = draws[:, _SHARED:].reshape(len(draws), len(axes), _EACH)
         self.warps = [_Warp(axis, effects[k], own[:, k]) for k, axis in enumerate(axes)]
         self.effects, size = effects, float(np.linalg.norm(effects))
-        smooth, rough, dosing, batch, mixed = draws[:, :_SHARED].T[..., None, None]
+        smooth, rough, dosing, batch, mixed, loading = draws[:, :_SHARED].T[..., None, None]
         # A series in temperature is usually one sample, so it has no errors of preparation.
         tidy = 0.3 if all(axis.kind == "temperature" for axis in axes) else 1.0
         straight = np.mean([warp.scaling == 0 for warp in self.warps], axis=0)[..., None]
+        self.named = np.array([axis.kind == "category" for axis in axes])
+        self.bend = 0.25 * straight * np.exp(1.2 * mixed) * ~self.named
         self.lengths = 1.5 * np.exp(0.5 * own[:, None, :, 4]) * np.sqrt(size / effects)
         self.smooth = size * 0.09 * 4**straight * np.exp(1.3 * smooth)
         self.rough = size * tidy * 0.07 * np.exp(rough)
         self.mixed = 0.3 * np.exp(1.2 * mixed) / size
-        self.scatter = tidy**2 * (
-            (0.015 * size * np.exp(dosing)) ** 2 + (0.012 * np.exp(batch)) ** 2
-        )
+        self.scatter = (0.015 * size * np.exp(dosing)) ** 2 + (0.012 * np.exp(batch)) ** 2
+        # Named batches are expected to differ, and each loading of one adds a little more.
+        self.scatter *= 4 if batched else tidy**2
+        self.loading = batched * (0.005 * np.exp(loading)) ** 2
         self.size = size
 
     def features(self, t: Array) -> tuple[Array, Array, Array]:
         """Return the terms of the trend, and the coordinates of the two departures."""
         u = np.stack([warp(t[:, k]) for k, warp in enumerate(self.warps)], axis=-1) * self.effects
         pairs = combinations(range(t.shape[1]), 2)
-        products = [self.mixed * u[..., a, None] * u[..., b, None] for a, b in pairs]
-        terms = np.concatenate([np.full_like(u[..., :1], 5 * self.size), 1.5 * u, *products], -1)
+        # A category changes the other columns' slopes, even if not the mean level.
+        v = np.where(self.named, 2 * self.size * (t - 0.5), u)
+        products = [self.mixed * v[..., a, None] * v[..., b, None] for a, b in pairs]
+        constant, bends = np.full_like(u[..., :1], 5 * self.size), self.bend * (t - 0.5) ** 2
+        terms = np.concatenate([constant, 1.5 * u, bends * self.effects, *products], -1)
         return terms, t / self.lengths, u / (2 * self.size)
 
     def kernel(self, a: Sequence[Array], b: Sequence[Array]) -> Array:
         smooth = self.smooth**2 * _matern(distances(a[1], b[1]))
         return a[0] @ b[0].mT + smooth + self.rough**2 * np.exp(-distances(a[2], b[2]))
 
-    def covariance(self, known: Sequence[Array]) -> Array:
-        return self.kernel(known, known) + self.scatter * np.eye(known[0].shape[1])
+    def covariance(self, known: Sequence[Array], batches: np.ndarray) -> Array:
+        shared = self.scatter * (batches[:, None] == batches)
+        return self.kernel(known, known) + shared + self.loading * np.eye(len(batches))
 
-    def log_evidence(self, t: Array, levels: Array) -> Array:
+    def log_evidence(self, t: Array, levels: Array, batches: np.ndarray) -> Array:
         # With the levels as a last row, one factorisation also gives their quadratic form.
         count, ceiling = len(t), 1e9
         bordered = np.full((len(self.smooth), count + 1, count + 1), ceiling)
-        bordered[:, :count, :count] = self.covariance(self.features(t))
+        bordered[:, :count, :count] = self.covariance(self.features(t), batches)
         bordered[:, count, :count] = bordered[:, :count, count] = levels
         factor = np.linalg.cholesky(bordered)
         volume = np.log(np.einsum("pii->pi", factor)[:, :count]).sum(axis=1)
@@ -127,43 +140,17 @@ class _Particles:
         return sum(warp.log_prior for warp in self.warps) - volume - fit / 2
 
 
-def _posterior(
-    log_evidence: Callable[[Array], Array], draws: Array, random: np.random.Generator
-) -> tuple[Array, Array]:
-    """Temper standard normal draws to their posterior. Return them with their weights."""
-    scores, reached, count = log_evidence(draws), 0.0, len(draws)
-    while True:
-        step = 1 - reached
-        while True:
-            weights = np.exp(step * (scores - scores.max()))
-            weights /= weights.sum()
-            if 1 / (weights**2).sum() > min(count / 3, 120):
-                break
-            step *= 0.7
-        if step == 1 - reached:
-            return draws, weights
-        reached += step
-        chosen = _resample(weights, count)
-        draws, scores = draws[chosen], scores[chosen]
-        for _ in range(4):
-            difference = draws[random.permutation(count)] - draws[random.permutation(count)]
-            moved = random.random(draws.shape) < 0.3
-            trial = draws + moved * (0.6 * difference + 0.05 * random.normal(size=draws.shape))
-            trial = np.clip(trial, -4.5, 4.5)
-            found = log_evidence(trial)
-            gain = reached * (found - scores) + (draws**2 - trial**2).sum(axis=1) / 2
-            accepted = np.log(random.random(count)) < gain
-            draws[accepted], scores[accepted] = trial[accepted], found[accepted]
-
-
-def _resample(weights: Array, count: int) -> np.ndarray:
-    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count)
-
-
 class Trend:
     """The level as a function of the scaled formulation."""
 
-    def __init__(self, axes: Sequence[Axis], t: Array, levels: Array, seed: int) -> None:
+    def __init__(
+        self,
+        axes: Sequence[Axis],
+        t: Array,
+        levels: Array,
+        seed: int,
+        batches: np.ndarray | None = None,
+    ) -> None:
         from scipy.special import ndtri
         from scipy.stats.qmc import Sobol
 
@@ -171,32 +158,58 @@ class Trend:
         self._t, self._centre = t, levels.mean()
         self._levels = levels - self._centre
         effects = _effects(t, self._levels)
-        rows = np.sort(random.permutation(len(t))[:_MOST_PLACES])
+        particles = partial(_Particles, axes, effects, batched=batches is not None)
+        batches = np.arange(len(t)) if batches is None else batches
+        # Whole batches are taken, since their curves show what a batch shares.
+        order = np.argsort(random.permutation(batches.max() + 1)[batches], kind="stable")
+        rows = np.sort(order[:_MOST_PLACES])
         power = int(np.clip(np.log2(_WORK / len(rows) ** 2), 7, 12))
         cube = Sobol(_SHARED + _EACH * len(axes), seed=random).random_base2(power)
-        draws, weights = _posterior(
-            lambda z: _Particles(axes, effects, z).log_evidence(t[rows], self._levels[rows]),
+        draws, weights = posterior(
+            lambda z: particles(z).log_evidence(t[rows], self._levels[rows], batches[rows]),
             np.clip(ndtri(cube), -4.5, 4.5),
             random,
         )
         kept = int(np.clip(_WORK / len(t) ** 2, 3, 600 if len(axes) == 1 else 64))
-        chosen, counts = np.unique(_resample(weights, kept), return_counts=True)
-        self._particles, self._weights = _Particles(axes, effects, draws[chosen]), counts / kept
+        chosen, counts = np.unique(resample(weights, kept), return_counts=True)
+        self._particles, self._weights = particles(draws[chosen]), counts / kept
         self._known = self._particles.features(t)
-        self._inverse = np.linalg.inv(self._particles.covariance(self._known))
-        self.scatter = float(self._weights @ np.sqrt(self._particles.scatter.ravel()))
+        self._inverse = np.linalg.inv(self._particles.covariance(self._known, batches))
+        scatter = self._particles.scatter + self._particles.loading
+        self.scatter = float(self._weights @ np.sqrt(scatter.ravel()))
+        self._batched = len(set(batches)) < len(t)
         self.scalings = {
             axis.name: np.bincount(warp.scaling[:, 0], self._weights, len(SCALINGS))
             for axis, warp in zip(axes, self._particles.warps, strict=True)
+            if axis.kind != "category"
         }
 
     def __call__(self, t: Array) -> tuple[Array, Array]:
         """Return the level at each formulation, and the standard error of a new batch's."""
+        (level, doubt), edge = self._blended(t), np.clip(t, 0, 1)
+        if (past := (t != edge).any(axis=1)).any():
+            held = self._restrained(t[past], edge[past], level[past])
+            doubt[past], level[past] = np.hypot(doubt[past], (level[past] - held) / 2), held
+        return self._centre + level, np.hypot(doubt, self.scatter)
+
+    def _restrained(self, t: Array, edge: Array, level: Array) -> Array:
+        """No data show how a curved axis goes on, so it may not stray far from a straight line."""
+        start, straight = self._blended(edge)[0], np.zeros(len(t))
+        for k, column in enumerate(self._t.T):
+            if (past := t[:, k] != edge[:, k]).any():
+                values, inner = np.unique(column), edge[past]
+                below, above = max(values[1], _LEAST_GAP), min(values[-2], 1 - _LEAST_GAP)
+                inner[:, k] = np.where(t[past, k] < 0, below, above)
+                slope = (start[past] - self._blended(inner)[0]) / (edge[past, k] - inner[:, k])
+                straight[past] += slope * (t - edge)[past, k]
+        return start + np.clip(level - start, *np.sort(np.outer(_SLOPES, straight), axis=0))
+
+    def _blended(self, t: Array) -> tuple[Array, Array]:
         parts = [self._predict(part) for part in np.array_split(t, 1 + len(t) // 200)]
         level, doubt = np.concatenate(parts, axis=1)
-        shift = self._interpolated(t) - level
-        level = level + _CAUTION * shift * doubt**2 / (doubt**2 + shift**2 / 2)
-        return self._centre + level, np.hypot(doubt, self.scatter)
+        # Plain interpolation would take the differences between batches for the formulation's.
+        shift = 0 if self._batched else self._interpolated(t) - level
+        return level + _CAUTION * shift * doubt**2 / (doubt**2 + shift**2 / 2), doubt
 
     def _predict(self, t: Array) -> tuple[Array, Array]:
         particles, wanted = self._particles, self._particles.features(t)

@@ -51,7 +51,19 @@ class Measurements:
         table = {name: values[rows] for name, values in self.table.items()}
         numbered = {name: getattr(self, name) for name in ("curves", "sweeps", "batches")}
         kept = {name: codes[rows] for name, codes in numbered.items() if codes is not None}
-        return replace(self, table=table, notes=(), source=None, usable=None, **kept)
+        levels = {}
+        for name, own in self.levels.items():
+            present, codes = np.unique(table[name], return_inverse=True)
+            table[name], levels[name] = codes.astype(float), [own[int(k)] for k in present]
+        blank = {"notes": (), "source": None, "usable": None}
+        return replace(self, table=table, levels=levels, **blank, **kept)
+
+    def in_batches(self, column: str | None) -> Measurements:
+        """Number the batches that a column of the source names."""
+        if column is None:
+            return self
+        codes = labels(rows_of(self.source, self.usable), as_name(column))[1]
+        return replace(self, batches=np.full(len(self), codes))
 
     @property
     def named(self) -> dict[str, np.ndarray]:
