@@ -98,7 +98,8 @@ class _Particles:
         tidy = 0.3 if all(axis.kind == "temperature" for axis in axes) else 1.0
         straight = np.mean([warp.scaling == 0 for warp in self.warps], axis=0)[..., None]
         self.named = np.array([axis.kind == "category" for axis in axes])
-        self.bend = 0.25 * straight * np.exp(1.2 * mixed) * ~self.named
+        # One particle in three also allows a parabola, for a level that peaks or saturates.
+        self.bend = 0.6 * straight * np.exp(mixed) * (mixed > 0.43) * ~self.named
         self.lengths = 1.5 * np.exp(0.5 * own[:, None, :, 4]) * np.sqrt(size / effects)
         self.smooth = size * 0.09 * 4**straight * np.exp(1.3 * smooth)
         self.rough = size * tidy * 0.07 * np.exp(rough)
