@@ -41,7 +41,7 @@ def pose(
         spreads /= np.sqrt(np.maximum(observed.mean(axis=1), 1e-3))
     known = is_known(rows, loss)
     noises = np.where(known, 1.0, _FIRST_NOISE * spreads if noises is None else noises)
-    level = math.exp(np.log(noises / spreads).mean())
+    level = float((noises / spreads).min())
     factors = precisions * (level / noises)[:, None] * np.sqrt(shares)
     requires = [part for rule in coordinates.model.requires for part in rule.parts]
     response = respond(coordinates, [own.expression for own in rows.targets], rows.points, requires)

@@ -58,6 +58,14 @@ class Problem:
     def plus(self, *residuals: Residual) -> Problem:
         return replace(self, residuals=(*self.residuals, *residuals))
 
+    def on(self, coordinates: Coordinates) -> Problem:
+        """Return the same problem in other coordinates of its model."""
+        moved = [
+            Residual(type(own)(coordinates, own.expressions, own.points, own.requires), losses)
+            for own, losses in self.residuals
+        ]
+        return replace(self, coordinates=coordinates, residuals=tuple(moved))
+
     def under(self, prior: Prior) -> Problem:
         return replace(self, prior=prior)
 

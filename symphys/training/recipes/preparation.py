@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from symphys.model.program.dense import stack
 from symphys.model.program.steps import Dense, dense_in
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.grams import gram_at
+from symphys.training.optimisers.interface import Solution
 from symphys.training.problem import scaling
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.heads import Head, only_network
@@ -25,10 +27,11 @@ from symphys.training.problem.posing import pose
 from symphys.training.problem.primitives import downstream
 from symphys.training.problem.problem import Problem
 from symphys.training.problem.stack import Stack
-from symphys.training.recipes.laws.multistart import fit_law, no_start
+from symphys.training.recipes.laws.multistart import fit_law, minimise, no_start
 from symphys.training.recipes.laws.requirements import enter
 from symphys.training.recipes.laws.starts import scattered
-from symphys.training.recipes.solved import Options
+from symphys.training.recipes.reweighting import reweighted
+from symphys.training.recipes.solved import Options, Solved
 
 _SCALING_ROWS = 2000
 _SUNK = 1e-4
@@ -121,7 +124,12 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
         moved = fit_law(other, Options(options.seed), rows).vector if sloped else vector
         if other.at(moved).cost < math.inf:
             rough, vector, inputs = other, moved, _features(other, moved)
-    return _scaled(rough, vector, inputs, rows, options.loss)
+    solved = Solved(rows, rough, Solution(vector, math.nan, True))
+    if len(rows.targets) > 1 and options.loss == "squared":
+        # How the targets weigh against each other bears on the decay, so it is settled first.
+        solved = reweighted(solved, options.loss, partial(minimise, options=Options()))
+    coordinates, base = _scaled(solved.problem, solved.solution.vector, inputs, rows)
+    return pose(coordinates, rows, options.loss, solved.noises), base
 
 
 def _stand_in(net: Net, width: int, inputs: Array | None, sloped: bool) -> Network:
@@ -169,8 +177,8 @@ def _with_logs(
 
 
 def _scaled(
-    rough: Problem, vector: Array, inputs: Mapping[NetworkKey, Array], rows: Observations, loss: str
-) -> tuple[Problem, Array]:
+    rough: Problem, vector: Array, inputs: Mapping[NetworkKey, Array], rows: Observations
+) -> tuple[Coordinates, Array]:
     coordinates, sample = rough.coordinates, _sample(rough)
     model, networks = coordinates.model, {}
     point = sample.at(vector)
@@ -196,12 +204,10 @@ def _scaled(
     scaled = Coordinates(model, rows.points, networks)
     base = scaled.start.copy()
     base[: scaled.physical] = vector[: scaled.physical]
-    return pose(scaled, rows, loss), base
+    return scaled, base
 
 
-def rescaled(
-    problem: Problem, vector: Array, rows: Observations, loss: str
-) -> tuple[Problem, Array] | None:
+def rescaled(problem: Problem, vector: Array, rows: Observations) -> tuple[Problem, Array] | None:
     """Return the same model on new scales, if the networks' inputs have moved far from the old."""
     coordinates, networks = problem.coordinates, dict(problem.coordinates.networks)
     for key, seen in _features(problem, vector).items():
@@ -214,7 +220,7 @@ def rescaled(
     moved = vector.copy()
     for key, span in coordinates.spans.items():
         moved[span] = networks[key].flatten(coordinates.networks[key].layers(vector[span]))
-    return pose(Coordinates(coordinates.model, rows.points, networks), rows, loss), moved
+    return problem.on(Coordinates(coordinates.model, rows.points, networks)), moved
 
 
 def start(problem: Problem, base: Array, number: int, random: np.random.Generator) -> Array:

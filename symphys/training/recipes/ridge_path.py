@@ -157,9 +157,7 @@ def _from_start(
         path = _Path(problem, rows, random, steps)
         stop = path.follow(vector, newton, [decay for decay in _DECAYS if decay <= top])
         # Decay on inputs that have grown or shrunk is no longer the decay that was meant.
-        again = (
-            left and path.left > 0 and rescaled(problem, stop.solution.vector, rows, options.loss)
-        )
+        again = left and path.left > 0 and rescaled(problem, stop.solution.vector, rows)
         if not again:
             break
         (problem, vector), top, steps = (
