@@ -3,6 +3,7 @@
 In each form, ``gradient`` is ``J' residuals``, and `inverse` gives NaN if it cannot solve.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -45,6 +46,10 @@ class Square:
         """Return the trace of the matrix that takes the observations to the fitted values."""
         return len(ridge) - float(_inverse_diagonal(self.matrix + np.diag(ridge)) @ ridge)
 
+    def volume(self, ridge: Array) -> float:
+        """Return the logarithm of the determinant with a ridge, less that of the ridge alone."""
+        return _log_determinant(self.matrix + np.diag(ridge)) - float(np.log(ridge).sum())
+
 
 class Wide:
     """With fewer rows than weights, Woodbury's identity needs only a matrix of rows by rows."""
@@ -69,6 +74,9 @@ class Wide:
 
     def freedom(self, ridge: Array) -> float:
         return self.jacobian.shape[1] - float(_inverse_diagonal(self._by_rows(ridge)).sum())
+
+    def volume(self, ridge: Array) -> float:
+        return _log_determinant(self._by_rows(ridge))
 
     def _by_rows(self, diagonal: Array) -> Array:
         scaled = self.jacobian / np.sqrt(diagonal)[:, None]
@@ -154,6 +162,11 @@ class Arrow:
             _inverse_diagonal(self.eliminate(ridge)[2]) @ self.split(ridge)[1]
         )
 
+    def volume(self, ridge: Array) -> float:
+        inverses, _, complement = self.eliminate(ridge)
+        own = -np.linalg.slogdet(inverses)[1].sum()
+        return _log_determinant(complement) + float(own - np.log(ridge).sum())
+
 
 Gram = Square | Wide | Arrow
 
@@ -171,12 +184,30 @@ def gram_at(point: Linearised, ridge: Array, space: Space) -> Gram:
     return Wide(point, ridge) if wide else Square(point, ridge)
 
 
+def _steadied(point: Linearised, ridge: Array, space: Space) -> tuple[Gram, Array]:
+    """Return the Gram matrix, and enough more of a ridge to keep its factors clear of rounding."""
+    gram = gram_at(point, np.zeros(len(ridge)), space)
+    if (pinned := space.low == space.high).any():
+        gram.hold(pinned)
+    diagonal = gram.diagonal
+    return gram, ridge + 1e-13 * diagonal.max() * (ridge > 0) + 1e-10 * diagonal + 1e-300
+
+
 def degrees_of_freedom(point: Linearised, ridge: Array, space: Space) -> float:
     """Return the number of parameters that a fit under this ridge is worth."""
-    gram = gram_at(point, np.zeros(len(ridge)), space)
-    # Enough more to keep the factorisation clear of rounding.
-    more = 1e-13 * gram.diagonal.max() * (ridge > 0) + 1e-10 * gram.diagonal + 1e-300
-    return gram.freedom(ridge + more)
+    gram, steadied = _steadied(point, ridge, space)
+    return gram.freedom(steadied)
+
+
+def occam_factor(point: Linearised, ridge: Array, space: Space) -> float:
+    """Return twice the logarithm of how much the data narrow the coordinates that have a ridge."""
+    gram, steadied = _steadied(point, ridge, space)
+    # A coordinate with no prior is narrowed by the same vast factor in every fit.
+    return gram.volume(steadied) - math.log(1e10) * np.count_nonzero(ridge == 0)
+
+
+def _log_determinant(matrix: Array) -> float:
+    return float(np.linalg.slogdet(matrix)[1])
 
 
 def _cholesky_solver(matrix: Array) -> Inverse:

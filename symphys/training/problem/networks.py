@@ -68,6 +68,29 @@ class Network(NamedTuple):
             first[-1] = np.linalg.norm(first[:-1], axis=0) * random.uniform(-1.8, 1.8, units)
         return self._with_trend(np.clip(weights, *self.bounds))
 
+    def additive(self) -> Network | None:
+        """Return the network as a sum of functions of one input each, if it has the units."""
+        low, high = (np.array(bound) for bound in self.bounds)
+        count, layers = (
+            self.stack.widths[0],
+            zip(*map(self.stack.matrices, (low, high)), strict=True),
+        )
+        owners = np.arange(count)
+        for least, most in list(layers)[:-1]:
+            joined, chosen = (least < most)[:-1], np.zeros(count, int)
+            served = np.empty(least.shape[1], int)
+            # Units that can see few inputs choose first, and each takes the least served.
+            for unit in np.argsort(joined.sum(axis=0), kind="stable"):
+                served[unit] = min(owners[joined[:, unit]], key=lambda own: chosen[own], default=0)
+                chosen[served[unit]] += 1
+            cut, owners = owners[:, None] != served, served
+            least[:-1][cut] = most[:-1][cut] = np.clip(0.0, least, most)[:-1][cut]
+            if not chosen.all():
+                return None
+        return (
+            self._replace(bounds=(low, high)) if count > 1 and len(self.stack.shapes) > 1 else None
+        )
+
     def tamed(self, weights: Array) -> Array:
         """Return weights whose function lies nearer to the trend, or to a constant."""
         return self._with_trend(np.clip(weights / 2, *self.bounds))

@@ -20,10 +20,11 @@ from symphys.training.problem.points import hold_out
 from symphys.training.problem.posing import check_counts, pose, spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.ensembles.fitting import fit_ensemble, suits_ensemble
+from symphys.training.recipes.hybrids import fit_hybrid
 from symphys.training.recipes.laws.multistart import fit_law, minimise
 from symphys.training.recipes.preparation import prepare, start, trainable
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS, needs_reweighting, reweighted
-from symphys.training.recipes.ridge_path import fit_ridge_path, refit
+from symphys.training.recipes.ridge_path import refit
 from symphys.training.recipes.solved import HeldOut, Options, Solved
 
 MAX_SHARED_VALUES = 4000
@@ -66,7 +67,7 @@ def solve(model: Model, rows: Observations, options: Options) -> Solved:
     elif suits_ensemble(model, rows, options):
         return fit_ensemble(model, rows, options)
     else:
-        solved = fit_ridge_path(model, rows, options)
+        solved = fit_hybrid(model, rows, options)
     if not needs_reweighting(solved, options.loss):
         return solved
     return reweighted(solved, options.loss, refit if learns else partial(minimise, options=options))

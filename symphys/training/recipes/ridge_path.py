@@ -1,4 +1,4 @@
-"""The recipe for networks that the data pin down: lower the weight decay while that pays."""
+"""Lowers the weight decay from one start, for as long as that promises less error on new rows."""
 
 import math
 from collections.abc import Sequence
@@ -7,34 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from symphys.display import progress
-from symphys.kernels.threads import one_blas_thread
-from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.grams import degrees_of_freedom, is_wide
+from symphys.training.optimisers.grams import is_wide, occam_factor
 from symphys.training.optimisers.interface import Solution
 from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.optimisers.marquardt import is_settled, marquardt
 from symphys.training.problem.leverage import left_out
-from symphys.training.problem.neighbours import pattern
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import hold_out
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.requirements import slide
-from symphys.training.recipes.preparation import prepare, rescaled, start
-from symphys.training.recipes.solved import Options, Solved
+from symphys.training.recipes.preparation import start
 
-_DECAYS = (*10.0 ** np.arange(0, -4, -0.5), *10.0 ** np.arange(-4, -13, -1), 1e-15, 1e-19, 1e-24)
+DECAYS = (*10.0 ** np.arange(0, -4, -0.5), *10.0 ** np.arange(-4, -13, -1), 1e-15, 1e-19, 1e-24)
 _PATIENCE = 3
-_INFLATION = 1.4
-"""Generalised cross-validation undersmooths small data unless each degree of freedom costs more."""
 _EXACT = 1e-24
-_CHEAP_STEP = 2e8
 _LEAST_FOR_LBFGS = 5e-8
-_RESCALINGS = 4
-_WEAK_DECAYS = (1e-6, 1e-3)
-_PLAIN_PATTERN = 1.5
-"""In standard errors. Residuals with less pattern leave another start little to find."""
-_CLEARLY_BETTER = 0.9
 
 
 class Stop(NamedTuple):
@@ -46,7 +34,7 @@ class Stop(NamedTuple):
 
 
 def suits_marquardt(problem: Problem) -> bool:
-    return _work(problem) <= 4e9 and (problem.data.response.width <= 1500 or _is_wide(problem))
+    return work_of(problem) <= 4e9 and (problem.data.response.width <= 1500 or _is_wide(problem))
 
 
 def _is_wide(problem: Problem) -> bool:
@@ -57,7 +45,7 @@ def _values(problem: Problem) -> int:
     return sum(residual.response.rows * len(residual.losses) for residual in problem.residuals)
 
 
-def _work(problem: Problem) -> float:
+def work_of(problem: Problem) -> float:
     """Roughly the multiplications in one step of Levenberg-Marquardt."""
     size, rows = problem.data.response.width, _values(problem)
     # Building a Jacobian costs about as much for each entry as 300 of a matrix product's steps.
@@ -79,7 +67,7 @@ def refit(problem: Problem, vector: Array) -> Solution:
     return refine(problem, vector, 20, suits_marquardt(problem))
 
 
-class _Path:
+class RidgePath:
     """One start's way down the decays. With ``newton`` None, L-BFGS goes first."""
 
     def __init__(
@@ -96,7 +84,7 @@ class _Path:
         self.left -= found.steps
         return found
 
-    def follow(self, vector: Array, newton: bool | None, decays: Sequence[float] = _DECAYS) -> Stop:
+    def follow(self, vector: Array, newton: bool | None, decays: Sequence[float] = DECAYS) -> Stop:
         problem, space = self.problem, self.problem.space
         training = judge = problem
         on_trial, newton = newton is None, bool(newton)
@@ -126,7 +114,7 @@ class _Path:
             vector = start(problem, problem.coordinates.start, 0, self.random)
         elif on_trial and since_best < _PATIENCE and self.left > 0:
             # Noise would have ended the path by now, and clean data repay the dearer solver.
-            return self.follow(vector, True, [decay for decay in _DECAYS if decay < 5e-4])
+            return self.follow(vector, True, [decay for decay in DECAYS if decay < 5e-4])
         return best._replace(
             solution=self.refine(problem, best.decay, vector, 3 * self.effort, newton)
         )
@@ -139,61 +127,12 @@ class _Path:
         clusters = self.rows.clusters
         if clusters.max() + 1 < 0.8 * len(clusters) and not self.problem.space.groups:
             return float(np.nan_to_num((left_out(point, ridge, clusters) ** 2).sum(), nan=np.inf))
-        share = degrees_of_freedom(point, ridge, self.problem.space) / self.rows.count
-        # A network that can pass through every row earns nothing by doing so.
-        spare = max(1 - _INFLATION * share, 0.07 * (1 - share))
-        return point.cost / spare**2 if spare > 1e-4 else math.inf
-
-
-@one_blas_thread()
-@np.errstate(all="ignore")
-def _from_start(
-    problem: Problem, base: Array, rows: Observations, options: Options, number: int, top: float
-) -> tuple[Problem, Stop]:
-    """Follow the path down from the decay ``top``."""
-    random, newton = np.random.default_rng([options.seed, number]), _newton(problem, options)
-    vector, steps = start(problem, base, number, random), options.steps
-    for left in reversed(range(_RESCALINGS)):
-        path = _Path(problem, rows, random, steps)
-        stop = path.follow(vector, newton, [decay for decay in _DECAYS if decay <= top])
-        # Decay on inputs that have grown or shrunk is no longer the decay that was meant.
-        again = left and path.left > 0 and rescaled(problem, stop.solution.vector, rows)
-        if not again:
-            break
-        (problem, vector), top, steps = (
-            again,
-            min(top, max(30 * stop.decay, 1e-3)),
-            steps and int(path.left),
-        )
-    return problem, stop
-
-
-def _newton(problem: Problem, options: Options) -> bool | None:
-    if options.solver is None and suits_marquardt(problem):
-        return True if _work(problem) < _CHEAP_STEP else None
-    return options.solver == "lm"
-
-
-def fit_ridge_path(model: Model, rows: Observations, options: Options) -> Solved:
-    """Return the start whose path promises the least error on new rows."""
-    from joblib import Parallel, delayed
-
-    problem, base = prepare(model, rows, options)
-    work, best = _work(problem), _from_start(problem, base, rows, options, 0, math.inf)
-    numbers = range(1, options.starts or (7 if work < 2e7 else 3 if work < 2e8 else 1))
-    # Strong decay merges units that then never part, so further starts begin where it is weak.
-    top = min(max(best[1].decay, _WEAK_DECAYS[0]), _WEAK_DECAYS[1])
-    for pair in (numbers[first : first + 2] for first in range(0, len(numbers), 2)):
-        errors = Solved(rows, best[0], best[1].solution).errors()
-        if best[1].score < 1e-16 or not (options.starts or pattern(rows, errors) > _PLAIN_PATTERN):
-            break
-        tasks = (delayed(_from_start)(problem, base, rows, options, number, top) for number in pair)
-        rival = min(Parallel(options.n_jobs, prefer="threads")(tasks), key=lambda own: own[1].score)
-        best = rival if rival[1].score < _CLEARLY_BETTER * best[1].score else best
-    problem, (solution, decay, _) = best
-    problem = problem.under(problem.coordinates.decay(decay))
-    converged = solution.converged or settled(problem, solution.vector)
-    return Solved(rows, problem, solution._replace(converged=converged))
+        # Generalised maximum likelihood (Wahba, Annals of Statistics 13, 1985). Unlike generalised
+        # cross-validation, it is not taken in by a wild network that passes through every row.
+        space = self.problem.space
+        spare = max(len(point.residuals) - np.count_nonzero(~space.is_weight), 1)
+        penalised = point.cost + float(ridge @ vector**2)
+        return penalised * math.exp(min(occam_factor(point, ridge, space) / spare, 700))
 
 
 def settled(problem: Problem, vector: Array) -> bool:

@@ -21,6 +21,7 @@ from symphys.training.problem.posing import pose, spreads_of
 from symphys.training.problem.weight_bounds import stack_of
 from symphys.training.recipes.ensembles.planning import train_ensemble
 from symphys.training.recipes.ensembles.regression import Regression
+from symphys.training.recipes.hybrids import fit_hybrid
 from symphys.training.recipes.laws.multistart import no_start
 from symphys.training.recipes.preparation import (
     head_of,
@@ -30,7 +31,7 @@ from symphys.training.recipes.preparation import (
     with_link,
 )
 from symphys.training.recipes.reweighting import needs_reweighting, reweighted
-from symphys.training.recipes.ridge_path import fit_ridge_path, refit
+from symphys.training.recipes.ridge_path import refit
 from symphys.training.recipes.solved import HeldOut, Options, Solved
 
 _FEW_WEIGHTS = 80
@@ -60,7 +61,7 @@ def fit_ensemble(model: Model, rows: Observations, options: Options) -> Solved:
         )
     guide = None
     if any(not param.fixed for param in model.params.values()):
-        guide = fit_ridge_path(single(model), rows, options._replace(starts=1))
+        guide = fit_hybrid(single(model), rows, options._replace(starts=1))
         if needs_reweighting(guide, options.loss):
             guide = reweighted(guide, options.loss, refit)
         model = model.updated(params=guide.model.params)

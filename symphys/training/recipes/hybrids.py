@@ -1,0 +1,128 @@
+"""The recipe for networks that the data pin down: ridge paths from a few starts, and the best."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from symphys.kernels.threads import one_blas_thread
+from symphys.model.model import Model
+from symphys.symbolic.atoms import Array
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.neighbours import pattern
+from symphys.training.problem.networks import Network, NetworkKey
+from symphys.training.problem.observations import Observations
+from symphys.training.problem.problem import Problem
+from symphys.training.recipes.preparation import prepare, rescaled, start
+from symphys.training.recipes.ridge_path import (
+    DECAYS,
+    RidgePath,
+    Stop,
+    settled,
+    suits_marquardt,
+    work_of,
+)
+from symphys.training.recipes.solved import Options, Solved
+
+_CHEAP_STEP, _VERY_CHEAP_STEP = 2e8, 2e7
+_RESCALINGS = 4
+_WEAK_DECAYS = (1e-6, 1e-3)
+_PLAIN_PATTERN = 1.5
+"""In standard errors. Residuals with less pattern leave another start little to find."""
+_CLEARLY_BETTER, _FOR_SIMPLICITY = 0.9, 1.1
+_EXACT = 1e-16
+
+
+class _Found(NamedTuple):
+    """The problem on the scales on which a path ended, and the path's best point."""
+
+    problem: Problem
+    stop: Stop
+
+    @property
+    def score(self) -> float:
+        return self.stop.score
+
+
+def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
+    """Return the start whose path promises the least error on new rows."""
+    problem, base = prepare(model, rows, options)
+    best = _best_start(problem, base, rows, options)
+    worth_it = work_of(problem) < _CHEAP_STEP and options.starts != 1 and best.score > _EXACT
+    simple = _additive(problem) if worth_it else None
+    if simple:
+        rival = _from_start(simple, simple.space.clip(base), rows, options, 0, math.inf)
+        best = rival if rival.score < _FOR_SIMPLICITY * best.score else best
+    found, (solution, decay, _) = best
+    prior = found.coordinates.decay(decay)
+    converged = solution.converged or settled(found.under(prior), solution.vector)
+    if simple:
+        # What the data leave open includes any interactions that were not needed.
+        free, own = problem.coordinates.networks, found.coordinates.networks
+        found = _with(found, {key: own[key]._replace(bounds=free[key].bounds) for key in own})
+    return Solved(rows, found.under(prior), solution._replace(converged=converged))
+
+
+def _best_start(problem: Problem, base: Array, rows: Observations, options: Options) -> _Found:
+    """Try further starts two at a time, by default while the residuals show a pattern."""
+    from joblib import Parallel, delayed
+
+    work, best = work_of(problem), _from_start(problem, base, rows, options, 0, math.inf)
+    most = options.starts or (7 if work < _VERY_CHEAP_STEP else 3 if work < _CHEAP_STEP else 1)
+    # Strong decay merges units that then never part, so further starts begin where it is weak.
+    top = min(max(best.stop.decay, _WEAK_DECAYS[0]), _WEAK_DECAYS[1])
+    for pair in (range(first, min(first + 2, most)) for first in range(1, most, 2)):
+        errors = Solved(rows, best.problem, best.stop.solution).errors()
+        if best.score < _EXACT or not (options.starts or pattern(rows, errors) > _PLAIN_PATTERN):
+            break
+        tasks = (delayed(_from_start)(problem, base, rows, options, number, top) for number in pair)
+        rival = min(Parallel(options.n_jobs, prefer="threads")(tasks), key=lambda own: own.score)
+        best = rival if rival.score < _CLEARLY_BETTER * best.score else best
+    return best
+
+
+@one_blas_thread()
+@np.errstate(all="ignore")
+def _from_start(
+    problem: Problem, base: Array, rows: Observations, options: Options, number: int, top: float
+) -> _Found:
+    """Follow the path down from the decay ``top``."""
+    random, newton = np.random.default_rng([options.seed, number]), _newton(problem, options)
+    vector, steps = start(problem, base, number, random), options.steps
+    for left in reversed(range(_RESCALINGS)):
+        path = RidgePath(problem, rows, random, steps)
+        stop = path.follow(vector, newton, [decay for decay in DECAYS if decay <= top])
+        # Decay on inputs that have grown or shrunk is no longer the decay that was meant.
+        again = left and path.left > 0 and rescaled(problem, stop.solution.vector, rows)
+        if not again:
+            break
+        (problem, vector), top, steps = (
+            again,
+            min(top, max(30 * stop.decay, 1e-3)),
+            steps and int(path.left),
+        )
+    return _Found(problem, stop)
+
+
+def _newton(problem: Problem, options: Options) -> bool | None:
+    if options.solver is None and suits_marquardt(problem):
+        return True if work_of(problem) < _CHEAP_STEP else None
+    return options.solver == "lm"
+
+
+def _additive(problem: Problem) -> Problem | None:
+    """Return the problem in which no network's inputs interact, if that differs.
+
+    Rows along a few curves cannot show an interaction, and a network that is free to invent one
+    goes astray between the curves.
+    """
+    networks = problem.coordinates.networks
+    sums = {key: own for key, network in networks.items() if (own := network.additive())}
+    return _with(problem, networks | sums) if sums else None
+
+
+def _with(problem: Problem, networks: Mapping[NetworkKey, Network]) -> Problem:
+    return problem.on(
+        Coordinates(problem.coordinates.model, problem.data.response.points, networks)
+    )
