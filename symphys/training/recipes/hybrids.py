@@ -35,10 +35,11 @@ _EXACT = 1e-16
 
 
 class _Found(NamedTuple):
-    """The problem on the scales on which a path ended, and the path's best point."""
+    """The problem on the scales on which a path ended, its best point, and if steps sufficed."""
 
     problem: Problem
     stop: Stop
+    finished: bool
 
     @property
     def score(self) -> float:
@@ -54,9 +55,9 @@ def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
     if simple:
         rival = _from_start(simple, simple.space.clip(base), rows, options, 0, math.inf)
         best = rival if rival.score < _FOR_SIMPLICITY * best.score else best
-    found, (solution, decay, _) = best
+    found, (solution, decay, _), finished = best
     prior = found.coordinates.decay(decay)
-    converged = solution.converged or settled(found.under(prior), solution.vector)
+    converged = finished and (solution.converged or settled(found.under(prior), solution.vector))
     if simple:
         # What the data leave open includes any interactions that were not needed.
         free, own = problem.coordinates.networks, found.coordinates.networks
@@ -102,7 +103,7 @@ def _from_start(
             min(top, max(30 * stop.decay, 1e-3)),
             steps and int(path.left),
         )
-    return _Found(problem, stop)
+    return _Found(problem, stop, path.left > 0)
 
 
 def _newton(problem: Problem, options: Options) -> bool | None:

@@ -36,8 +36,8 @@ from symphys.training.recipes.solved import HeldOut, Options, Solved
 
 _FEW_WEIGHTS = 80
 """Levenberg-Marquardt finds the best of so small a network, and its fits differ little."""
-_FEW_INPUTS = 2
-"""The data pin down a function of so few inputs, and one network then shows the physics best."""
+_FEW_INPUTS, _FEW_ROWS = 2, 300
+"""With either, one network under the evidence does as well, and shows the physics best."""
 
 
 def suits_ensemble(model: Model, rows: Observations, options: Options) -> bool:
@@ -47,7 +47,8 @@ def suits_ensemble(model: Model, rows: Observations, options: Options) -> bool:
         return False
     net = model.nets[step.network[0]]
     physics = any(not param.fixed for param in model.params.values())
-    large = stack_of(net).size > _FEW_WEIGHTS and not (physics and len(net.inputs) <= _FEW_INPUTS)
+    small = len(net.inputs) <= _FEW_INPUTS or len(rows) <= _FEW_ROWS
+    large = stack_of(net).size > _FEW_WEIGHTS and not (physics and small)
     return large or (net.members or 1) > 1
 
 
