@@ -32,6 +32,10 @@ _DIRECTIONS = {1: 1, -1: -1, "increasing": 1, "decreasing": -1, "+": 1, "-": -1}
 _CURVATURES = {1: 1, -1: -1, "convex": 1, "concave": -1}
 
 
+class _Unasked(tuple[int, ...]):
+    """Widths that the user did not give."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Net:
     """A dense network that stands for the part of a model that is not known.
@@ -41,7 +45,8 @@ class Net:
     inputs
         Names of data columns or of other quantities of the model.
     hidden
-        The width of each hidden layer.
+        The width of each hidden layer. By default three layers of 20, or one small layer where
+        `fit` finds that enough inside equations; ``resizable`` then says that it may choose.
     activation
         "tanh", "sigmoid", "softplus", "silu" or "relu".
     bounds
@@ -67,7 +72,7 @@ class Net:
     """
 
     inputs: Sequence[str]
-    hidden: Sequence[int] = (20, 20, 20)
+    hidden: Sequence[int] = _Unasked((20, 20, 20))
     activation: str = "tanh"
     bounds: Bounds | None = None
     monotone: Mapping[str, Any] = field(default_factory=dict)
@@ -76,6 +81,7 @@ class Net:
     members: int | None = None
     frozen: bool = False
     stacks: tuple[tuple[Layer, ...], ...] = ()
+    resizable: bool = False
 
     def __post_init__(self) -> None:
         inputs = tuple(map(as_name, _listed(self.inputs)))
@@ -93,6 +99,8 @@ class Net:
         checked = {
             "inputs": inputs,
             "hidden": hidden,
+            "resizable": (isinstance(self.hidden, _Unasked) or bool(self.resizable))
+            and not self.stacks,
             "activation": _activation(self.activation, ACTIVATIONS),
             "bounds": as_bounds(self.bounds, "A network's bounds"),
             "monotone": _signs(self.monotone, inputs, _DIRECTIONS),
@@ -199,6 +207,7 @@ class Net:
         return {
             "inputs": list(self.inputs),
             "hidden": list(self.hidden),
+            **({"resizable": True} if self.resizable else {}),
             "activation": self.activation,
             "bounds": saved_bounds(self.bounds),
             "monotone": dict(self.monotone),

@@ -59,8 +59,8 @@ def fit(
     seed
         Fixes every random choice.
     starts
-        How many starting points to try, the model's own first. By default, until several agree.
-        Each member of an ensemble is one start.
+        How many starting points to try, the model's own first. By default, until the residuals
+        are noise or further starts gain nothing. Each member of an ensemble is one start.
     weights
         A column's name or an array. Each squared residual is multiplied by its weight.
     sigma

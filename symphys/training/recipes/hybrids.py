@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ _PLAIN_PATTERN = 1.5
 """In standard errors. Residuals with less pattern leave another start little to find."""
 _CLEARLY_BETTER, _FOR_SIMPLICITY = 0.9, 1.1
 _EXACT = 1e-16
+_FEW_INPUTS = 3
+_CLOSE_ENOUGH, _WORTH_THE_SIZE = 1e-5, 0.7
 
 
 class _Found(NamedTuple):
@@ -47,6 +50,22 @@ class _Found(NamedTuple):
 
 
 def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
+    """Fit small networks first where their size is open, and large ones only if that pays."""
+    small = {
+        name: replace(net, hidden=(4 + 2 * len(net.inputs),), resizable=False)
+        for name, net in model.nets.items()
+        if net.resizable and len(net.inputs) <= _FEW_INPUTS
+    }
+    if not small or options.solver or options.steps:
+        return _fit_as_sized(model, rows, options)
+    first = _fit_as_sized(model.updated(nets=small), rows, options)
+    if first.misfit() < _CLOSE_ENOUGH or pattern(rows, first.errors()) < _PLAIN_PATTERN + 1:
+        return first
+    second = _fit_as_sized(model, rows, options)
+    return second if second.misfit() < _WORTH_THE_SIZE * first.misfit() else first
+
+
+def _fit_as_sized(model: Model, rows: Observations, options: Options) -> Solved:
     """Return the start whose path promises the least error on new rows."""
     problem, base = prepare(model, rows, options)
     best = _best_start(problem, base, rows, options)
