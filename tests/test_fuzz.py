@@ -3,6 +3,7 @@
 SYMPHYS_FUZZ=50 runs fifty times as many cases.
 """
 
+import copy
 import json
 import os
 import random
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import symphys
-from symphys import Model, Root, SymphysError
+from symphys import Model, Net, Root, SymphysError
 from symphys.symbolic.trees import function_names
 
 EFFORT = int(os.environ.get("SYMPHYS_FUZZ", 1))
@@ -33,10 +34,24 @@ def formula(draw, depth, slopes=False):
         return draw.choice(LEAVES + ["y"] * 4 * slopes)
     if kind < 0.6:
         return f"({part()} {draw.choice(['+', '-', '*', '/', '^', '^-'])} {part()})"
-    if slopes and kind < 0.75:
-        return f"d({part()}, {', '.join(draw.choices('xz', k=draw.randint(1, 2)))})"
+    if slopes and kind < 0.7:
+        return f"d({part()}, {', '.join(draw.choices('xzxzy', k=draw.randint(1, 2)))})"
+    if slopes and kind < 0.8:
+        values = (f"{name}={part()}" for name in draw.sample("xzay", draw.randint(1, 2)))
+        return f"{draw.choice(['y', f'({part()})'])}({', '.join(values)})"
     name = draw.choice(function_names())
-    return f"{name}({part()}, {part()})" if name in ("min", "max") else f"{name}({part()})"
+    return f"{name}({part()}, {part()})" if name in ("min", "max", "atan2") else f"{name}({part()})"
+
+
+def statement(draw, depth):
+    kind = draw.random()
+    if depth and kind < 0.3:
+        members = (f"({statement(draw, depth - 1)})" for _ in range(2))
+        return draw.choice([" and ", " or "]).join(members)
+    if kind < 0.4:
+        return f"{draw.choice(['convex', 'concave'])}({formula(draw, 2, True)}, x, z)"
+    sides = [formula(draw, 3, slopes=True), formula(draw, 1, slopes=True)]
+    return draw.choice(["<", "<=", ">", ">=", "=="]).join(sides)
 
 
 def mistyped(draw, text):
@@ -80,13 +95,46 @@ def test_equations(tmp_path):
     assert not faults and built > 50
 
 
+def test_graphs():
+    faults, built = {}, 0
+    net = Net.from_weights(["x", "z"], [[[1.0], [0.5]], [[2.0]]], [[0.1], [0.0]])
+    for seed in range(30 * EFFORT):
+        draw = random.Random(seed)
+        first, second = (mistyped(draw, formula(draw, 3, slopes=True)) for _ in range(2))
+        nodes = {"y": draw.choice([net, formula(draw, 2)])} | draw.choice(
+            [
+                {"w": first},
+                {"w": first, "v": f"w(x=z) + {second}"},
+                {"x": Root(f"x + {first}", (-2, 3))},
+                {"x, z": Root([f"x + {first}", f"z = {second}"], [(-2, 3), (0, "a")])},
+            ]
+        )
+        model = None
+        with only_our_errors(faults, nodes):
+            model = Model(nodes)
+        if model is None:
+            continue
+        built += 1
+        point = {name: draw.choice([0, 1, -2, 0.3, 1e300]) for name in model.inputs}
+        for call, *arguments in (
+            (model.trace, point),
+            (model.evaluate, f"d({model.output}, a)", point),
+            (model.to_sympy,),
+            (model.part, "y"),
+            (copy.copy, model),
+            (symphys.taylor, model, point, 2),
+        ):
+            with only_our_errors(faults, (nodes, call.__name__, point)):
+                call(*arguments)
+    assert not faults and built > 5
+
+
 def test_rules():
     model = Model({"y": "a*tanh(x)*z + `a b`/µ"}, {"a": 2, "a b": 1, "µ": 3})
     faults, decided = {}, 0
     for seed in range(40 * EFFORT):
         draw = random.Random(seed)
-        sides = [formula(draw, 3, slopes=True), formula(draw, 1, slopes=True)]
-        text = mistyped(draw, draw.choice(["<", "<=", ">", ">="]).join(sides))
+        text = mistyped(draw, statement(draw, 2))
         with only_our_errors(faults, text):
             str(symphys.audit(model, text, {"x": (-1, 2), "z": (0.5, 1)}, timeout=0.02))
             decided += 1

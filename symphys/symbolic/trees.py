@@ -106,6 +106,14 @@ def standard_number(value: float) -> sympy.Expr:
     return sympy.Float(repr(float(value)), 17)
 
 
+def _is_double(constant: sympy.Expr) -> bool:
+    try:
+        value = complex(constant)
+    except ValueError:  # This is how mpmath reports a pole of gamma.
+        return False
+    return not value.imag and cmath.isfinite(value)
+
+
 def standard(expression: sympy.Expr, values: Mapping[str, sympy.Expr] | None = None) -> sympy.Expr:
     """Rebuild an expression in ordinary SymPy, with ``values`` in place of those names."""
     if isinstance(expression, Literal):
@@ -114,9 +122,8 @@ def standard(expression: sympy.Expr, values: Mapping[str, sympy.Expr] | None = N
         return (values or {}).get(expression.name, expression)
     arguments = [standard(argument, values) for argument in expression.args]
     # SymPy's floats never overflow, and a function of a vast one takes for ever.
-    for constant in (complex(argument) for argument in arguments if argument.is_number):
-        if constant.imag or not cmath.isfinite(constant):
-            raise ExpressionError("A constant in the expression is not real, or is too large.")
+    if not all(_is_double(argument) for argument in arguments if argument.is_number):
+        raise ExpressionError("A constant in the expression is not real, or is too large.")
     if isinstance(expression, Applied):
         return expression.operator.standard(*arguments)
     if isinstance(expression, Slope):

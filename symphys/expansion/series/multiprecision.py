@@ -36,7 +36,7 @@ _NEWTON_STEPS = 10
 def precise_series(program: Program, point: Array, table: Monomials) -> Array | None:
     """Return the first output's coefficients once two precisions agree, or None if none do."""
     # More digits can show that the point is on a pole, or has no real value.
-    with suppress(ZeroDivisionError, TypeError):
+    with suppress(ZeroDivisionError, TypeError, ValueError):
         found = (_Arithmetic(table, bits).run(program, point) for bits in _BITS)
         for coarse, fine in pairwise(found):
             if np.isfinite(fine).all() and np.allclose(coarse, fine, rtol=1e-14, atol=0):
