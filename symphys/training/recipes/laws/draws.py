@@ -23,6 +23,13 @@ from symphys.symbolic.atoms import Array, Literal
 from symphys.training.recipes.laws.anatomy import WAVES, Anatomy, function_of
 from symphys.training.recipes.laws.frequencies import cycles
 
+_ARGUMENTS = {
+    **dict.fromkeys(("log", "log10", "gamma", "lgamma"), (0.1, 10.0)),
+    **dict.fromkeys(("log1p", "lambertw", "acosh"), (0.1, 1e3)),
+    **dict.fromkeys(("asin", "acos", "atanh"), (0.1, 1.0)),
+}
+"""Usual arguments of the functions that have no value on part of the line."""
+
 
 class Wish(NamedTuple):
     """A value that an expression should take at some row.
@@ -92,12 +99,12 @@ class Draws:
         elif node.is_Mul:
             self._product(node.args, wish, pole)
         elif node.is_Pow:
-            self._power(*node.args, wish)
+            self._power(node.base, node.exp, wish)
         elif (name := function_of(node)) == "exp":
             self._exponent(node.args[0], wish, 1.0)
-        elif name in ("log", "log10"):
-            self.fill(node.args[0], Wish(self._between(0.1, 10)), pole=True)
-        elif node.operator.kink:
+        elif name in _ARGUMENTS:
+            self.fill(node.args[0], Wish(self._between(*_ARGUMENTS[name])), pole=True)
+        elif node.operator.kink or len(node.args) > 1:
             first, *others = sorted(node.args, key=self._is_open)
             self.fill(first, wish)
             for other in others:

@@ -44,7 +44,7 @@ def linear_coordinates(problem: Problem) -> np.ndarray:
     coordinates, response = problem.coordinates, problem.data.response
     steps, outputs = response.program.steps, response.program.outputs[: len(response.expressions)]
     plain = [name for name, param in coordinates.free.items() if not param.log]
-    if states := getattr(coordinates.model, "states", None):
+    if states := coordinates.model.states:
         texts = [text for state in states.values() for text in (state.rate, state.initial)]
         used = {name for step in coordinates.model.draft(*texts).steps for name in step.inputs}
         plain = [name for name in plain if name not in used]

@@ -72,9 +72,8 @@ def _first(problem: Problem, options: Options, rows: Observations) -> Solution:
 
 def _is_visible(problem: Problem, rows: Observations) -> bool:
     """Whether the steps are the whole law: no network to train, and nothing to integrate."""
-    response = problem.data.response
-    given = response.known.keys() >= set(response.program.inputs)
-    return given and not problem.coordinates.networks and problem.rows == len(rows)
+    coordinates = problem.coordinates
+    return not (coordinates.networks or coordinates.model.states) and problem.rows == len(rows)
 
 
 def _is_exact(problem: Problem, found: Solution) -> bool:
