@@ -15,10 +15,9 @@ import numpy as np
 from symphys.errors import ModelError
 from symphys.model.net import Net
 from symphys.symbolic.atoms import Array
+from symphys.symbolic.operators import OPERATORS
 from symphys.training.problem.stack import Stack
 
-CONVEX_ACTIVATIONS = ("softplus", "relu")
-_RISING_ACTIVATIONS = ("tanh", "sigmoid", *CONVEX_ACTIVATIONS)
 _LEAST_WEIGHT = 1e-6
 """Signed weights stay this far from zero, so that strict rules hold too."""
 
@@ -32,9 +31,9 @@ def stack_of(net: Net, outputs: int = 1) -> Stack:
 
 def obstacle(net: Net) -> str | None:
     """Say why signs cannot give a network its ``monotone`` and ``curvature``, if they cannot."""
-    if net.hidden and net.monotone and net.activation not in _RISING_ACTIVATIONS:
+    if net.hidden and net.monotone and not OPERATORS[net.activation].rising:
         return f"{net.activation} is not monotone; use tanh or softplus"
-    if net.hidden and net.curvature and net.activation not in CONVEX_ACTIVATIONS:
+    if net.hidden and net.curvature and not OPERATORS[net.activation].convex:
         return f"{net.activation} is not convex; use softplus"
     if min(net.hidden, default=math.inf) < len(set(_input_lanes(net)) - {_FREE}):
         return "a layer is too narrow to hold them all; widen it"
@@ -75,7 +74,7 @@ def weight_bounds(net: Net, outputs: int = 1) -> tuple[Array, Array]:
         to_go = len(net.hidden) - depth
         lanes = np.resize(present, least.shape[1]) if to_go else np.full(outputs, _OUTPUT)
         directions = np.select([lanes == _FREE, lanes == _CONCAVE], [0, -1], 1)
-        if net.activation in CONVEX_ACTIVATIONS and to_go and to_go % 2 == 0:
+        if OPERATORS[net.activation].convex and to_go and to_go % 2 == 0:
             # With positive weights throughout, these activations could only give convex functions.
             directions[lanes == _MONOTONE] = -1
         signs, joined = np.outer(moves, directions), _feeds(sources[:, None], lanes)
