@@ -63,7 +63,7 @@ def audit(
     >>> audit(model, "d(y, x) > 0", where="x < 1").verdict
     'proved'
     """
-    scope = Scope.of(model, domain, where, data, near)
+    scope = Scope.of(model, domain, where, data, near, unbounded=True)
     return Audit.of(scope, rules, as_timeout(timeout), n_jobs, ended_by=(KeyboardInterrupt,))
 
 
@@ -84,7 +84,7 @@ def audit_or_abort(
     ``effort`` takes the place of ``timeout``: it allows the work that an idle core does in about
     so many seconds. No clock is read in deciding, so a busy machine gives the same findings.
     """
-    scope = Scope.of(model, domain, where, data, near)
+    scope = Scope.of(model, domain, where, data, near, unbounded=True)
     if effort is None:
         return Audit.of(scope, rules, as_timeout(timeout), n_jobs)
     return Audit.of(scope, rules, as_timeout(effort, "effort"), n_jobs, WorkClock())
@@ -113,7 +113,7 @@ def worst_points(
     >>> points, margins
     ({'x': array([0.])}, array([-1.]))
     """
-    scope = Scope.of(model, domain, where)
+    scope = Scope.of(model, domain, where, unbounded=True)
     with scope.working():
         claim = Claim(scope, as_rules(rule), -math.inf)
         points, margins = Search(claim, as_count(seed, "seed", 0), refuting=False).explore(math.inf)

@@ -3,13 +3,16 @@
 import math
 import sys
 import time
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from symphys.errors import ModelError
 from symphys.model.values import as_number
+from symphys.symbolic.pacing import time_limit
 
 LEAST_SECONDS = 0.5
 """Reasoning and search get this long even under a shorter limit."""
+_GRACE_SECONDS = 1.0
 
 
 class Clock:
@@ -20,6 +23,10 @@ class Clock:
 
     def charge(self, seconds: float) -> None:
         """Take note of work that needs about this long on an idle core."""
+
+    def until(self, deadline: float) -> AbstractContextManager[None]:
+        """Break off whatever is still going on a little after a deadline."""
+        return time_limit(deadline - self.now() + _GRACE_SECONDS)
 
     def affords(self, deadline: float, cost: float) -> int:
         """Return how many jobs of this cost may be begun at once. Each reads real time itself."""
@@ -41,6 +48,9 @@ class WorkClock(Clock):
 
     def charge(self, seconds: float) -> None:
         self._spent += seconds
+
+    def until(self, deadline: float) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def affords(self, deadline: float, cost: float) -> int:
         return int(min((deadline - self._spent) / cost, sys.maxsize))

@@ -70,7 +70,7 @@ def cover(
     """
     certifier = None
     if certify:
-        gauge = Gauge(as_model(model), tol, options.get("relative", False))
+        gauge = Gauge(as_model(model).rates(), tol, options.get("relative", False))
         scope = replace(Scope.of(model, domain), logarithms=False)
         certifier = Certifier(scope, gauge.tol, gauge.relative)
     return build_cover(model, tol, domain, degree, certifier=certifier, **options)

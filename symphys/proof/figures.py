@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -36,7 +37,7 @@ class _Slice(NamedTuple):
 
 
 def plot_findings(findings: Sequence[Decision], x: str | None, y: str | None) -> Figure:
-    findings = [replace(finding, scope=finding.group_scope()) for finding in findings]
+    findings = [replace(finding, scope=_window(finding)) for finding in findings]
     if not findings or not findings[0].scope.free:
         raise ModelError("A slice needs a rule, and an input that is not fixed.")
     figure, panels = new_figure(math.ceil(len(findings) / _COLUMNS), min(len(findings), _COLUMNS))
@@ -46,6 +47,18 @@ def plot_findings(findings: Sequence[Decision], x: str | None, y: str | None) ->
         for finding, panel in zip(findings, panels, strict=False):
             _draw(panel, finding, x, y)
     return figure
+
+
+def _window(finding: Decision) -> Scope:
+    """Return the worst point's group, with any range that has no end cut short."""
+    scope = finding.group_scope()
+    for side, origin in scope.unbounded.items():
+        name = scope.free[side]
+        reach = 10 * (abs(origin) or 1)
+        reach = max(reach, 1.1 * abs(float((finding.witness or {}).get(name, origin)) - origin))
+        low, high = np.clip(scope.box[name], origin - reach, origin + reach).tolist()
+        scope = scope.narrowed({name: (low, high)})
+    return scope
 
 
 def _draw(axes: Any, finding: Decision, x: str | None, y: str | None) -> None:
@@ -63,14 +76,20 @@ def _draw(axes: Any, finding: Decision, x: str | None, y: str | None) -> None:
     names = names or _most_telling(finding, at)
     held = {name: at[name] for name in scope.free if name not in names}
     part = scope.narrowed({name: (value, value) for name, value in held.items()})
-    found = _Slice(part, *divide(part, finding.rule, _BOXES, _SECONDS))
+    # A proof has left nothing to map, so its margin takes the place of the boxes.
+    boxes = (part.cells[:, :, :0], np.array([], str))
+    found = _Slice(part, *(boxes if finding else divide(part, finding.rule, _BOXES, _SECONDS)))
     claim = Claim(found.scope, [finding.rule], -math.inf)
     order = [found.scope.free.index(name) for name in names]
     (_draw_line if len(names) == 1 else _draw_plane)(axes, found, claim, order)
     for position, name, axis in zip(order, names, "xy", strict=False):
         scale = "log" if found.scope.offsets.get(position) == 0 else "linear"
         axes.set(
-            **{f"{axis}scale": scale, f"{axis}label": label(name), f"{axis}lim": scope.box[name]}
+            **{
+                f"{axis}scale": scale,
+                f"{axis}label": label(finding.shortened(name)),
+                f"{axis}lim": scope.box[name],
+            }
         )
     handles: list[Any] = [
         Patch(color=_COLOURS[state], label=_MEANINGS[state])
@@ -82,9 +101,12 @@ def _draw(axes: Any, finding: Decision, x: str | None, y: str | None) -> None:
         meaning = "witness" if finding.witness else "least margin seen"
         handles += axes.plot(at[names[0]], height, "kx", label=meaning, clip_on=False, zorder=5)
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "ncols": 3}
-    axes.legend(handles=handles, fontsize="small", frameon=False, **below)
-    lines = textwrap.wrap(f"{finding.rule}: {finding.verdict}", 56)
-    lines += textwrap.wrap(held and f"at {describe_point(held)}" or "", 56, max_lines=3)
+    rest = finding.shortened(describe_point({k: f"{v:.3g}" for k, v in held.items()}))
+    note = label(textwrap.fill(f"at {rest}", 72, max_lines=2, placeholder=" ...")) if held else None
+    sizes = {"fontsize": "small", "title_fontsize": "x-small"}
+    axes.legend(handles=handles, title=note, frameon=False, **sizes, **below)
+    title = f"{finding.verdict.capitalize()}: {finding.shortened(finding.rule.text)}"
+    lines = textwrap.wrap(title, 52, max_lines=2, placeholder=" ...")
     axes.set_title(label("\n".join(lines)), fontsize="medium")
 
 
@@ -133,7 +155,12 @@ def _draw_plane(axes: Any, found: _Slice, claim: Claim, order: list[int]) -> Non
         axes.add_collection(PolyCollection(list(outlines.transpose(2, 0, 1)), color=colour, lw=0.3))
     grid = np.array(np.meshgrid(*_along(found.scope, 60)))
     margins = np.ma.masked_invalid(_margins(claim, grid.reshape(2, -1)).reshape(grid.shape[1:]))
-    if margins.count() > 9 and margins.min() < margins.max():
+    if margins.count() and not found.states.size:
+        margins = np.ma.maximum(margins, 0)
+        scale = PowerNorm(0.5, 0, margins.max() or 1)
+        shades = axes.pcolormesh(*grid[order], margins, norm=scale, shading="gouraud")
+        axes.figure.colorbar(shades, ax=axes, label="margin")
+    elif margins.count() > 9 and margins.min() < margins.max():
         levels = {
             float(f"{level:.2g}") for level in np.quantile(margins.compressed(), [0.2, 0.5, 0.8])
         }

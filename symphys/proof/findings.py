@@ -73,7 +73,11 @@ class Finding(Decision, Displayed):
         return plot_findings([self], x, y)
 
     def sentence(self) -> str:
+        """Say what was found, with long names cut short."""
+        method, _, chain = self.argument.partition(": ")
         text = f"{self.rule}: {self.argument}."
+        if self.verdict == "proved" and "(by the weights" in chain:
+            text = f"{self.rule}: {method}, from the weights."
         if self.verdict == "undecided" and self.worst:
             text += f" The least margin seen is at {describe_point(self.worst)}."
         if self.verdict == "refuted" and self.distance is not None:
@@ -81,7 +85,7 @@ class Finding(Decision, Displayed):
                 f" The nearest data row, {self.nearest_row}, is {self.distance:.0%} "
                 "of an input's range away."
             )
-        return text
+        return self.shortened(text)
 
     def blocks(self) -> list[str | Table]:
         return _blocks([self])
@@ -176,7 +180,7 @@ class Audit(Displayed, Sequence[Finding]):
         """Audit the same rules over the same domain again, for this model or another."""
         scope, limit = self.scope, self.timeout if timeout is None else timeout
         subject = scope.model if model is None else model
-        again = Scope.of(subject, scope.box, scope.where, scope.rows, scope.near)
+        again = Scope.of(subject, scope.box, scope.where, scope.rows, scope.near, unbounded=True)
         return Audit.of(again, self.rules, as_timeout(limit))
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
@@ -203,7 +207,7 @@ class Audit(Displayed, Sequence[Finding]):
 def _blocks(findings: Sequence[Finding]) -> list[str | Table]:
     rows = [
         (
-            finding.rule,
+            finding.shortened(finding.rule.text),
             finding.verdict,
             "" if finding.verdict == "refuted" else percent(finding.share),
             "" if finding.margin is None else f"{finding.margin:.3g}",

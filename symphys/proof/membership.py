@@ -23,7 +23,7 @@ def audit_of(result: Any) -> Audit | None:
 
 def bound_to(audit: Audit, model: Model) -> Audit:
     """Return the audit holding this very model, which must compute what the audited one does."""
-    if audit.model is model:
+    if audit.model is (model := model.rates()):
         return audit
     # The audit has a domain of its own, so the models' ranges may differ.
     audited, given = audit.model.to_dict(), model.to_dict()
@@ -38,7 +38,7 @@ def bound_to(audit: Audit, model: Model) -> Audit:
 
 def with_model(audit: Audit, model: Model) -> Audit:
     """Hand the verdicts to a model that is known to equal the audited one on the whole domain."""
-    scope = replace(audit.scope, model=model)
+    scope = replace(audit.scope, model=model.rates())
     findings = tuple(replace(finding, scope=scope) for finding in audit)
     return replace(audit, findings=findings, scope=scope)
 

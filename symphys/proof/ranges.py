@@ -85,7 +85,7 @@ def guaranteed_range(
     >>> -0.137 < low <= -math.exp(-2), 1 <= high < 1.002
     (True, True)
     """
-    scope, seconds = Scope.of(model, domain, where, data, near), as_timeout(timeout)
+    scope, seconds = Scope.of(model, domain, where, data, near, unbounded=True), as_timeout(timeout)
     text = quote(scope.model.output) if expression is None else source_text(expression)
     scope.model.draft(text)
     if (tol := as_number(tol, "tol")) <= 0:

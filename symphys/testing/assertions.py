@@ -6,6 +6,7 @@ from symphys.errors import ModelError
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.values import Domain, as_box
 from symphys.proof import Audit, audit_or_abort
+from symphys.proof.claims.scope import sides_of
 from symphys.proof.membership import audit_of
 
 
@@ -55,7 +56,7 @@ def assert_obeys(
     data, near = None, None
     if (earlier := audit_of(model)) is not None:
         rules = earlier.rules if rules is None else rules
-        domain = earlier.domain | as_box(domain, earlier.model.inputs)
+        domain = earlier.domain | as_box(domain, sides_of(earlier.model), unbounded=True)
         where = (*earlier.where, *as_rules(where or ()))
         data, near = earlier.scope.rows, earlier.scope.near
     checked = some_rules(() if rules is None else rules)

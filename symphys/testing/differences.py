@@ -12,7 +12,8 @@ import numpy as np
 import sympy
 
 from symphys.errors import ModelError, suggestion
-from symphys.model.rules import Inequality, Rule
+from symphys.model.rule_parts import Part
+from symphys.model.rules import Rule
 from symphys.model.values import Box, spans_decades
 from symphys.symbolic.atoms import Slope, names_in, symbol
 from symphys.symbolic.compiler import compile_expressions
@@ -94,7 +95,7 @@ class BlackBox:
             raise ModelError(f"where may use only inputs, not {name!r}.{suggestion(name, box)}")
         self._by_name = _takes_names(function, list(box))
 
-    def _holds(self, part: Inequality, point: Point) -> bool:
+    def _holds(self, part: Part, point: Point) -> bool:
         margin = self.estimate(part.margin, point, 0).value
         return margin > 0 if part.strict else margin >= 0
 

@@ -6,12 +6,14 @@ from itertools import islice, product
 from typing import Any
 
 import numpy as np
+import sympy
 
 from symphys.errors import ModelError
-from symphys.model.rules import Inequality, Rule, Rules, as_rules
+from symphys.model.rule_parts import Convexity, Either, Equality, Part
+from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.values import Box, Domain, as_count, as_name
 from symphys.proof.claims.digits import exact_point
-from symphys.symbolic.atoms import Slope
+from symphys.symbolic.atoms import At, Slope
 from symphys.symbolic.printing import to_text
 from symphys.testing.assertions import RuleViolation, some_rules
 from symphys.testing.differences import BlackBox, NoValue, Outside, Point, is_secant_exact
@@ -61,10 +63,17 @@ def check_function(
     Witness: {'a': 0.0, 'b': 2.0}
     """
     __tracebackhide__ = True
-    box, parts = box_of(domain), [(r, part) for r in some_rules(rules) for part in r.parts]
+    rules, where = some_rules(rules), as_rules(where)
+    box, parts = box_of(domain), [(rule, part) for rule in rules for part in rule.parts]
+    for rule in (*rules, *where):
+        if any(part.margin.has(At) for part in rule.parts):
+            raise ModelError(
+                f"check_function cannot evaluate a result again with a name replaced, as {rule} "
+                "asks. Have the function return that value too, in a dict, or audit a Model."
+            )
     if as_name(output) in box:
         raise ModelError(f"{output!r} names an input. Pass another name as output=.")
-    subject, checked = BlackBox(function, box, as_name(output), as_rules(where)), 0
+    subject, checked = BlackBox(function, box, as_name(output), where), 0
     samples, random = as_count(samples, "samples"), np.random.default_rng(as_count(seed, "seed", 0))
     with np.errstate(all="ignore"):
         for turn, point in enumerate(islice(_sampled(box, samples, random), 100 * samples)):
@@ -95,13 +104,13 @@ def _sampled(box: Box, samples: int, random: np.random.Generator) -> Iterator[Po
 
 
 def _failure(
-    subject: BlackBox, rule: Rule, part: Inequality, point: Point, step: float
+    subject: BlackBox, rule: Rule, part: Part, point: Point, step: float
 ) -> RuleViolation | None:
     try:
         subject.results(point)
         if not _is_broken(subject, part, point, step):
             return None
-        sides = [side for side in (part.greater, part.lesser) if side.free_symbols]
+        sides = [side for side in _sides(part) if side.free_symbols]
         shown = [f"{to_text(s)} = {subject.estimate(s, point, step).value:.6g}" for s in sides]
     except NoValue as error:
         message = f"The function {error} at {exact_point(error.point)}."
@@ -115,8 +124,25 @@ def _failure(
     return RuleViolation(f"{message}\nWitness: {point!r}", rule, point)
 
 
-def _is_broken(subject: BlackBox, part: Inequality, point: Point, step: float) -> bool:
+def _sides(part: Part) -> list[sympy.Expr]:
+    if isinstance(part, Either):
+        return [side for each in part.alternatives for side in _sides(each)]
+    if isinstance(part, Convexity):
+        return sorted(part.margin.atoms(Slope), key=str)
+    return [part.left, part.right] if isinstance(part, Equality) else [part.greater, part.lesser]
+
+
+def _is_broken(subject: BlackBox, part: Part, point: Point, step: float) -> bool:
+    if isinstance(part, Convexity):
+        return any(_is_broken(subject, minor, point, step) for minor in part.minors)
+    if isinstance(part, Either) and not all(
+        _is_broken(subject, each, point, step) for each in part.alternatives
+    ):
+        return False
     value, error = subject.estimate(part.margin, point, step)
+    if isinstance(part, Equality) and not part.margin.has(Slope):
+        sides = [subject.estimate(side, point, step) for side in (part.left, part.right)]
+        return not -value <= sum(side.error + 16 * math.ulp(side.value) for side in sides)
     if not part.margin.has(Slope):
         return not (value > 0 if part.strict else value >= 0)
     if value == 0:
@@ -145,7 +171,7 @@ def _simpler(value: float, low: float, high: float) -> list[float]:
 
 
 def _shrunk(
-    subject: BlackBox, box: Box, rule: Rule, part: Inequality, point: Point, step: float
+    subject: BlackBox, box: Box, rule: Rule, part: Part, point: Point, step: float
 ) -> RuleViolation:
     """Make each input plainer in turn, while the rule still fails over some step."""
 

@@ -42,7 +42,7 @@ def between(low: float, high: float, share: float) -> float:
 def box_of(domain: Any, narrowed: Domain | None = None) -> Box:
     """Return the ranges of a model, of a fit, or of a dict."""
     if not isinstance(domain, Mapping):
-        return as_model(domain).box(narrowed)
+        return as_model(domain).rates().box(narrowed)
     names = list(map(as_name, domain))
     return as_box(domain, names) | as_box(narrowed, names)
 
@@ -89,7 +89,7 @@ def points(
     model = (
         shell(list(box), " ".join(["sum of", *box]))
         if isinstance(model, Mapping)
-        else as_model(model)
+        else as_model(model).rates()
     )
     parts = [part for rule in (*model.requires, *as_rules(where)) for part in rule.parts]
     margins = [model.expression(part.margin) for part in parts]

@@ -75,36 +75,57 @@ def evaluate(expression, values):
 def output(model, point, quantity=None):
     values = {name: mp.mpf(value) for name, value in point.items()}
     values |= {name: mp.mpf(param.value) for name, param in model.params.items()}
-    for step in model.steps:
+    return run(model.steps, values, quantity)[quantity or model.output]
+
+
+def run(steps, values, until=None):
+    for step in steps:
         if isinstance(step, Assign):
             results = [evaluate(step.expression, values)]
         elif isinstance(step, Solve):
-            results = [root(step, values)]
+            results = root(step, values)
         else:
-            results = [values[name] for name in step.inputs]
-            if any(abs(value) > 1e40 for value in results):
-                raise OverflowError
-            for weights, bias, activation in step.layers:
-                sums = [mp.fdot(column, results) for column in weights.T.tolist()]
-                results = list(map(FUNCTIONS[activation], map(mp.fadd, sums, bias.tolist())))
+            results = network(step, [values[name] for name in step.inputs], step.wrt)
         values.update(zip(step.outputs, results, strict=True))
-        if quantity in values:
+        if until in values:
             break
-    return values[quantity or model.output]
+    return values
+
+
+def network(step, results, wrt):
+    if any(abs(value) > 1e40 for value in results):
+        raise OverflowError
+    if wrt:
+        gap = mp.mpf(2) ** -130
+        above, below = (
+            network(step, [x + side * (k == wrt[0]) for k, x in enumerate(results)], wrt[1:])
+            for side in (gap, -gap)
+        )
+        return [(high - low) / (2 * gap) for high, low in zip(above, below, strict=True)]
+    for weights, bias, activation in step.layers:
+        sums = [mp.fdot(column, results) for column in weights.T.tolist()]
+        results = list(map(FUNCTIONS[activation], map(mp.fadd, sums, bias.tolist())))
+    return results
 
 
 def root(step, values):
-    def residual(x):
-        return evaluate(step.residual, values | {step.name: x})
+    def residuals(*unknowns):
+        known = run(step.body, values | dict(zip(step.unknowns, unknowns, strict=True)))
+        return [evaluate(each, known) for each in step.residuals]
 
-    low, high = evaluate(step.low, values), evaluate(step.high, values)
+    def residual(x):
+        return residuals(x)[0]
+
+    if len(step.unknowns) > 1:
+        return list(mp.findroot(residuals, [0] * len(step.unknowns), maxsteps=60))
+    low, high = (evaluate(end, values) for end in step.brackets[0])
     sign = mp.sign(residual(low))
     if sign * residual(high) > 0:
         raise Undefined
     for _ in range(30):
         middle = (low + high) / 2
         low, high = (middle, high) if residual(middle) * sign > 0 else (low, middle)
-    return mp.findroot(residual, (low, high))
+    return [mp.findroot(residual, (low, high))]
 
 
 def derivative(model, point, wrt, quantity=None):

@@ -45,7 +45,7 @@ def finding(equation, rule, domain, **options):
         ("abs(x)", "d(y, x, x) <= 0", LINE, "undecided"),
         ("relu(x)", "d(y, x) > 0", UNIT, "undecided"),
         ("x + 1e-30", "y <= x", {"x": (1, 2)}, "undecided"),
-        ("sin(x)**2 + cos(x)**2", "y > 1", {"x": 0.3}, "undecided"),
+        ("sin(x)**2 + cos(x)**2", "y > 1", {"x": 0.3}, "refuted"),
     ],
 )
 def test_verdicts(equation, rule, domain, verdict):
@@ -217,7 +217,7 @@ def test_waiting_boxes_stay_within_their_room(monkeypatch):
     ("options", "error", "text"),
     [
         ({"domain": None}, ModelError, "No range is known for x"),
-        ({"domain": {"x": (0, math.inf)}}, ModelError, "domain of 'x'"),
+        ({"domain": {"x": (0, math.nan)}}, ModelError, "domain of 'x'"),
         ({"rules": "d(y, z) > 0"}, ModelError, "'z'"),
         ({"where": "z > 0"}, ModelError, "'z'"),
         ({"timeout": -1}, ModelError, "timeout"),

@@ -82,7 +82,7 @@ def test_slices():
     figure = found.plot()
     first = figure.axes[0]
     assert (first.get_xlabel(), first.get_ylabel(), first.get_yscale()) == ("a", "b", "log")
-    assert len(figure.axes) == 2 and png(figure)
+    assert figure.axes[2].get_ylabel() == "margin" and png(figure)
     assert found[0].plot("b").axes[0].get_ylabel() == "margin"
     with pytest.raises(ModelError, match="an input that varies"):
         found.plot("y")

@@ -18,7 +18,13 @@ _MEMBER = re.compile(r"`? network \d+")
 
 def argument(claim: Claim) -> str:
     """Return the last links in the chain of signs."""
-    reasoner = claim.reasoner
+    reasoner, statement = claim.reasoner, claim.statement
+    names = {goal.name for goal in claim.margins}
+    if names <= statement.identities:
+        return "proved by algebra: its sides are equal"
+    if names <= {goal.name for bowl in claim.by_composition for goal in bowl.goals}:
+        weights = "the signs of the weights, and " * bool(claim.networks)
+        return f"proved by {weights}the way in which convex functions compose"
     named = [step for step in claim.steps if not step.outputs[0].startswith("`")]
     slopes = [step for step in named if step.outputs[0].startswith(("d(", "∂("))]
     ending = [text for goal in claim.margins for text in _margin(claim, goal.name)]
@@ -34,7 +40,7 @@ def argument(claim: Claim) -> str:
     ]
     weights = [text for text in said[:-_SHOWN] if "(by the weights" in text][-1:]
     chain = ", ".join(dict.fromkeys([*weights, *said[-_SHOWN:], *ending])) or "the margin's range"
-    if roots := [step for step in named if isinstance(step, Solve)]:
+    if roots := [step for step in named if isinstance(step, Solve) and step.is_simple]:
         chain = f"{_trend(claim, roots[-1])}, so {chain}"
     method = "the implicit function theorem" if roots else "the chain rule"
     return readable(f"proved by signs{f' and {method}' if slopes else ''}: {chain}")

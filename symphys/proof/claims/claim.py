@@ -7,55 +7,37 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from importlib import import_module
-from typing import NamedTuple
 
 import numpy as np
 import sympy
 
 from symphys.model.program.program import Program
-from symphys.model.program.steps import Assign, Dense, Solve, Step, needed, readable
-from symphys.model.rules import Inequality, Rule
-from symphys.proof.algebra.signs import Reasoner
+from symphys.model.program.steps import Assign, Dense, Solve, Step, dense_in, needed, readable
+from symphys.model.rules import Rule
+from symphys.proof.algebra.curvature import is_convex
+from symphys.proof.algebra.restating import restated
+from symphys.proof.algebra.signs import Reasoner, signed
+from symphys.proof.claims.goals import Goal, every, within
 from symphys.proof.claims.scope import Scope
-from symphys.proof.clocks import REAL_TIME, Clock, WorkClock
+from symphys.proof.claims.statement import Bowl, Statement, formulas_in
+from symphys.proof.clocks import REAL_TIME, Clock
 from symphys.proof.enclosures import affine
 from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.expressions import Evaluator, Knowledge, call, constant
 from symphys.proof.enclosures.intervals import Interval, applied
 from symphys.proof.enclosures.network_sizes import cost
 from symphys.proof.enclosures.programs import run
-from symphys.symbolic.atoms import Array, Slope, derivative_order, symbol
+from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.operators import OPERATORS, apply
-from symphys.symbolic.trees import differentiate
+from symphys.symbolic.pacing import check_time, excuse
+from symphys.symbolic.trees import differentiate, size
 
 _BATCH_VALUES = 2**23
 """A batch of boxes keeps about this many doubles alive: 64 MB."""
 _BATCH_WORK = 2**28
 _MAX_BATCH = 4096
-_SLOPE_SECONDS = 1.0
-
-
-class Goal(NamedTuple):
-    """A quantity that must be defined and, unless ``strict`` is None, not below zero."""
-
-    name: str
-    strict: bool | None
-    rule: Rule | None = None
-
-    def holds(self, values: Evaluator) -> np.ndarray:
-        ends = values.named(self.name).range
-        return ends.defined if self.strict is None else ends.holds(self.strict)
-
-    def fails(self, values: Evaluator) -> np.ndarray:
-        return values.named(self.name).range.fails(bool(self.strict)) & (self.strict is not None)
-
-
-def every(masks: Sequence[np.ndarray], count: int) -> np.ndarray:
-    return reduce(np.logical_and, masks, np.ones(count, bool))
-
-
-def some(masks: Sequence[np.ndarray], count: int) -> np.ndarray:
-    return reduce(np.logical_or, masks, np.zeros(count, bool))
+_COMPILING_SECONDS = 2e-5
+"""For each operation of a program, which cannot be stopped while it is compiled."""
 
 
 class Claim:
@@ -64,7 +46,7 @@ class Claim:
     Attributes
     ----------
     margins
-        A goal for each inequality.
+        The goals that the rules come to.
     conditions
         The ``where`` conditions, outside which nothing is claimed.
     doubts
@@ -76,54 +58,41 @@ class Claim:
         scope: Scope,
         rules: Sequence[Rule],
         deadline: float,
-        slopes: bool = False,
         clock: Clock = REAL_TIME,
+        statement: Statement | None = None,
     ) -> None:
-        model = scope.model
-        model.check_rules([*scope.where, *rules])
         self.scope, self.rules, self.clock = scope, rules, clock
-        parts = [part for rule in rules for part in rule.parts]
-        if slopes:
-            moved = [Slope(part.margin, symbol(name)) for part in parts for name in scope.free]
-            parts = [Inequality(slope, sympy.S.Zero, False) for slope in moved]
-        groups: list[list[tuple[Inequality, Rule | None]]] = [
-            [(part, rule) for rule in scope.where for part in rule.parts],
-            [(part, rule) for rule in model.requires for part in rule.parts],
-            [(part, None) for part in parts],
-        ]
-        margins = [part.margin for group in groups for part, _ in group]
-        # A margin may have a formula where the rule has no value, as x/x and d(log(x), x) do.
-        claimed = () if slopes else (*model.requires, *rules)
-        assumed, written = (
-            [operation for rule in some_rules for operation in rule.operations]
-            for some_rules in (scope.where, claimed)
-        )
-        program = model.program(*margins, *assumed, *map(symbol, model.quantities), *written)
-        names = iter(program.outputs)
-        self.conditions, requirements, self.margins = (
-            [Goal(next(names), part.strict, rule) for part, rule in group] for group in groups
-        )
+        self.statement = statement = statement or Statement.of(scope.model, rules, scope.where)
+        self.conditions, self.margins = statement.conditions, statement.margins
+        self._program = program = statement.program
         self._constants = {**program.constants, **scope.fixed}
-        self._program = program
-
-        formulas = {s.name: s.expression for s in program.steps if isinstance(s, Assign)}
-        facts = [(formulas.get(g.name, symbol(g.name)), bool(g.strict)) for g in self.conditions]
-        self.conditions += [Goal(next(names), None) for _ in assumed]
-        # The derivative of a spike has a range but no formula that algebra could use.
-        spiked = any(formula.has(OPERATORS["spike"].function) for formula in formulas.values())
-        if spiked and max(map(derivative_order, margins)) > 2:
-            deadline = -math.inf
+        deadline = -math.inf if statement.has_doublets else deadline
         ranges = {name: Interval(*map(np.float64, scope.box[name])) for name in scope.free}
-        self.reasoner = Reasoner(ranges, self._constants, facts, deadline, clock)
+        self.reasoner = Reasoner(ranges, self._constants, statement.facts, deadline, clock)
         self.reasoner.follow(program.steps)
+        self.by_composition = [bowl for bowl in statement.bowls if self._is_convex(bowl)]
+        for goal in (goal for bowl in self.by_composition for goal in bowl.goals):
+            self.reasoner.learn(symbol(goal.name), signed(1, False))
+        for goal in within([*self.margins, *statement.validity]):
+            if goal.name in statement.identities:
+                self.restate(goal)
         self.is_reasoned = clock.now() < deadline
-        validity = [*requirements, *(Goal(name, None) for name in dict.fromkeys(names))]
-        self.doubts = [goal for goal in validity if not np.all(goal.holds(self.reasoner))]
+        self.doubts = [g for g in statement.validity if not np.all(g.holds(self.reasoner))]
         self.steps = self._steps_of([*self.margins, *self.doubts])
         self._condition_steps = self._steps_of(self.conditions)
 
+    def _is_convex(self, bowl: Bowl) -> bool:
+        steps = needed(self._program.steps, [bowl.subject])
+        return is_convex(self.reasoner, steps, bowl.subject, bowl.variables)
+
+    def restate(self, goal: Goal) -> sympy.Expr | None:
+        """Reason on a goal's normal form. Return an expression that implies it, if it is open."""
+        if goal.members or np.all(goal.holds(self.reasoner)):
+            return None
+        return restated(self.reasoner, self._program.steps, goal.name, bool(goal.strict))
+
     def _steps_of(self, goals: Sequence[Goal]) -> tuple[Step, ...]:
-        return needed(self._program.steps, [goal.name for goal in goals])
+        return needed(self._program.steps, [goal.name for goal in within(goals)])
 
     @property
     def is_evident(self) -> bool:
@@ -132,7 +101,7 @@ class Claim:
 
     @cached_property
     def networks(self) -> list[Dense]:
-        return [step for step in (*self.steps, *self._condition_steps) if isinstance(step, Dense)]
+        return dense_in((*self.steps, *self._condition_steps))
 
     @cached_property
     def _leaning(self) -> Knowledge:
@@ -154,12 +123,13 @@ class Claim:
     def batch(self) -> int:
         """How many boxes to enclose at once, so that memory and any delay stay small."""
         sides = len(self.scope.free)
-        nodes = len(self.reasoner.values) + 20 * sum(isinstance(s, Solve) for s in self.steps)
+        solved = [step for step in self.steps if isinstance(step, Solve)]
+        nodes = len(self.reasoner.values) + 20 * sum(len(s.unknowns) ** 6 for s in solved)
         nodes += sum(2 * len(step.inputs) for step in self.networks)
         widest = max((layer.bias.size for s in self.networks for layer in s.layers), default=1)
         work = 1 + self._network_cost
-        size = _BATCH_VALUES // ((2 * sides + 8) * nodes + 64 * widest)
-        return max(16, min(size, _BATCH_WORK // work, _MAX_BATCH) // 16 * 16)
+        most = _BATCH_VALUES // ((2 * sides + 8) * nodes + 64 * widest)
+        return max(16, min(most, _BATCH_WORK // work, _MAX_BATCH) // 16 * 16)
 
     @cached_property
     def small_batch(self) -> int:
@@ -185,7 +155,8 @@ class Claim:
     @cached_property
     def _nodes(self) -> int:
         layers = sum(len(step.layers) for step in self.networks)
-        roots = sum(isinstance(step, Solve) for step in self.steps)
+        solved = [step for step in self.steps if isinstance(step, Solve)]
+        roots = sum(len(step.unknowns) ** 4 + len(step.body) for step in solved)
         return len(self.reasoner.values) + 40 * roots + layers
 
     def load_kernel(self) -> float:
@@ -193,7 +164,8 @@ class Claim:
         start = self.clock.now()
         if self.networks:
             import_module("symphys.proof.zonotopes.kernel")
-        return self.clock.now() - start
+        excuse(delay := self.clock.now() - start)
+        return delay
 
     def enclose(self, boxes: Array, forms: bool = True, leaning: bool = False) -> Evaluator:
         """Enclose the margins and doubts at the points of each box that meet the conditions.
@@ -203,10 +175,12 @@ class Claim:
         knowledge = self._leaning if leaning else self.reasoner.knowledge
         return self._run(self.steps, boxes, forms, knowledge)
 
-    def enclose_conditions(self, boxes: Array, forms: bool = True) -> Evaluator:
+    def enclose_conditions(
+        self, boxes: Array, forms: bool = True, knowledge: Knowledge | None = None
+    ) -> Evaluator:
         if not self.conditions:
             return Evaluator({})
-        return self._run(self._condition_steps, boxes, forms, Knowledge())
+        return self._run(self._condition_steps, boxes, forms, knowledge or Knowledge())
 
     def _run(
         self, steps: Sequence[Step], boxes: Array, forms: bool, knowledge: Knowledge
@@ -230,6 +204,7 @@ class Claim:
     def _floats(self) -> tuple[list[Goal], Program]:
         goals = [*self.conditions, *self.doubts, *self.margins]
         outputs = tuple(goal.name for goal in goals)
+        check_time(_COMPILING_SECONDS * sum(map(size, formulas_in(self._steps_of(goals)))))
         return goals, replace(self._program, steps=self._steps_of(goals), outputs=outputs)
 
     def sample(self, points: Array) -> tuple[Array, np.ndarray, np.ndarray]:
@@ -249,6 +224,11 @@ class Claim:
             every([*met[first:last], ~np.isnan(margin)], count),
         )
 
+    def holds(self, boxes: Array) -> np.ndarray:
+        """Return the boxes in which the margins are met wherever the conditions are."""
+        values = self.enclose(boxes, leaning=True)
+        return every([goal.holds(values) for goal in self.margins], boxes.shape[2])
+
     def is_inside(self, boxes: Array) -> np.ndarray:
         """Return which boxes certainly meet the conditions throughout."""
         values = self.enclose_conditions(boxes, forms=False)
@@ -256,7 +236,7 @@ class Claim:
 
     def is_valid(self, values: Evaluator, count: int) -> np.ndarray:
         """Return on which boxes the model and the margins are certainly defined and valid."""
-        defined = [values.named(goal.name).range.defined for goal in self.margins]
+        defined = [values.named(goal.name).range.defined for goal in within(self.margins)]
         return every([*defined, *(goal.holds(values) for goal in self.doubts)], count)
 
     def obstacle(self, box: Array) -> str | None:
@@ -267,15 +247,10 @@ class Claim:
                 state = "does not hold" if np.all(goal.fails(values)) else "reaches its limit"
                 return f"the requirement {goal.rule} {state}"
         for step in self.steps:
-            if not np.all(values.named(step.outputs[0]).range.defined):
+            if not all(np.all(values.named(name).range.defined) for name in step.outputs):
                 name = "the rule" if step.outputs[0][0] == "`" else readable(step.outputs[0])
                 if isinstance(step, Solve):
+                    name = readable(", ".join(step.unknowns))
                     return f"the bracket of {name} is not shown to hold exactly one root"
                 return f"{name} has a pole or is undefined"
         return None
-
-    @cached_property
-    def slopes(self) -> Claim:
-        """A claim whose margins are those of this one, differentiated by each free input."""
-        deadline = _SLOPE_SECONDS if self.is_reasoned else -math.inf
-        return Claim(self.scope, self.rules, deadline, slopes=True, clock=WorkClock())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -18,12 +19,15 @@ from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model, as_model
 from symphys.model.program.steps import Assign, Dense
 from symphys.model.rules import Rule, Rules, as_rules
-from symphys.model.values import Box, Domain, as_box, as_number, held_at
+from symphys.model.values import Box, Domain, as_box, as_number, held_at, saved_bounds
 from symphys.symbolic.atoms import Array, Literal, number, symbol
 from symphys.symbolic.operators import OPERATORS
 
 _DECADES = 100.0
 """A positive input whose ends are further apart than this is handled through its logarithm."""
+_HALFWAY = 4.0
+"""Half of a range without end is taken to lie within sinh(4), or 27, units of its start."""
+_FAR = 1e300
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +54,16 @@ class Scope:
         where: Rules = (),
         data: Data = None,
         near: float | None = None,
+        unbounded: bool = False,
     ) -> Scope:
-        """Check a user's description of a domain."""
-        model = as_model(model)
-        rows, ranges = None, as_box(domain, model.inputs)
+        """Check a user's description of a domain, whose ranges may be ``unbounded``."""
+        given = as_model(model)
+        model = given.rates()
+        rows, ranges = None, as_box(domain, sides_of(model), unbounded and near is None)
         if data is not None:
             model.check_columns(table := as_table(data))
-            rows = columns(table, model.inputs)
+            is_traced = given.states and not all(name in table for name in given.states)
+            rows = columns(given.trace(table) if is_traced else table, model.inputs)
             if not all(map(len, rows.values())):
                 raise DataError("The data have no rows.")
             seen = {name: (values.min(), values.max()) for name, values in rows.items()}
@@ -68,7 +75,7 @@ class Scope:
                 raise ModelError(
                     f"near is a share of each input's range, above zero, so not {near:g}."
                 )
-        return cls(model, model.box(ranges), as_rules(where or ()), rows, near)
+        return cls(model, model.box(ranges, unbounded), as_rules(where or ()), rows, near)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -122,21 +129,37 @@ class Scope:
         for position, name in enumerate(self.free if self.logarithms else ()):
             offset = logged.get(name, 0.0)
             low, high = (end + offset for end in self.box[name])
-            if name not in linear and high > low * (2 if name in logged else _DECADES) > 0:
+            if (
+                name not in linear
+                and math.inf > high > low * (2 if name in logged else _DECADES) > 0
+            ):
                 offsets[position] = offset
         return offsets
+
+    @cached_property
+    def unbounded(self) -> dict[int, float]:
+        """For each free input without an end, its place and the value that it is measured from."""
+        finite = ([end for end in self.box[name] if math.isfinite(end)] for name in self.free)
+        return {place: sum(ends, 0.0) for place, ends in enumerate(finite) if len(ends) < 2}
 
     def warped(self, points: Array) -> Array:
         """Return coordinates in which equal steps matter equally."""
         result = points / 2
         for position, offset in self.offsets.items():
             result[..., position, :] = np.log(points[..., position, :] + offset)
+        for position, origin in self.unbounded.items():
+            size = np.arcsinh((points[..., position, :] - origin) / (abs(origin) or 1))
+            result[..., position, :] = np.sign(size) * (1 - _HALFWAY / (_HALFWAY + np.abs(size)))
         return result
 
     def unwarped(self, coordinates: Array) -> Array:
         result = coordinates * 2
         for position, offset in self.offsets.items():
             result[..., position, :] = np.exp(coordinates[..., position, :]) - offset
+        for position, origin in self.unbounded.items():
+            share = coordinates[..., position, :]
+            size = np.sinh(_HALFWAY * share / np.maximum(1 - np.abs(share), 1e-9))
+            result[..., position, :] = np.clip(origin + (abs(origin) or 1) * size, -_FAR, _FAR)
         return result
 
     @cached_property
@@ -161,7 +184,8 @@ class Scope:
         """Return the point at a share of the way along each side of each box."""
         start, end = self.warped(boxes)
         points = np.clip(self.unwarped(start + (end - start) * shares), *boxes)
-        return np.where(shares <= 0, boxes[0], np.where(shares >= 1, boxes[1], points))
+        ends = np.where(np.isinf(boxes), points, boxes) if self.unbounded else boxes
+        return np.where(shares <= 0, ends[0], np.where(shares >= 1, ends[1], points))
 
     @cached_property
     def cells(self) -> Array:
@@ -208,7 +232,7 @@ class Scope:
     def to_dict(self) -> dict[str, Any]:
         return {
             "model": self.model.to_dict(),
-            "domain": {name: list(ends) for name, ends in self.box.items()},
+            "domain": {name: saved_bounds(ends) for name, ends in self.box.items()},
             "where": [rule.text for rule in self.where],
             "rows": self.rows and {name: values.tolist() for name, values in self.rows.items()},
             "near": self.near,
@@ -219,7 +243,24 @@ class Scope:
         if not isinstance(saved["rows"], dict | None):
             raise ModelError("An audit's rows are saved as a column for each input.")
         model = Model.from_dict(saved["model"])
-        return cls.of(model, saved["domain"], saved["where"], saved["rows"], saved["near"])
+        domain = saved["domain"]
+        if isinstance(domain, dict):
+            domain = {name: _restored(ends) for name, ends in domain.items()}
+        return cls.of(model, domain, saved["where"], saved["rows"], saved["near"], unbounded=True)
+
+
+def sides_of(model: Model) -> tuple[str, ...]:
+    """Return the names that a domain may hold: in a model of rates, time and the like as well."""
+    return (*model.inputs, *(model.flow.idle if model.flow else ()))
+
+
+def _restored(ends: Any) -> Any:
+    """A range without end is saved with None in its place."""
+    if not isinstance(ends, list) or len(ends) != 2:
+        return ends
+    return [
+        far if end is None else end for end, far in zip(ends, (-math.inf, math.inf), strict=True)
+    ]
 
 
 def _logged(expression: sympy.Expr) -> tuple[str, float] | None:

@@ -86,9 +86,12 @@ def side(interval: Interval, position: int, count: int) -> Enclosure:
     """Return the quantity that runs along one of a box's sides."""
     centre, radius = centred(interval)
     slopes = np.zeros((count, len(centre)))
-    slopes[position] = radius
+    endless = ~np.isfinite(radius)
+    slopes[position] = np.where(endless, 0, radius)
     blank = np.broadcast_to(0.0, slopes.shape)
-    return Enclosure(interval, Form(centre, slopes, blank[0], blank))
+    return Enclosure(
+        interval, Form(np.where(endless, 0, centre), slopes, np.where(endless, np.inf, 0), blank)
+    )
 
 
 def settled(interval: Interval, form: Form, sources: Sequence[Form]) -> Enclosure:

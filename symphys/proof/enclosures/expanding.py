@@ -9,12 +9,13 @@ from operator import add, mul
 import numpy as np
 import sympy
 
+from symphys.errors import ModelError
 from symphys.expansion.series.monomials import Monomials
 from symphys.model.program.steps import Assign, Dense, Solve, Step
 from symphys.proof.enclosures.affine import Enclosure, centred
 from symphys.proof.enclosures.expressions import Evaluator
-from symphys.proof.enclosures.implicit import equation_of
 from symphys.proof.enclosures.intervals import Interval, applied
+from symphys.proof.enclosures.residuals import equations_of
 from symphys.proof.enclosures.taylor_models import TaylorModel
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import OPERATORS
@@ -74,6 +75,11 @@ class Expander:
         return self(last) + excess if expression.operator.name == "max" else self(first) - excess
 
     def _network(self, step: Dense) -> list[TaylorModel]:
+        if step.wrt:
+            raise ModelError(
+                f"A certified cover does not take a network's derivative, as that of "
+                f"{step.network[0]} in an equation is. Leave out certify=True."
+            )
         inputs = [self(symbol(name)) for name in step.inputs]
         value = TaylorModel(
             self.table,
@@ -89,7 +95,8 @@ class Expander:
 
     def _root(self, step: Solve) -> TaylorModel:
         """Find a polynomial near the root, then bound its distance by the mean value theorem."""
-        equation, known = equation_of(step), self.ranges.named(step.name).range
+        equation, known = equations_of(step), self.ranges.named(step.name).range
+        unknown, residual = equation.trials[0], equation.residuals[0]
         given = {name: model for name, model in self.models.items() if name.is_Symbol}
         inputs = {symbol(name): self.ranges.named(name) for name in step.inputs}
         guess = self._constant(Interval.point(centred(known)[0]))
@@ -97,12 +104,12 @@ class Expander:
             ends = guess.range
             hull = Interval(np.minimum(ends.low, known.low), np.maximum(ends.high, known.high))
             # The guess may leave the bracket, beyond which reasoning has established nothing.
-            between = Evaluator(inputs | {equation.trial: Enclosure(hull)})
-            trial = Expander(self.table, given | {equation.trial: guess}, between, self.count)
-            miss = trial(equation.residual)
+            between = Evaluator(inputs | {unknown: Enclosure(hull)})
+            trial = Expander(self.table, given | {unknown: guess}, between, self.count)
+            miss = trial(residual)
             if turn:
                 step_back = miss.coefficients / trial(equation.slope).coefficients[0]
                 guess = TaylorModel(self.table, guess.coefficients - step_back, guess.error)
-        slope = between(equation.slope).range.only(between(equation.residual).range.defined)
+        slope = between(equation.slope).range.only(between(residual).range.defined)
         error = (miss.range * slope.reciprocal()).magnitude
         return TaylorModel(self.table, guess.coefficients, error)

@@ -17,6 +17,7 @@ from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.intervals import Interval, applied
 from symphys.symbolic.atoms import Literal, symbol
 from symphys.symbolic.operators import OPERATORS, Operator
+from symphys.symbolic.pacing import check_time
 from symphys.symbolic.trees import differentiate
 
 _ARGUMENT, _EXPONENT = symbol("`argument"), symbol("`exponent")
@@ -76,6 +77,7 @@ class Evaluator:
 
     def __call__(self, expression: sympy.Expr) -> Enclosure:
         if expression not in self.values:
+            check_time()
             self.keep(expression, self._compute(expression))
         return self.values[expression]
 

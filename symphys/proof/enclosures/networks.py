@@ -5,6 +5,7 @@ a point. The compiled kernel gives the far narrower affine forms.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 from operator import add, mul
@@ -43,7 +44,8 @@ def enclose_network(
     blank = np.broadcast_to(0.0, forms[0].slopes.shape)
     every = [value.form or affine.flat(value.range, blank) for value in inputs]
     # A ReLU's slope is exactly zero over whole regions, which only intervals can show.
-    if has_kinks(step):
+    finite = np.isfinite(reduce(add, (form.size for form in every)))
+    if has_kinks(step) or not finite.all():
         ranges = _ranges(step, inputs)
     else:
         defined = reduce(np.logical_and, (value.range.defined for value in inputs))
@@ -51,6 +53,8 @@ def enclose_network(
     outputs: list[Form] = network_forms(
         step, every, np.array([leans.get(n, 0) for n in step.outputs])
     )
+    if not finite.all():
+        outputs = [replace(form, error=np.where(finite, form.error, np.inf)) for form in outputs]
     return [affine.settled(*pair, forms) for pair in zip(ranges, outputs, strict=True)]
 
 

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from symphys.display import describe_point
-from symphys.proof.claims.claim import Claim, some
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.goals import some, within
 from symphys.symbolic.atoms import Array
 
 _SAMPLES = 4096
@@ -16,6 +17,9 @@ _STEPS = 96
 _PATIENCE = 8
 _NUDGE = 1e-6
 _CHECKED = 24
+_REMOTE = 1e12
+_EXACT_POINTS = 3
+_EXACT_SECONDS = 0.1
 
 
 class Search:
@@ -106,7 +110,8 @@ class Search:
         """A strict rule often fails only where a margin is exactly zero, at a round number."""
         scope = self.claim.scope
         low, high = scope.whole
-        digits = np.arange(7) - np.floor(np.log10(high / 2 - low / 2))
+        reach = np.where(np.isfinite(high - low), high / 2 - low / 2, 1 + np.abs(point[:, None]))
+        digits = np.arange(7) - np.floor(np.log10(reach))
         points = np.round(point[:, None] * 10**digits) / 10**digits
         cells = scope.cells[:, :, None]
         return points[
@@ -124,6 +129,9 @@ class Search:
         if not points.shape[1]:
             return np.empty(0)
         margins, invalid = self._margins(points)
+        # Far out on a range without end, floats overflow where the model has a value.
+        remoteness = np.abs(points[list(self.claim.scope.unbounded)]).max(axis=0, initial=0)
+        invalid &= remoteness < _REMOTE
         if invalid.any():
             self.suspect(np.array([points, points])[:, :, [invalid.argmax()]])
         self.greatest = margins.max(initial=self.greatest, where=margins < np.inf)
@@ -132,6 +140,7 @@ class Search:
             self.worst, self.margin = points[:, order[0]], float(margins[order[0]])
         strict = any(goal.strict for goal in self.claim.margins)
         failing = order[(margins[order] < 0) | (strict & (margins[order] == 0))]
+        failing = failing[np.argsort(remoteness[failing] > _REMOTE, kind="stable")]
         if self._refuting and len(failing):
             self._confirm(points[:, failing[:: math.ceil(len(failing) / _CHECKED)]])
         return margins
@@ -147,6 +156,26 @@ class Search:
             found = points[:, failed.argmax()]
             if self.witness is None or self.margin_at(found) < self.margin_at(self.witness):
                 self.witness = found
+
+    def try_exactly(self) -> None:
+        """Look by algebra for a round point at which a strict margin is exactly zero."""
+        claim, scope = self.claim, self.claim.scope
+        if self.worst is None or not any(goal.strict for goal in within(claim.margins)):
+            return
+        points = self._rounded(self.worst)
+        margins = self._margins(points)[0]
+        tiny = np.unique(points[:, np.abs(margins) <= 1e-12 * abs(self.greatest)], axis=1)
+        for point in tiny.T[:_EXACT_POINTS]:
+            held = scope.narrowed({name: (at, at) for name, at in scope.named(point).items()})
+            deadline = claim.clock.now() + _EXACT_SECONDS
+            there = Claim(held, (), deadline, claim.clock, claim.statement)
+            for goal in within(there.margins):
+                there.restate(goal)
+            fails = any(np.all(goal.fails(there.reasoner)) for goal in there.margins)
+            box = np.array([point, point])[:, :, None]
+            if fails and claim.is_inside(box) & claim.is_valid(claim.enclose(box, forms=False), 1):
+                self.witness = point
+                return
 
     def margin_at(self, point: Array) -> float:
         return float(self.claim.sample(point[:, None])[0][0])

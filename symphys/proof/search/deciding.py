@@ -37,11 +37,14 @@ def decide(
     """Decide each rule for every group, until the time is up or one of ``ended_by`` is raised."""
     groups = list(scope.groups())
     cases = [[_Case(rule, *group, n_jobs, clock) for group in groups] for rule in rules]
-    for rule in rules:
-        scope.model.check_rules([rule])
-        groups[0][1].model.program(*(part.margin for part in rule.parts))
+    scope.model.check_rules(rules)
+    start = clock.now()
+    # A rule that cannot be lowered is refused before time goes into the others.
+    with clock.until(start + seconds / 2):
+        for rule in rules:
+            groups[0][1].model.program(*(part.margin for part in rule.parts))
     with scope.working(), suppress(*ended_by):
-        _share_time(cases, seconds, clock)
+        _share_time(cases, seconds - (clock.now() - start), clock)
     return [_merged(row, scope) for row in cases]
 
 
@@ -55,14 +58,17 @@ def _share_time(cases: Sequence[Sequence[_Case]], seconds: float, clock: Clock) 
     # No rule may take all the time, for the next might be proved at once.
     for position, case in enumerate(waiting := still_open()):
         if (now := clock.now()) < deadline and case in still_open():
-            case.begin(now + (deadline - now) / min(len(waiting) - position, 3))
+            with clock.until(end := now + (deadline - now) / min(len(waiting) - position, 3)):
+                case.begin(end)
     deadline = start + seconds
     # Each case gets a fair share of the time, and goes on if the others leave some.
     while (waiting := still_open()) and clock.now() < deadline:
         for position, case in enumerate(waiting):
-            if case.search and case in still_open():
-                deadline += case.search.claim.load_kernel()
-                case.split((deadline - clock.now()) / (len(waiting) - position))
+            if case in still_open() and clock.now() < deadline:
+                deadline += case.search.claim.load_kernel() if case.search else 0
+                end = clock.now() + (deadline - clock.now()) / (len(waiting) - position)
+                with clock.until(end):
+                    (case.split if case.search else case.begin)(end)
 
 
 class _Case:
@@ -91,8 +97,9 @@ class _Case:
     def begin(self, deadline: float) -> None:
         start, clock = time.monotonic(), self._clock
         claim = Claim(self.scope, [self.rule], (clock.now() + deadline) / 2, clock=clock)
-        self.search = Search(claim)
-        self.search.explore((self._clock.now() + deadline) / 2, descend=not claim.is_evident)
+        search = Search(claim)
+        search.explore((self._clock.now() + deadline) / 2, descend=not claim.is_evident)
+        self.search = search
         if claim.is_evident and (self.search.entered or not self.scope.where):
             self._proof = argument(claim)
         elif self.search.entered and self.verdict == "undecided":
@@ -117,12 +124,12 @@ class _Case:
                     f"proved by bounding {splitter.judged:,} boxes, away from the data too"
                 )
 
-    def split(self, allowed: float) -> None:
+    def split(self, deadline: float) -> None:
         assert self.search
         start = time.monotonic()
         splitter = self._splitter = self._splitter or Splitter(self.search, self._n_jobs)
         try:
-            splitter.run(self._clock.now() + allowed)
+            splitter.run(deadline)
         finally:
             self._seconds += time.monotonic() - start
         if splitter.is_complete:
@@ -130,6 +137,7 @@ class _Case:
                 raise self.scope.empty()
             self._proof = (
                 f"proved by bounding {splitter.judged:,} box{'es' * (splitter.judged > 1)}"
+                + ", with algebra" * splitter.uses_algebra
             )
 
     def decision(self) -> Decision:
@@ -140,6 +148,8 @@ class _Case:
             worst = self.scope.named(point) | self.labels
             with np.errstate(all="ignore"):
                 margin = max(search.margin_at(point), -sys.float_info.max) + 0.0
+            # Rounding can put a margin that is proved to touch zero just below it.
+            margin = max(margin, 0.0) if self.verdict == "proved" else margin
         if self.verdict == "refuted":
             reason = f"fails at {exact_point(worst or {}) or 'every point'}"
         elif search and search.obstacle and not self._proof:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symphys.proof.claims.claim import Claim, Goal, every, some
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.goals import Goal, every, some, within
 from symphys.proof.claims.scope import Scope
 from symphys.proof.enclosures.affine import shares
 from symphys.proof.enclosures.expressions import Evaluator
@@ -25,6 +26,7 @@ class Judgement(NamedTuple):
     """For each box: what is certain, a lower bound on its margin, and the promise of each side.
 
     ``shortfall`` is the share of the margin's radius that has to go before the box can hold.
+    ``met`` says where each goal holds, the members of others included.
     """
 
     holds: np.ndarray
@@ -37,6 +39,7 @@ class Judgement(NamedTuple):
     scores: Array
     downhill: Array
     shortfall: Array
+    met: dict[Goal, np.ndarray]
 
 
 def judge(
@@ -64,9 +67,10 @@ def judge(
         inside=every([goal.holds(conditions) for goal in claim.conditions], count),
         valid=valid,
         bound=np.where(valid, reduce(np.minimum, lows), -np.inf),
-        scores=scores,
+        scores=scores * np.isfinite(boxes).all(axis=(0, 1)),
         downhill=-form.slopes if form else scores * 0,
         shortfall=((floor or 0) - lows[0]) / (form.radius if form else np.full(count, np.inf)),
+        met={goal: every([goal.holds(values)], count) for goal in within(claim.margins)},
     )
 
 
@@ -76,24 +80,6 @@ def _promise(goal: Goal, values: Evaluator) -> Array | float:
         return 0.0
     weights = form.blame + _SLOPE_WEIGHT * np.abs(form.slopes)
     return np.fmax(shares(weights), 0)
-
-
-def holds_on_faces(claim: Claim, boxes: Array) -> np.ndarray:
-    """Return the boxes on which each margin is least on a face, and is met there.
-
-    This closes boxes in which a margin touches zero, where no enclosure of the box itself can.
-    """
-    slopes, (_, sides, count) = claim.slopes, boxes.shape
-    gradients = slopes.enclose(boxes)
-    met = []
-    for index, goal in enumerate(claim.margins):
-        faces = boxes.copy()
-        for position, slope in enumerate(slopes.margins[index * sides : (index + 1) * sides]):
-            ends, (low, high) = gradients.named(slope.name).range, boxes[:, position]
-            lowest = np.where(ends.low >= 0, low, high)
-            faces[:, position] = np.where((ends.low >= 0) | (ends.high <= 0), lowest, (low, high))
-        met.append(goal.holds(claim.enclose(faces)))
-    return every(met, count)
 
 
 def cuts_needed(scores: Array, shortfall: Array) -> np.ndarray:
@@ -126,13 +112,12 @@ def halved(
         columns, axes = np.arange(len(parents)), scores.argmax(axis=0)
         low, high = boxes[0, axes, columns], boxes[1, axes, columns]
         cuts = low / 2 + high / 2
-        for position, offset in scope.offsets.items():
-            by_ratio = np.sqrt(low + offset) * np.sqrt(high + offset) - offset
-            cuts = np.where(
-                (axes == position) & (low < by_ratio) & (by_ratio < high), by_ratio, cuts
-            )
+        better = {k: np.sqrt(low + c) * np.sqrt(high + c) - c for k, c in scope.offsets.items()}
+        better |= {k: scope.inside(boxes, 0.5)[k] for k in scope.unbounded}
+        for position, cut in better.items():
+            cuts = np.where((axes == position) & (low < cut) & (cut < high), cut, cuts)
         if round_cuts:
-            grid = 2 ** np.floor(np.log2(np.minimum(cuts - low, high - cuts)))
+            grid = 2 ** np.floor(np.log2(np.minimum(cuts - low, high - cuts).clip(0, 1e300)))
             cuts = np.round(cuts / grid) * grid
         cuttable = (low < cuts) & (cuts < high) & (turn < times[parents])
         if turn == 0:

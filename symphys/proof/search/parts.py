@@ -16,7 +16,8 @@ from symphys.model.rules import as_rules
 from symphys.proof.claims.claim import Claim
 from symphys.proof.claims.scope import Scope
 from symphys.proof.clocks import Clock
-from symphys.proof.search.judging import cuts_needed, halved, holds_on_faces, judge
+from symphys.proof.search.closing import Closer
+from symphys.proof.search.judging import cuts_needed, halved, judge
 from symphys.symbolic.atoms import Array
 
 _PROBES = 8
@@ -76,20 +77,26 @@ class Cutter:
     """
 
     claim: Claim
-    on_faces: bool
+    closer: Closer | None = None
     stop: Event = field(default_factory=Event, compare=False)
 
     def step(self, pile: Boxes, floor: float | None) -> Outcome:
         """Judge one batch. With a ``floor``, a box holds once its margin cannot be below that."""
-        claim, scope, boxes = self.claim, self.claim.scope, pile.boxes
+        claim, scope, boxes, closer = self.claim, self.claim.scope, pile.boxes, self.closer
         with np.errstate(all="ignore"):
             found = judge(claim, boxes, floor)
             holds = (
                 found.holds if floor is None else found.holds | found.valid & (pile.bounds >= floor)
             )
             holds &= ~found.outside
-            if self.on_faces and (candidates := found.valid & found.inside & ~holds).any():
-                holds[candidates] = holds_on_faces(claim, boxes[:, :, candidates])
+            cost = claim.cost(pile.size)
+            if closer and (rest := found.valid & ~found.outside & ~holds).any():
+                met = {goal: mask[rest] for goal, mask in found.met.items()}
+                holds[rest] = closer.holds(boxes[:, :, rest], met)
+                cost += 2 * closer.ways * claim.cost(int(rest.sum()))
+            if closer and scope.unbounded and (rest := ~found.outside & ~holds).any():
+                holds[rest], spent = closer.tails(boxes[:, :, rest])
+                cost += spent
             bounds = np.maximum(found.bound, np.where(found.valid, pile.bounds, -np.inf))
             abandoned = found.invalid & found.inside
             rows = np.flatnonzero(~(holds | found.outside | abandoned))
@@ -97,7 +104,9 @@ class Cutter:
             least = min(int(math.log2(claim.small_batch / max(len(rows), 1))), 5)
             scores = found.scores[:, rows]
             times = np.maximum(cuts_needed(scores, found.shortfall[rows]), least)
-            pieces, parents, stuck = halved(scope, boxes[:, :, rows], scores, times, self.on_faces)
+            pieces, parents, stuck = halved(
+                scope, boxes[:, :, rows], scores, times, bool(closer and closer.touching)
+            )
             abandoned[rows[stuck]] = True
             worst = rows[np.argpartition(bounds[rows], min(_PROBES, len(rows)) - 1)[:_PROBES]]
             corners = (np.sign(np.nan_to_num(found.downhill[:, worst])) + 1) / 2
@@ -111,7 +120,7 @@ class Cutter:
                 scope.volume(boxes[:, :, holds]),
                 scope.volume(boxes[:, :, found.outside]),
                 bounds.min(initial=np.inf, where=holds | abandoned),
-                claim.cost(pile.size) * (1 + 3 * self.on_faces),
+                cost,
             )
 
     def work(self, pile: Boxes, floor: float | None, steps: int, seconds: float) -> Outcome:
@@ -149,18 +158,16 @@ class Cutter:
     def __reduce__(self) -> tuple[Any, ...]:
         claim = self.claim
         scope = json.dumps(replace(claim.scope, rows=None, near=None).to_dict())
-        settings = (claim.is_reasoned, self.on_faces, type(claim.clock))
+        settings = (claim.is_reasoned, self.closer and self.closer.touching, type(claim.clock))
         return _rebuilt, (scope, tuple(map(str, claim.rules)), *settings)
 
 
 @lru_cache(maxsize=4)
 def _rebuilt(
-    scope: str, rules: tuple[str, ...], reasoned: bool, on_faces: bool, clock: type[Clock]
+    scope: str, rules: tuple[str, ...], reasoned: bool, touching: bool | None, clock: type[Clock]
 ) -> Cutter:
     """A worker reasons about a claim once, however many parts of it arrive."""
     deadline = math.inf if reasoned else -math.inf
     with np.errstate(all="ignore"):
-        return Cutter(
-            Claim(Scope.from_dict(json.loads(scope)), as_rules(rules), deadline, clock=clock()),
-            on_faces,
-        )
+        claim = Claim(Scope.from_dict(json.loads(scope)), as_rules(rules), deadline, clock())
+        return Cutter(claim, None if touching is None else Closer(claim, touching))

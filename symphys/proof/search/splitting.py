@@ -13,8 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from symphys.proof.search.closing import Closer
 from symphys.proof.search.counterexamples import Search
+from symphys.proof.search.judging import judge
 from symphys.proof.search.parts import Boxes, Cutter, Outcome, joined
+from symphys.symbolic.atoms import Array
 
 _MOST_VALUES = 2**24
 """The boxes that wait or are being worked on take at most about this many doubles: 128 MB."""
@@ -25,7 +28,10 @@ _PARTS = (4, 64)
 _BATCHES_ALONE = 6
 _BEAM = 24
 _BOXES_PAST_OBSTACLE = 1500
-_TOUCHING = 1e-10
+_TOUCHING = 1e-9
+_FIRST_REVIEW = 500
+_REVIEWED = 128
+_BOXES_FOR_IDENTITY = 5000
 
 
 class Splitter:
@@ -42,21 +48,25 @@ class Splitter:
         self._n_jobs, self._tolerance = n_jobs, tolerance
         self._proved = self._outside = 0.0
         self._bound = self._budget = math.inf
-        self._stuck = False
         self._next_dive = 4096
         cells = self.claim.scope.cells
         self._piles = deque([Boxes(cells, np.full(cells.shape[2], -np.inf))])
         self._lent: deque[Boxes] = deque()
         self._box_values = 2 * cells.shape[1] + 1
         self._newest_first = False
-        touching = tolerance is None and abs(search.margin) <= _TOUCHING * search.greatest
-        affordable = not self.claim.networks or cells.shape[1] <= 2
-        self._cutter = Cutter(self.claim, touching and affordable)
+        self._cutter = Cutter(self.claim)
+        self._next_review = 0 if tolerance is None else math.inf
+        self._closers: dict[bool, Closer] = {}
+        self._stuck = self._piles[0].take(slice(0))
 
     @property
     def is_complete(self) -> bool:
         """Whether every box has been closed."""
-        return not (self._piles or self._lent or self._stuck)
+        return not (self._piles or self._lent or self._stuck.size)
+
+    @property
+    def uses_algebra(self) -> bool:
+        return self._cutter.closer is not None
 
     @property
     def has_points(self) -> bool:
@@ -77,7 +87,11 @@ class Splitter:
     @property
     def is_over(self) -> bool:
         """Whether more time would not help."""
-        return not self._piles or self.search.witness is not None or self.judged >= self._budget
+        return (
+            not (self._piles or self._lent)
+            or self.search.witness is not None
+            or self.judged >= self._budget
+        )
 
     @property
     def floor(self) -> float | None:
@@ -92,11 +106,17 @@ class Splitter:
     def run(self, deadline: float, most: float = math.inf) -> None:
         """Work until the deadline, or until ``most`` boxes have been judged."""
         batch = self.claim.batch
+        self._piles.extend(self._lent)
+        self._lent.clear()
         while not self.is_over and self.judged < most and self.claim.clock.now() < deadline:
             waiting = sum(pile.size for pile in self._piles)
+            if self.judged >= self._next_review:
+                self._review()
+                self._next_review = max(4 * self.judged, _FIRST_REVIEW)
             if self.search.obstacle:
                 self._budget = min(
-                    self._budget, self.judged + min(_BOXES_PAST_OBSTACLE, 20 * batch)
+                    self._budget,
+                    self.judged + min(_BOXES_PAST_OBSTACLE, 20 * batch, 8 / self.claim.cost(1)),
                 )
             elif max(waiting, self.judged // 8) >= self._next_dive:
                 self._next_dive *= 16
@@ -125,6 +145,39 @@ class Splitter:
             else:
                 self._lend(min(waiting, batch, max(16, room // 8)))
                 self._absorb(self._cutter.step(self._lent[0], self.floor))
+
+    def lowest(self, count: int) -> Array:
+        """Return the boxes of lowest bound among those that are not closed."""
+        return _lowest(joined([self._stuck, *self._piles, *self._lent]), count).boxes
+
+    def _review(self) -> None:
+        """Take up further ways to close boxes, once they seem worth their cost."""
+        claim, search, scope = self.claim, self.search, self.claim.scope
+        touching = bool(search.margin <= _TOUCHING * search.greatest or scope.unbounded)
+        touching &= not claim.networks or len(scope.free) <= 3
+        if not (touching or self.judged):
+            return
+        if touching:
+            search.try_exactly()
+        if touching not in self._closers:
+            self._closers[touching] = Closer(claim, touching)
+            claim.clock.charge(self._closers[touching].clock.now())
+        closer = self._closers[touching]
+        if touching or (closer.ways and self._gain(closer) > 0.1):
+            self._cutter = Cutter(claim, closer)
+        identities = [goal for goal in claim.margins if goal.name in claim.statement.identities]
+        if self.judged > _BOXES_FOR_IDENTITY and not all(
+            g.holds(claim.reasoner) for g in identities
+        ):
+            search.obstacle = search.obstacle or "algebra does not show that its sides are equal"
+
+    def _gain(self, closer: Closer) -> float:
+        """Return the share of some open boxes that a closer would settle."""
+        pile = joined(self._piles)
+        boxes = pile.boxes[:, :, :: max(1, pile.size // _REVIEWED)]
+        found = judge(self.claim, boxes)
+        self.claim.clock.charge((1 + closer.ways) * self.claim.cost(boxes.shape[2]))
+        return float(np.mean(closer.holds(boxes, found.met) & found.valid & ~found.holds))
 
     def _share_out(self, count: int, parts: int, deadline: float) -> None:
         from joblib import Parallel, delayed
@@ -173,7 +226,8 @@ class Splitter:
     def _absorb(self, outcome: Outcome) -> None:
         if outcome.pieces.size:
             self._piles.append(outcome.pieces)
-        self._stuck |= outcome.stuck.size > 0
+        if outcome.stuck.size:
+            self._stuck = _lowest(joined([self._stuck, outcome.stuck]), _REVIEWED)
         self._bound = min(self._bound, outcome.bound)
         self._lent.popleft()
         self.judged += outcome.judged
@@ -206,3 +260,7 @@ class Splitter:
             pile = outcome.pieces
             if self.claim.clock.now() > deadline:
                 return
+
+
+def _lowest(pile: Boxes, count: int) -> Boxes:
+    return pile.take(np.argsort(pile.bounds, kind="stable")[:count])
