@@ -3,6 +3,10 @@ from . import sklearn as sklearn
 from . import studies as studies
 from . import testing as testing
 from .data.tables import read_table as read_table
+from .design.formulas.replacing import to_formula as to_formula
+from .design.formulas.result import FormulaFit as FormulaFit
+from .design.optima.optimizing import optimize as optimize
+from .design.optima.result import Optimum as Optimum
 from .errors import RuleWarning as RuleWarning
 from .errors import SymphysError as SymphysError
 from .expansion.covers.cover import Cover as Cover
