@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from symphys.errors import FitError
+from symphys.display import progress
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Prior, Solution
 from symphys.training.optimisers.marquardt import marquardt
@@ -21,69 +22,95 @@ from symphys.training.problem.neighbours import pattern
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
 from symphys.training.problem.trajectories import AlongRuns
-from symphys.training.recipes.laws.multistart import fit_law, minimise, no_start
+from symphys.training.recipes.laws.blocking import no_start
+from symphys.training.recipes.laws.descent import minimise
+from symphys.training.recipes.laws.multistart import fit_law
+from symphys.training.recipes.laws.requirements import enter
+from symphys.training.recipes.laws.starts import other_starts
 from symphys.training.recipes.solved import Options, Solved
 
-_SCREENING = 1e-5
-"""The integrator's tolerance while starts are compared."""
-_GROWTH, _STEPS = 1.6, 15
+_SCREENING = 1e-4
+"""The integrator's tolerance while starts are compared, and the least gain worth a step."""
+_FINAL_GAIN = 1e-10
+_GROWTH, _STEPS, _MOST_STEPS = 1.6, 15, 300
+_MOST_STARTS, _AGREEMENT, _SAME_COST = 16, 3, 1.01
 _LEAST_ROWS, _MANY_ROWS = 4, 200
 _PLAIN_PATTERN = 1.5
+"""In standard errors. Residuals with less pattern leave another search little to find."""
 _TETHER = 1e-2
 """Holds what a short horizon does not yet determine, at this share of one row's spread."""
-_SLOW_CALL = 20_000
-"""With fewer rows than this, handing runs to workers takes longer than integrating them."""
+_SLOW_CALL = 100_000
+"""With fewer slopes than this, handing runs to workers takes longer than integrating them."""
 
 
 def search(problem: Problem, options: Options, rows: Observations) -> Solution:
     """Return the best physical parameters, for a model with states or without."""
     if not isinstance(problem.data.response, AlongRuns):
         return fit_law(problem, options, rows)
-    if problem.rows * (1 + problem.data.response.width) > _SLOW_CALL:
+    if problem.rows * problem.data.response.width > _SLOW_CALL:
         problem = within(problem, n_jobs=options.n_jobs)
     start = problem.coordinates.start
-    if options.starts == 1 and (found := minimise(problem, start, options)).cost < math.inf:
+    if options.starts == 1 and (found := _polished(problem, start, options)).cost < math.inf:
         return found
     rough, stages = within(problem, tolerance=_SCREENING), horizons(problem, rows)
-    results = [_finished(rough, start), _finished(rough, grow(rough, stages, start))]
+    random = np.random.default_rng(options.seed)
+    results = [_settled(rough, start), _settled(rough, grow(rough, stages, start))]
     # The shortest horizon is the cheapest to search, and the whole has the most to tell.
-    for number in dict.fromkeys([0, len(stages), *range(2, len(stages), 2)]):
+    for number in dict.fromkeys([0, len(stages), *range(1, len(stages))]):
         part = _tethered(rough.take(stages[number]), start) if stages[number:] else rough
-        if number and _is_enough(rough, results, rows, part.rows):
-            continue
-        for vector in _searched(part, options, rows):
-            results.append(_finished(rough, grow(rough, stages[number + 1 :], vector)))
+        if not number or not _is_enough(rough, results, rows, part.rows):
+            vector = _best_start(part, options.starts, random)
+            results.append(_settled(rough, grow(rough, stages[number + 1 :], vector)))
     best = min(results, key=lambda found: found.cost)
-    if problem.coordinates.networks and best.cost < math.inf:
-        return best
-    if (found := minimise(problem, best.vector, options)).cost == math.inf:
+    if not problem.coordinates.networks:
+        best = _polished(problem, best.vector, options)
+    if best.cost == math.inf:
         no_start(problem, rows)
+    return best
+
+
+def _best_start(problem: Problem, starts: int | None, random: np.random.Generator) -> Array:
+    """Return the best solution from scattered starts: all that were asked, or until some agree."""
+    found: list[Solution] = []
+    wanted, values = starts or _MOST_STARTS, problem.rows * len(problem.data.losses)
+    for vector in progress(islice(other_starts(problem, random), wanted), "starts", wanted):
+        found = sorted([*found, _settled(problem, vector)], key=lambda own: own.cost)
+        agreeing = sum(own.cost <= _SAME_COST * found[0].cost for own in found)
+        # Starts also agree when each has only found the mean, which costs one for each value.
+        if not starts and agreeing >= _AGREEMENT and found[0].cost < values / 2:
+            break
+    return found[0].vector
+
+
+def _settled(problem: Problem, vector: Array) -> Solution:
+    found = marquardt(problem, vector, 3 * _STEPS, _SCREENING)
+    if found.cost == math.inf and (inside := enter(problem, vector)) is not None:
+        return marquardt(problem, inside, 3 * _STEPS, _SCREENING)
     return found
 
 
-def _finished(problem: Problem, vector: Array) -> Solution:
-    return marquardt(problem, vector, 3 * _STEPS, _SCREENING)
+def _polished(problem: Problem, vector: Array, options: Options) -> Solution:
+    """Minimise as far as the integrator's tolerance means anything."""
+    if options.solver != "lbfgs":
+        found = marquardt(problem, vector, options.steps or _MOST_STEPS, _FINAL_GAIN)
+        if found.cost < math.inf and not found.blocked:
+            return found
+        vector = found.vector
+    return minimise(problem, vector, options._replace(steps=options.steps or _MOST_STEPS))
 
 
 def _is_enough(problem: Problem, results: list[Solution], rows: Observations, size: int) -> bool:
     """Whether a search on so many rows is unlikely to repay its time."""
     best, second, *_ = sorted(results, key=lambda found: found.cost)
-    # A constant model costs about one for each value.
     if not best.cost < rows.count / 2:
         return False
     if best.cost <= 1e4 * problem.floor:
         return True
-    agreed = second.cost <= 1.01 * best.cost
-    if size > _MANY_ROWS:
-        return agreed or bool(problem.coordinates.networks) or size < problem.rows
+    agreed = second.cost <= _SAME_COST * best.cost
+    # The physics beside stand-ins for networks is only a start, and cannot fit down to the noise.
+    if problem.coordinates.networks or size > _MANY_ROWS:
+        return agreed or size > _MANY_ROWS
     return agreed and pattern(rows, Solved(rows, problem, best).errors()) < _PLAIN_PATTERN
-
-
-def _searched(problem: Problem, options: Options, rows: Observations) -> list[Array]:
-    try:
-        return [fit_law(problem, options._replace(steps=options.steps or 100), rows).vector]
-    except FitError:
-        return []
 
 
 def within(problem: Problem, **limits: Any) -> Problem:
