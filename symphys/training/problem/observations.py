@@ -22,12 +22,16 @@ from symphys.data.columns import (
 )
 from symphys.display import describe_point
 from symphys.errors import DataError, ModelError
+from symphys.model.dynamics.simulation import check_along_runs
+from symphys.model.dynamics.system import System
 from symphys.model.model import Model
 from symphys.model.values import Box, one_of
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.compiler import compile_expressions
 from symphys.training.problem.points import Points, equal_rows
 from symphys.training.problem.targets import Target, Targets, read_targets
+
+_LEAST_STRETCHES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,8 @@ class Observations:
         Known standard deviations at each row, by the text of a target and by input.
     batches
         For each row, the number of the rows with which the user said that it shares errors.
+    stretches
+        For a model with states, the number of each row's run, or of its stretch of one.
     source
         The table as it was given, by which errors name a row.
     """
@@ -54,6 +60,7 @@ class Observations:
     sigmas: Mapping[str, Array] = field(default_factory=dict)
     input_sigmas: Mapping[str, Array] = field(default_factory=dict)
     batches: np.ndarray | None = None
+    stretches: np.ndarray | None = None
     source: Any = None
 
     def __len__(self) -> int:
@@ -97,6 +104,8 @@ class Observations:
         """Numbers the rows that share errors: a batch, or else all rows with the same inputs."""
         if self.batches is not None:
             return self.batches
+        if self.stretches is not None:
+            return self.stretches
         columns = [self.columns[name] for name in self.inputs]
         columns += [codes for _, codes in self.groups.values()]
         codes = equal_rows(columns, len(self))
@@ -125,6 +134,7 @@ class Observations:
             sigmas={name: values[rows] for name, values in self.sigmas.items()},
             input_sigmas={name: values[rows] for name, values in self.input_sigmas.items()},
             batches=None if self.batches is None else self.batches[rows],
+            stretches=None if self.stretches is None else self.stretches[rows],
             source=None,
         )
 
@@ -142,10 +152,12 @@ def observe(
     model.check_columns(table)
     targets = read_targets(model, target, table)
     sources = {name: column for own in targets for name, column in own.measured.items()}
-    wanted = [*model.inputs, *sources.values()]
+    # A row with no measurement may still say what the inputs of a run were.
+    wanted, gaps = [*model.inputs, *sources.values()], len(targets) > 1 or bool(model.states)
     found = {name: numbers(table, name, wanted) for name in model.inputs}
-    found |= {k: _column(table, v, wanted, len(targets) > 1) for k, v in sources.items()}
-    groups = {column: labels(table, column) for column in model.groups}
+    found |= {k: _column(table, v, wanted, gaps) for k, v in sources.items()}
+    runs = [model.timing.by] if model.timing and model.timing.by else []
+    groups = {column: labels(table, column) for column in (*model.groups, *runs)}
     sized = found | {name: codes for name, (_, codes) in groups.items()}
     if weights is not None:
         sized["weights"] = weights = _per_row(table, weights, "weights")
@@ -158,6 +170,8 @@ def observe(
     observations = Observations(
         targets, Points(rows, columns, groups), model.inputs, measured, source=table
     )
+    if model.states:
+        observations = replace(observations, stretches=_stretches(model, observations))
     if weights is not None:
         if sigma is not None:
             raise ModelError("Give either weights or sigma. The weight for a sigma is 1/sigma².")
@@ -167,6 +181,15 @@ def observe(
     if by is not None:
         observations = replace(observations, batches=batches_of(table, by, rows))
     return observations
+
+
+def _stretches(model: Model, rows: Observations) -> np.ndarray:
+    """Check the runs, and cut them until enough can be held out. Each keeps its own parameters."""
+    for target in rows.targets:
+        check_along_runs(model, target.expression)
+    schedule = System(model).schedule(rows.columns, rows.groups, rows.source)
+    own = any(param.per and not param.fixed for param in model.params.values())
+    return schedule.stretches(max(_LEAST_STRETCHES, 3 * own * len(schedule.starts)))
 
 
 def _column(table: Any, name: str, others: Sequence[str], gaps: bool) -> Array:
@@ -228,7 +251,7 @@ def _with_sigmas(rows: Observations, sigma: Any) -> Observations:
     for key, given in sigma.items():
         same = [text for text in spellings if text.replace(" ", "") == str(key).replace(" ", "")]
         name = same[0] if same else one_of(key, [*spellings, *rows.inputs], "a target or an input")
-        values = _per_row(rows.source, given, "sigma", gaps=len(rows.targets) > 1)
+        values = _per_row(rows.source, given, "sigma", gaps=bool(np.isnan(rows.measured).any()))
         values = np.full(row_count({"the data": rows.observed, "sigma": values}), values)
         if name in spellings:
             used = np.isfinite(rows.measured[rows.targets.index(spellings[name])])
@@ -242,6 +265,10 @@ def _with_sigmas(rows: Observations, sigma: Any) -> Observations:
             )
     if of_inputs and len(rows.targets) > 1:
         raise ModelError("A sigma for an input cannot be combined with several targets.")
+    if of_inputs and rows.stretches is not None:
+        raise ModelError(
+            "A model with states takes a sigma for its targets, and none for an input."
+        )
     return replace(rows, sigmas=of_targets, input_sigmas=of_inputs)
 
 

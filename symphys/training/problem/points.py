@@ -33,7 +33,8 @@ class Points(NamedTuple):
 
     def values(self, model: Model, free: Iterable[str] = ()) -> dict[str, Any]:
         """Return the inputs, and the value at each row of every parameter that is not ``free``."""
-        values: dict[str, Any] = {k: self.columns[k] for k in model.inputs if k in self.columns}
+        names = (*model.inputs, *model.states)
+        values: dict[str, Any] = {k: self.columns[k] for k in names if k in self.columns}
         for name, param in model.params.items():
             if name in free:
                 continue

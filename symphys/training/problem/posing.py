@@ -18,6 +18,7 @@ from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import Points
 from symphys.training.problem.problem import Problem, Residual
 from symphys.training.problem.response import Response
+from symphys.training.problem.trajectories import AlongRuns
 
 _FIRST_NOISE = 0.1
 """Until the residuals tell, noise is taken to be this share of a target's spread."""
@@ -46,7 +47,7 @@ def pose(
     requires = [part for rule in coordinates.model.requires for part in rule.parts]
     response = respond(coordinates, [own.expression for own in rows.targets], rows.points, requires)
     losses = tuple(map(Poisson if loss == "poisson" else Misfit, observed, factors))
-    rounding = np.finfo(float).eps * (observed * factors).ravel()
+    rounding = response.resolution * (observed * factors).ravel()
     return Problem(
         coordinates,
         (Residual(response, losses), *_priors(coordinates, level)),
@@ -63,7 +64,8 @@ def respond(
     requires: Sequence[Inequality] = (),
 ) -> Response:
     """Return the response of a model at rows of data."""
-    return Response(coordinates, expressions, points, requires)
+    kind = AlongRuns if coordinates.model.states else Response
+    return kind(coordinates, expressions, points, requires)
 
 
 def spreads_of(rows: Observations) -> Array:

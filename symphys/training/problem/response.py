@@ -47,6 +47,9 @@ class Evaluation(Protocol):
 class Response:
     """``requires`` must hold at every point, or the response has no value."""
 
+    resolution = float(np.finfo(float).eps)
+    """The relative error of a value."""
+
     def __init__(
         self,
         coordinates: Coordinates,

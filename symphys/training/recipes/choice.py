@@ -20,8 +20,9 @@ from symphys.training.problem.points import hold_out
 from symphys.training.problem.posing import check_counts, pose, spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.ensembles.fitting import fit_ensemble, suits_ensemble
+from symphys.training.recipes.horizons import search
 from symphys.training.recipes.hybrids import fit_hybrid
-from symphys.training.recipes.laws.multistart import fit_law, minimise
+from symphys.training.recipes.laws.multistart import minimise
 from symphys.training.recipes.preparation import prepare, start, trainable
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS, needs_reweighting, reweighted
 from symphys.training.recipes.ridge_path import refit
@@ -63,7 +64,7 @@ def solve(model: Model, rows: Observations, options: Options) -> Solved:
         solved = _by_descent(coordinates, rows, options, options.solver)
     elif not learns:
         problem = pose(coordinates, rows, options.loss)
-        solved = Solved(rows, problem, fit_law(problem, options, rows))
+        solved = Solved(rows, problem, search(problem, options, rows))
     elif suits_ensemble(model, rows, options):
         return fit_ensemble(model, rows, options)
     else:

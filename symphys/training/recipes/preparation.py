@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from symphys.errors import ModelError
+from symphys.model.dynamics.system import motion
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.program.dense import stack
@@ -27,7 +28,8 @@ from symphys.training.problem.posing import pose
 from symphys.training.problem.primitives import downstream
 from symphys.training.problem.problem import Problem
 from symphys.training.problem.stack import Stack
-from symphys.training.recipes.laws.multistart import fit_law, minimise, no_start
+from symphys.training.recipes.horizons import search
+from symphys.training.recipes.laws.multistart import minimise, no_start
 from symphys.training.recipes.laws.requirements import enter
 from symphys.training.recipes.laws.starts import scattered
 from symphys.training.recipes.reweighting import reweighted
@@ -49,7 +51,7 @@ def single(model: Model) -> Model:
 
 def regression_step(model: Model, rows: Observations) -> Dense | None:
     """Return the network, if one target is a function of it and no requirement is."""
-    if len(trainable(model)) > 1 or len(rows.targets) > 1:
+    if len(trainable(model)) > 1 or len(rows.targets) > 1 or model.states:
         return None
     margins = [part.margin for rule in model.requires for part in rule.parts]
     program = single(model).draft(rows.target.expression, *margins)
@@ -93,7 +95,7 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
         model = model.updated(nets={step.network[0]: with_link(net, head, rows, settled)[0]})
     asked = trainable(model)
     model = model.updated(nets={k: replace(net, log=net.log or ()) for k, net in asked.items()})
-    program = model.draft(*(target.expression for target in rows.targets))
+    program = model.draft(*(target.expression for target in rows.targets), *motion(model))
     steps = dense_in(program.steps)
     if unused := [name for name in asked if all(step.network[0] != name for step in steps)]:
         raise ModelError(f"The target does not depend on the network for {unused[0]!r}.")
@@ -115,13 +117,13 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
     rough, vector = stand_ins(model, {})
     if sloped:
         rough, vector = stand_ins(model, _features(rough, vector))
-    vector = fit_law(rough, Options(options.seed), rows).vector
+    vector = search(rough, Options(options.seed), rows).vector
     inputs = _features(rough, vector)
     if logged := _with_logs(rough, asked, inputs):
         model = rough.coordinates.model.updated(nets=logged)
         shifted = {k: scaling.features(logged.get(k[0]), v) for k, v in inputs.items()}
         other, moved = stand_ins(model, shifted)
-        moved = fit_law(other, Options(options.seed), rows).vector if sloped else vector
+        moved = search(other, Options(options.seed), rows).vector if sloped else vector
         if other.at(moved).cost < math.inf:
             rough, vector, inputs = other, moved, _features(other, moved)
     solved = Solved(rows, rough, Solution(vector, math.nan, True))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symphys.model.dynamics.simulation import Simulator
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.descent import Adam
@@ -58,7 +59,10 @@ class Solved(NamedTuple):
     def model(self) -> Model:
         coordinates = self.problem.coordinates
         seen = self.observations.ranges(coordinates.model)
-        return coordinates.model_at(self.solution.vector, seen)
+        model = coordinates.model_at(self.solution.vector, seen)
+        if model.states:
+            model = model.updated(seen=seen | Simulator(model).ranges(self.observations.table()))
+        return model
 
     def errors(self, vector: Array | None = None) -> Array:
         """Return the predicted less the observed targets, in shape (targets, rows); NaN in gaps."""
