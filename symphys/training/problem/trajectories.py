@@ -23,7 +23,7 @@ from symphys.training.problem.points import Points
 from symphys.training.problem.response import Evaluation, Response
 from symphys.training.problem.sensitivities import Followed, TracedRuns
 
-TOLERANCE, NETWORK_TOLERANCE = 1e-8, 1e-6
+TOLERANCE, NETWORK_TOLERANCE = 1e-8, 1e-5
 _STEPS, _STEPS_A_ROW, _STEPS_OF_START = 3000, 100, 20
 """A trial point is rejected past these steps, unless the user's start takes a share of them."""
 

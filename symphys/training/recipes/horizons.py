@@ -8,6 +8,7 @@ long.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -35,7 +36,7 @@ _FINAL_GAIN = 1e-10
 _GROWTH, _STEPS, _MOST_STEPS = 1.6, 15, 300
 _MOST_STARTS, _AGREEMENT, _SAME_COST = 16, 3, 1.01
 _LEAST_ROWS, _MANY_ROWS = 4, 200
-_PLAIN_PATTERN = 1.5
+PLAIN_PATTERN = 1.5
 """In standard errors. Residuals with less pattern leave another search little to find."""
 _TETHER = 1e-2
 """Holds what a short horizon does not yet determine, at this share of one row's spread."""
@@ -53,10 +54,14 @@ def search(problem: Problem, options: Options, rows: Observations) -> Solution:
     if options.starts == 1 and (found := _polished(problem, start, options)).cost < math.inf:
         return found
     rough, stages = within(problem, tolerance=_SCREENING), horizons(problem, rows)
+    # The shortest horizon is the cheapest to search, and the whole has the most to tell.
+    numbers = list(dict.fromkeys([0, len(stages), *range(1, len(stages))]))
+    if problem.coordinates.networks:
+        # The physics beside stand-ins for networks is only a start, and should stay near home.
+        rough, numbers = _tethered(rough, start), numbers[:1]
     random = np.random.default_rng(options.seed)
     results = [_settled(rough, start), _settled(rough, grow(rough, stages, start))]
-    # The shortest horizon is the cheapest to search, and the whole has the most to tell.
-    for number in dict.fromkeys([0, len(stages), *range(1, len(stages))]):
+    for number in numbers:
         part = _tethered(rough.take(stages[number]), start) if stages[number:] else rough
         if not number or not _is_enough(rough, results, rows, part.rows):
             vector = _best_start(part, options.starts, random)
@@ -104,13 +109,10 @@ def _is_enough(problem: Problem, results: list[Solution], rows: Observations, si
     best, second, *_ = sorted(results, key=lambda found: found.cost)
     if not best.cost < rows.count / 2:
         return False
-    if best.cost <= 1e4 * problem.floor:
+    if size > _MANY_ROWS or best.cost <= 1e4 * problem.floor:
         return True
     agreed = second.cost <= _SAME_COST * best.cost
-    # The physics beside stand-ins for networks is only a start, and cannot fit down to the noise.
-    if problem.coordinates.networks or size > _MANY_ROWS:
-        return agreed or size > _MANY_ROWS
-    return agreed and pattern(rows, Solved(rows, problem, best).errors()) < _PLAIN_PATTERN
+    return agreed and pattern(rows, Solved(rows, problem, best).errors()) < PLAIN_PATTERN
 
 
 def within(problem: Problem, **limits: Any) -> Problem:
@@ -139,7 +141,7 @@ def horizons(problem: Problem, rows: Observations) -> list[np.ndarray]:
     return stages
 
 
-def grow(problem: Problem, stages: list[np.ndarray], vector: Array) -> Array:
+def grow(problem: Problem, stages: Sequence[Any], vector: Array) -> Array:
     """Follow the solution from one horizon to the next."""
     for rows in stages:
         vector = marquardt(_tethered(problem.take(rows), vector), vector, _STEPS, 1e-3).vector

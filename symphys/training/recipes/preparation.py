@@ -168,6 +168,7 @@ def _with_logs(
     coordinates, response = problem.coordinates, problem.data.response
     # What a parameter computes may end anywhere, and below zero too.
     moving = {n for s in downstream(response.program.steps, [*coordinates.free]) for n in s.outputs}
+    moving.update(coordinates.model.quantities if coordinates.model.states else ())
     chosen = {
         name: scaling.with_logs(
             net, inputs[name, 0], coordinates.model, moving | {*coordinates.free}
