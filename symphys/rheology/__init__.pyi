@@ -7,8 +7,8 @@ from .instruments.reading import SkippedWarning as SkippedWarning
 from .instruments.reading import read as read
 from .kinetics.derivation import derive_kinetics as derive_kinetics
 from .kinetics.fit import fit_kinetics as fit_kinetics
+from .kinetics.laws import kinetic_model as kinetic_model
 from .kinetics.result import KineticFit as KineticFit
-from .kinetics.simulation import kinetic_model as kinetic_model
 from .kinetics.simulation import simulate as simulate
 from .laws.catalogue import LAWS as LAWS
 from .laws.fits import fit_law as fit_law

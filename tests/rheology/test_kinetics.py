@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 import symphys
 from symphys import Net, Param
-from symphys.errors import DataError, LimitError, ModelError
+from symphys.errors import DataError, ModelError
 from symphys.rheology import (
     derive_kinetics,
     fit_kinetics,
@@ -77,7 +77,7 @@ def test_steps_match_numerical_integration():
 def test_ramps_match_numerical_integration():
     time, rate = np.linspace(0, 60, 21), np.interp(np.arange(21), [0, 10, 20], [0, 30, 0])
     result = simulate(kinetic_model(**TRUTH), {"time": time, "shear_rate": rate}, between="ramp")
-    assert_allclose(result["viscosity"], integrated(time, rate, ramp=True), rtol=5e-4)
+    assert_allclose(result["viscosity"], integrated(time, rate, ramp=True), rtol=1e-7)
 
 
 def test_histories_are_independent_and_may_be_interleaved():
@@ -105,7 +105,7 @@ def test_known_constants_are_recovered(between):
     result = fit_kinetics(
         {"time": STEPS["time"], "shear_rate": rate, "stress": stress}, between=between
     )
-    assert result.params == pytest.approx(TRUTH, rel=1e-6 if between == "hold" else 1e-3)
+    assert result.params == pytest.approx(TRUTH, rel=1e-6 if between == "hold" else 1e-4)
     assert result.converged and not result.undetermined
     assert result.equilibrium_rmse > 100 * result.rmse
 
@@ -174,16 +174,49 @@ def test_refusals():
     model = kinetic_model()
     with pytest.raises(DataError, match="Time runs backwards at row 2"):
         simulate(model, {"time": [0, 2, 1], "shear_rate": 1})
-    with pytest.raises(LimitError, match="between='hold'"):
-        simulate(model, {"time": np.arange(200_000), "shear_rate": 1}, between="ramp")
     with pytest.raises(ModelError, match="from kinetic_model"):
         simulate(paper_suspension(), STEPS)
     with pytest.raises(ModelError, match="linear in S_before"):
         simulate(kinetic_model(tau="1 + S_before"), STEPS)
-    with pytest.raises(ModelError, match="cannot train a network"):
-        fit_kinetics(measured(STEPS), tau=Net(["shear_rate"]))
     with pytest.raises(DataError, match="too few"):
         fit_kinetics(measured(STEPS), settle=79)
+
+
+def test_a_jump_may_be_written_as_two_rates_at_one_time():
+    model, jump = kinetic_model(**TRUTH), {"time": [0, 5, 5, 9], "shear_rate": [1, 1, 20, 20]}
+    exact = integrated([0, 5, 9], [1, 1, 20])[[0, 1, 1, 2]]
+    for between in ("hold", "ramp"):
+        assert_allclose(simulate(model, jump, between=between)["viscosity"], exact, rtol=1e-8)
+
+
+def test_houskas_law_follows_its_closed_form_and_is_recovered(tmp_path):
+    true = {"yield_0": 2, "yield_1": 9, "K_0": 0.5, "K_1": 1.5, "n": 0.8}
+    true |= {"building": 0.05, "breaking": 0.02, "m": 0.9}
+    model, time = kinetic_model(law="houska", **true), np.linspace(0, 9, 10)
+    speed = 0.05 + 0.02 * 10**0.9
+    S = 0.05 / speed + (1 - 0.05 / speed) * np.exp(-speed * time)
+    found = simulate(model, {"time": time, "shear_rate": 10}, preshear=0)
+    assert_allclose(found["stress"], 2 + 9 * S + (0.5 + 1.5 * S) * 10**0.8, rtol=1e-8)
+    steps = {"time": np.arange(120.0), "shear_rate": np.repeat([1, 30, 0, 0.1, 100, 4], 20)}
+    result = fit_kinetics(simulate(model, steps), law="houska")
+    assert result.params == pytest.approx(true, rel=1e-4)
+    symphys.save(result, tmp_path / "fit.json")
+    loaded = symphys.load(tmp_path / "fit.json")
+    assert (loaded.predict(steps) == result.predict(steps)).all() and len(loaded.plot().axes) == 2
+
+
+def test_a_constant_may_depend_on_the_structure():
+    model = kinetic_model(**TRUTH | {"tau": "2*S", "p": 1})
+    found = simulate(model, {"time": [0, 1e4], "shear_rate": [1, 3]})
+    assert_allclose(found["S"], [1 / 2, 1 / 3], rtol=1e-8)
+
+
+def test_cement_needs_a_yield_stress_and_gains_by_a_network(reference):
+    steps = pd.read_csv(reference / "data/thixotropy/cement_steps.csv")
+    law = fit_kinetics(steps, law="houska", preshear=0)
+    assert law.rmse < 0.036 < law.equilibrium_rmse
+    breaking = Net(["S", "shear_rate"], hidden=(3,))
+    assert fit_kinetics(steps, law="houska", preshear=0, breaking=breaking).rmse < 0.9 * law.rmse
 
 
 def test_blood_lags_as_the_kinetics_say_after_the_first_second(reference):

@@ -1,46 +1,32 @@
-"""Fits the Quemada kinetics to measured histories."""
+"""Fits a thixotropic law to measured histories."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
-from itertools import product
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from symphys.data.columns import Data, columns
-from symphys.errors import DataError, FitError, ModelError
+from symphys.data.columns import Data, columns, labels
+from symphys.errors import DataError, ModelError
 from symphys.model.model import Model
-from symphys.model.param import Param
 from symphys.model.values import as_number
 from symphys.rheology.instruments.measurements import TARGET, measurements
 from symphys.rheology.instruments.reading import flow_table
-from symphys.rheology.kinetics.history import (
-    FOREVER,
-    Indices,
-    Protocol,
-    Steps,
-    steps_of,
-)
-from symphys.rheology.kinetics.problem import ChainProblem
+from symphys.rheology.kinetics.history import History, Protocol
+from symphys.rheology.kinetics.laws import as_kinetic, kinetic_model, without_lag
 from symphys.rheology.kinetics.result import KineticFit
-from symphys.rheology.kinetics.simulation import as_step_model, kinetic_model, last_steps
-from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.interface import Solution
-from symphys.training.optimisers.marquardt import marquardt
+from symphys.training.fit import fit
 from symphys.training.problem.observations import observe
-from symphys.training.problem.problem import Problem
-from symphys.training.recipes.solved import Solved
 from symphys.training.result import Fit
-from symphys.training.summary import summarise
 from symphys.training.uncertainty.bands import Calibrated
 
-_SEARCHED, _SHORT, _LONG = 4, 40, 1000
-_ROUNDING = 1e-20
+_ROUNDING = 1e-16
 _SIGNIFICANT = 4.0
 """Two standard errors, squared."""
+_SPEEDS = ("kappa_D", "building")
 
 
 def fit_kinetics(
@@ -50,9 +36,10 @@ def fit_kinetics(
     between: str = "hold",
     settle: float | None = None,
     params: Mapping[str, Any] | None = None,
+    law: str = "quemada",
     **definitions: Any,
 ) -> KineticFit:
-    """Fit eta_0, eta_inf, tau, p and kappa_D to the log10 viscosity of steps or ramps.
+    """Fit a thixotropic law to the log10 viscosity of steps or ramps.
 
     Parameters
     ----------
@@ -63,7 +50,7 @@ def fit_kinetics(
         As in `simulate`.
     settle
         Readings at a ``time`` below this are not compared, as the motor had not yet settled.
-    params, definitions
+    law, params, definitions
         As in `kinetic_model`. Starting values that are not given are found from the data.
 
     Examples
@@ -74,70 +61,83 @@ def fit_kinetics(
     >>> round(fit_kinetics(simulate(truth, steps)).params["kappa_D"], 6)
     0.05
     """
-    model = as_step_model(kinetic_model(params, **definitions))
-    if not all(net.frozen for net in model.nets.values()):
-        raise ModelError("fit_kinetics fits constants and equations, and cannot train a network.")
-    table, protocol = flow_table(data), Protocol(by, preshear, between)
-    steps, found = steps_of(table, protocol, model.inputs), measurements(table)
-    rows, viscosity = np.flatnonzero(found.usable), found.table["viscosity"]
-    notes = list(found.notes)
-    if settle is not None:
-        settled = columns(table, ["time"])["time"][rows] >= as_number(settle, "settle")
-        rows, viscosity = rows[settled], viscosity[settled]
-        notes.append(f"Left out {np.count_nonzero(~settled)} more rows, before {settle:g} s.")
-    free = [name for name, param in model.params.items() if not param.fixed]
-    if not free:
-        raise ModelError("There is nothing to fit: every parameter is fixed.")
-    if len(rows) <= len(free):
-        raise DataError(f"{len(rows)} usable rows are too few to fit {len(free)} parameters.")
-    _require_a_change(steps)
-
-    with np.errstate(all="ignore"):
-        problem = _problem(model, steps, rows, viscosity)
-        given, guesses = {*definitions, *(params or ())}, _guesses(steps, rows, viscosity)
-        starts = _starts(problem, {k: v for k, v in guesses.items() if k not in given})
-        endless = {"duration": np.full_like(steps.columns["duration"], FOREVER)}
-        instant = _problem(model, replace(steps, columns=steps.columns | endless), rows, viscosity)
-        steady = _solve(instant, starts)
-        solution = _solve(problem, starts)
-
-    inputs = last_steps(problem.coordinates.model_at(solution.vector), steps)
-    seen = observe(
-        model, {k: v[rows] for k, v in inputs.items()} | {"viscosity": viscosity}, TARGET
+    model, protocol = (
+        as_kinetic(kinetic_model(params, law, **definitions)),
+        Protocol(by, preshear, between),
     )
-    result = summarise(Solved(seen, cast(Problem, problem), solution))
-    equilibrium = math.sqrt(steady.cost / len(rows))
+    table, lagging = flow_table(data), protocol.applied_to(model)
+    history, found = protocol.read(table, lagging), measurements(table)
+    viscosity, notes = np.full(len(found.usable), np.nan), list(found.notes)
+    viscosity[found.usable] = found.table["viscosity"]
+    if settle is not None:
+        early = found.usable & (columns(table, ["time"])["time"] < as_number(settle, "settle"))
+        viscosity[early] = np.nan
+        notes.append(f"Left out {np.count_nonzero(early)} more rows, before {settle:g} s.")
+    history["viscosity"], used = viscosity, np.isfinite(viscosity)
+    free = [name for name, param in model.params.items() if not param.fixed]
+    if not free and all(net.frozen for net in model.nets.values()):
+        raise ModelError("There is nothing to fit: every parameter is fixed.")
+    if (count := np.count_nonzero(used)) <= len(free):
+        raise DataError(f"{count} usable rows are too few to fit {len(free)} parameters.")
+    _require_a_change(history, protocol)
+
+    lagging = _with_guesses(lagging, history, {*definitions, *(params or ())})
+    result = fit(lagging, history, TARGET)
+    equilibrium = _equilibrium_rmse(result.model, {k: v[used] for k, v in history.items()})
+    noise = max(result.rmse**2 / (count - len(free)), _ROUNDING)
+    if equilibrium**2 - result.rmse**2 < _SIGNIFICANT * noise:
+        result = _speed_unknown(result, [name for name in free if name in _SPEEDS])
+    if not model.states:
+        history = {k: v[used] for k, v in protocol.steps(history, result.model).items()}
+        result = _as_steps(result, model, history)
     notes.append(f"With instant equilibrium the RMSE is {equilibrium:.4g}.")
-    noise = max(solution.cost / (len(rows) - len(free)), _ROUNDING)
-    if "kappa_D" in free and steady.cost - solution.cost < _SIGNIFICANT * noise:
-        result = _speed_unknown(result)
-    result = replace(result, spread=Calibrated.of(result.residuals), notes=(*result.notes, *notes))
     parts = {field.name: getattr(result, field.name) for field in fields(Fit)}
     return KineticFit(
-        **parts,
+        **parts | {"notes": (*result.notes, *notes)},
         equilibrium_rmse=equilibrium,
         protocol=protocol,
-        times=steps.clock[rows],
-        histories=[str(steps.names[index]) for index in steps.history[rows]],
+        times=history["time"],
+        histories=list(map(str, history[protocol.column])),
     )
 
 
-def _speed_unknown(result: Fit) -> Fit:
+def _equilibrium_rmse(fitted: Model, rows: History) -> float:
+    """Refit the constants with no lag. Networks stay as they were learned."""
+    steady = without_lag(fitted)
+    steady = steady.updated(nets=steady.freeze().nets).part("viscosity")
+    if all(param.fixed for param in steady.params.values()):
+        return math.sqrt(np.mean(np.log10(steady.predict(rows) / rows["viscosity"]) ** 2))
+    return fit(steady, rows, TARGET).rmse
+
+
+def _speed_unknown(result: Fit, speeds: list[str]) -> Fit:
     """Any faster kinetics would fit as well, whatever the slope at the solution suggests."""
-    tangles = [] if "kappa_D" in result.undetermined else [("kappa_D",)]
-    note = "The kinetics fit no better than that."
+    tangles = [(name,) for name in speeds if name not in result.undetermined]
     return replace(
         result,
-        stderr={**result.stderr, "kappa_D": math.inf},
+        stderr={**result.stderr, **dict.fromkeys(speeds, math.inf)},
         tangles=(*result.tangles, *tangles),
-        notes=(*result.notes, note),
+        notes=(*result.notes, "The kinetics fit no better than instant equilibrium."),
     )
 
 
-def _require_a_change(steps: Steps) -> None:
-    rate, opens = np.abs(steps.columns["shear_rate"]), steps.columns["duration"] == FOREVER
-    starts = np.flatnonzero(opens)
-    if (np.maximum.reduceat(rate, starts) <= 1.05 * np.minimum.reduceat(rate, starts)).all():
+def _as_steps(result: Fit, step: Model, rows: History) -> Fit:
+    """Return the same fit with the closed form of one step for its model."""
+    seen = observe(step, rows, TARGET)
+    model = step.updated(result.model.params, result.model.nets, seen.ranges(step))
+    spread = Calibrated.of(result.residuals)
+    return replace(result, model=model, observations=replace(seen, source=None), spread=spread)
+
+
+def _require_a_change(history: History, protocol: Protocol) -> None:
+    names, codes = labels(history, protocol.column)
+    rate, before = history["shear_rate"], protocol.preshear
+    low, high = np.full(len(names), math.inf), np.zeros(len(names))
+    earlier = history[before] if isinstance(before, str) else rate if before is None else before
+    for values in (rate, earlier):
+        np.minimum.at(low, codes, np.abs(values))
+        np.maximum.at(high, codes, np.abs(values))
+    if (high <= 1.05 * low).all():
         raise DataError(
             "The shear rate does not change within any history, so nothing shows how fast the "
             "structure does. Give the rate before time zero with preshear= (0 for rest), or join "
@@ -145,50 +145,19 @@ def _require_a_change(steps: Steps) -> None:
         )
 
 
-def _problem(model: Model, steps: Steps, rows: Indices, viscosity: Array) -> ChainProblem:
-    last = {name: values[steps.ends[rows]] for name, values in steps.columns.items()}
-    observed = observe(model, last | {"S_before": 0.0, "viscosity": viscosity}, TARGET)
-    return ChainProblem(model, steps, rows, observed)
-
-
-def _guesses(steps: Steps, rows: Indices, viscosity: Array) -> dict[str, list[float]]:
-    """Return values worth trying for each constant, from the scales of the data."""
-    rate = steps.columns["shear_rate"][steps.ends[rows]]
-    duration = steps.columns["duration"]
-    timed = duration[(duration > 0) & (duration < FOREVER)]
-    span = timed.sum() / len(steps.names) if len(timed) else 1.0
-    return {
-        "eta_0": [1.2 * viscosity.max(), 10 * viscosity.max()],
-        "eta_inf": [viscosity.min() / 1.2],
-        "tau": list(np.geomspace(1 / rate.max(), 10 / rate.min(), 4)),
-        "p": [0.5, 1.0],
-        "kappa_D": list(np.geomspace(0.1, 1000, 5) / span),
+def _with_guesses(model: Model, history: History, given: Collection[str]) -> Model:
+    """Start each constant that the user has not given on the scale of the data."""
+    used = np.isfinite(history["viscosity"])
+    rate, viscosity = history["shear_rate"][used], history["viscosity"][used]
+    middle, stress = math.sqrt(rate.min() * rate.max()), rate * viscosity
+    speed = 10 / (np.ptp(history["time"]) or 1.0)
+    guesses = {
+        "eta_0": 2 * viscosity.max(),
+        "eta_inf": viscosity.min() / 2,
+        "tau": 1 / middle,
+        "breaking": speed / middle,
+        **dict.fromkeys(_SPEEDS, speed),
+        **dict.fromkeys(("yield_0", "yield_1"), stress.min() / 2),
+        **dict.fromkeys(("K_0", "K_1"), np.median(stress / np.sqrt(rate)) / 2),
     }
-
-
-def _starts(problem: ChainProblem, guesses: Mapping[str, list[float]]) -> list[Array]:
-    """Return every combination of the guesses, with the user's starts for the other parameters."""
-    coordinates = problem.coordinates
-    choices = [
-        [_coordinate(param, value) for value in guesses[name]] if name in guesses else [start]
-        for (name, param), start in zip(coordinates.free.items(), coordinates.start, strict=True)
-    ]
-    return list(map(np.array, product(*choices)))
-
-
-def _coordinate(param: Param, value: float) -> float:
-    return math.log(value) if param.log else value
-
-
-def _solve(problem: ChainProblem, starts: list[Array]) -> Solution:
-    """Run briefly from the most promising starts, and then to the end from the best."""
-
-    def run(vector: Array, iterations: int) -> Solution:
-        return marquardt(problem, vector, iterations)
-
-    costs = np.array([problem.at(start).cost for start in starts])
-    distinct = np.unique(costs, return_index=True)[1][:_SEARCHED]
-    best = min((run(starts[index], _SHORT) for index in distinct), key=lambda found: found.cost)
-    if best.cost == math.inf:
-        raise FitError("The model has no finite viscosity at any start. Check the values given.")
-    return best if best.converged else run(best.vector, _LONG)
+    return model.with_values({k: v for k, v in guesses.items() if k in {*model.params} - {*given}})

@@ -1,23 +1,23 @@
-"""A history of shear rates, as a chain of steps at a constant rate."""
+"""Reads a table of shear rates as the runs of a model in time."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symphys.data.columns import columns, find_column, labels, row_name
-from symphys.errors import DataError, LimitError
-from symphys.model.values import as_name, as_number, one_of
+from symphys.errors import DataError
+from symphys.model.dynamics.state import State
+from symphys.model.model import Model
+from symphys.model.values import as_name, as_number
+from symphys.rheology.kinetics.laws import rate_of
 from symphys.symbolic.atoms import Array
+from symphys.symbolic.printing import quote
 
-STEP_INPUTS = ("S_before", "shear_rate", "duration")
-FOREVER = 1e30
-MOST_STEPS = 4_000_000
-_RAMP_STEPS = 32
-
-Indices = NDArray[np.intp]
+History = dict[str, np.ndarray]
+"""A model's inputs, with each history's own clock for the time, and the labels of the histories."""
 
 
 @dataclass(frozen=True)
@@ -34,95 +34,75 @@ class Protocol:
         if not isinstance(self.preshear, str | None):
             object.__setattr__(self, "preshear", as_number(self.preshear, "preshear"))
 
+    @property
+    def column(self) -> str:
+        return as_name(self.by or "curve")
 
-@dataclass(frozen=True, eq=False)
-class Steps:
-    """Steps in order, each with a ``shear_rate``, a ``duration`` and the model's other inputs.
-
-    Each history opens with a step that lasts for ever, which forgets the one before. ``ends``
-    holds the step at whose end each row of the table is read. ``clock`` and ``history`` give each
-    row's time within its history, and that history's place in ``names``.
-    """
-
-    columns: dict[str, Array]
-    ends: Indices
-    clock: Array
-    history: Indices
-    names: list[Any]
-
-
-def steps_of(table: Any, protocol: Protocol, inputs: Sequence[str]) -> Steps:
-    """Return the steps that lead to each row of a table."""
-    others = [name for name in inputs if name not in STEP_INPUTS]
-    preshear = protocol.preshear
-    wanted = ["time", "shear_rate", *others, *([as_name(preshear)] if _is_name(preshear) else [])]
-    found = columns(table, wanted)
-    count = len(found["time"])
-    if not count:
-        raise DataError("The history has no rows.")
-    names, history = _labels(table, protocol.by or "curve", count, protocol.by is not None)
-    order = np.argsort(history, kind="stable")
-    opens = np.diff(history[order], prepend=-1) > 0
-    duration = _durations(table, found["time"], order, opens, preshear is not None)
-
-    rate = found["shear_rate"][order]
-    before = rate
-    if preshear is not None:
-        given = found[wanted[-1]][order] if _is_name(preshear) else preshear
-        before = np.full(count, given)
-    ramp = one_of(protocol.between, ("hold", "ramp"), "a way to pass between rows") == "ramp"
-    sizes = 1 + np.where(opens, 1, _RAMP_STEPS * ramp)
-    if sizes.sum() > MOST_STEPS:
-        raise LimitError(
-            f"The history takes {sizes.sum():,} steps, and the limit is {MOST_STEPS:,}. Thin it"
-            + (", or use between='hold', which suits dense readings." if ramp else ".")
+    def applied_to(self, model: Model) -> Model:
+        """Return a kinetic model with ``S`` as a state, which starts as this protocol says."""
+        before = quote(as_name(self.preshear)) if isinstance(self.preshear, str) else self.preshear
+        initial = "S_eq" if before is None else f"S_eq(shear_rate={before})" if before else 1
+        return Model(
+            model.nodes | {("S",): State(rate_of(model), initial)},
+            model.params,
+            by=self.column,
+            start="first" if before is None else 0,
+            between=self.between,
         )
-    ends = np.cumsum(sizes) - 1
-    chain = {name: np.repeat(found[name][order], sizes) for name in ("shear_rate", *others)}
-    chain["duration"] = np.repeat(duration, sizes)
-    chain["shear_rate"][ends[opens] - 1], chain["duration"][ends[opens] - 1] = (
-        before[opens],
-        FOREVER,
-    )
-    if ramp:
-        # Short steps at both ends serve a start from rest, and a structure that keeps up.
-        edges = (1 - np.cos(np.linspace(0, np.pi, _RAMP_STEPS + 1))) / 2
-        inner = np.flatnonzero(~opens)[:, None]
-        places = ends[inner] + np.arange(-_RAMP_STEPS, 0)
-        middles = (edges[1:] + edges[:-1]) / 2
-        chain["shear_rate"][places] = rate[inner - 1] + middles * (rate[inner] - rate[inner - 1])
-        chain["duration"][places] = duration[inner] * np.diff(edges)
-        chain["duration"][ends[inner]] = 0
 
-    elapsed = np.cumsum(duration)
-    clock = elapsed + (found["time"][order] - elapsed)[opens][history[order]]
-    back = np.argsort(order)
-    return Steps(chain, ends[back], clock[back], history, names)
+    def read(self, table: Any, model: Model) -> History:
+        """Return what a model that this was applied to takes from a table."""
+        found = columns(table, model.inputs)
+        if not (count := len(found["time"])):
+            raise DataError("The history has no rows.")
+        names, history = _labels(table, self.column, count, self.by is not None)
+        clock = _clock(table, found["time"], history, self.preshear is not None)
+        return {self.column: np.array(names, object)[history]} | found | {"time": clock}
+
+    def inputs(self, table: Any, model: Model) -> History:
+        """Return a kinetic model's inputs at each row: for a closed form, the step to that row."""
+        history = self.read(table, lagging := self.applied_to(model))
+        return history if model.states else self.steps(history, lagging)
+
+    def steps(self, history: History, lagging: Model) -> History:
+        """Return the step that ends at each row. After a ramp it takes no time."""
+        structure, time = np.clip(lagging.evaluate("S", history), 0, 1), history["time"]
+        earlier, codes = np.arange(len(time)), labels(history, self.column)[1]
+        if self.between == "hold":
+            order = np.argsort(codes, kind="stable")
+            follows = np.diff(codes[order]) == 0
+            earlier[order[1:][follows]] = order[:-1][follows]
+        return history | {"S_before": structure[earlier], "duration": time - time[earlier]}
 
 
-def _is_name(preshear: Any) -> bool:
-    return isinstance(preshear, str)
-
-
-def _labels(table: Any, name: str, count: int, needed: bool = False) -> tuple[list[Any], Indices]:
+def _labels(
+    table: Any, name: str, count: int, needed: bool = False
+) -> tuple[list[Any], np.ndarray]:
     if not needed and find_column(table, name) is None:
         return [""], np.zeros(count, np.intp)
-    names, codes = labels(table, as_name(name))
+    names, codes = labels(table, name)
     if codes.shape not in ((), (count,)):
         raise DataError(f"Column {name!r} has {len(codes)} rows, and the history has {count}.")
     return names, np.full(count, codes)
 
 
-def _durations(table: Any, time: Array, order: Indices, opens: Any, from_zero: bool) -> Array:
-    """Return the time since the row before. An instrument may restart its clock at each curve."""
-    duration = np.diff(time[order], prepend=0.0)
-    restarts = (np.diff(_labels(table, "curve", len(time))[1][order], prepend=-1) != 0) & ~opens
-    fresh = np.where(opens, from_zero, restarts & (duration <= 0))
-    duration = np.where(fresh, time[order], np.where(opens, 0.0, duration))
-    if (duration < 0).any():
-        where = row_name(table, int(order[duration.argmin()]))
+def _clock(table: Any, time: Array, history: np.ndarray, from_zero: bool) -> Array:
+    """Return each row's time in its history. An instrument may restart its clock at each curve."""
+    order = np.argsort(history, kind="stable")
+    own, opens = time[order], np.diff(history[order], prepend=-1) > 0
+    before = np.where(opens, 0.0 if from_zero else own, np.roll(own, 1))
+    turns = np.diff(_labels(table, "curve", len(time))[1][order], prepend=-1) != 0
+    restarts = turns & ~opens & (own <= before)
+    gaps = own - np.where(restarts, 0.0, before)
+    if (gaps < 0).any():
         raise DataError(
-            f"Time runs backwards at {where}. Sort the rows, name the column that tells the "
-            "histories apart with by=, and count time from the end of any preshear."
+            f"Time runs backwards at {row_name(table, int(order[gaps.argmin()]))}. Sort the rows, "
+            "name the column that tells the histories apart with by=, and count time from the end "
+            "of any preshear."
         )
-    return duration
+    # A jump is written as two rates at one time, and a run needs an instant between them.
+    jumps = ~opens & (gaps == 0)
+    shifts = np.cumsum(before * restarts + jumps * 1e-14 * (np.abs(own).max() + gaps.sum()))
+    clock = np.empty(len(time))
+    clock[order] = own + (shifts - shifts[opens][history[order]])
+    return clock

@@ -12,8 +12,7 @@ from symphys.data.columns import Data
 from symphys.display import label, new_figure
 from symphys.model.values import as_number
 from symphys.rheology.instruments.reading import flow_table
-from symphys.rheology.kinetics.history import Protocol, steps_of
-from symphys.rheology.kinetics.simulation import last_steps
+from symphys.rheology.kinetics.history import History, Protocol
 from symphys.symbolic.atoms import Array
 from symphys.training.result import Fit
 
@@ -25,7 +24,7 @@ _MOST_IN_LEGEND = 10
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class KineticFit(Fit):
-    """A fit whose ``model`` is one step, and whose methods take whole histories.
+    """A fit whose ``model`` is as from `kinetic_model`, and whose methods take whole histories.
 
     Attributes
     ----------
@@ -40,23 +39,22 @@ class KineticFit(Fit):
     times: Array
     histories: Sequence[str]
 
-    def _inputs(self, data: Data) -> dict[str, Array]:
-        table = flow_table(data)
-        return last_steps(self.model, steps_of(table, self.protocol, self.model.inputs))
+    def _inputs(self, data: Data) -> History:
+        return self.protocol.inputs(flow_table(data), self.model)
 
     def predict(self, data: Data) -> Array:
         """Return the viscosity at each row of histories that are laid out as the fitted ones."""
         return super().predict(self._inputs(data))
 
-    def interval(self, data: Data, level: float = 0.9) -> tuple[Array, Array]:
-        """Return bounds on a new measurement of the viscosity, from the fit's own residuals."""
-        return super().interval(self._inputs(data), level)
+    def interval(self, data: Data, *args: Any, **options: Any) -> tuple[Array, Array]:
+        """Return bounds as `Fit.interval` does. A closed form has them from its own residuals."""
+        return super().interval(self._inputs(data), *args, **options)
 
     def outside(self, data: Data) -> np.ndarray:
         """Return whether each row's rate, or a sample's column, is outside the fitted range."""
-        found = self._inputs(data)
-        typical = {name: self.observations.columns[name][0] for name in ("S_before", "duration")}
-        return super().outside(found | typical)
+        found, ranges = self._inputs(data), self.observations.ranges(self.model)
+        names = [name for name in ranges if name not in ("S_before", "duration", "time")]
+        return np.any([(found[k] < ranges[k][0]) | (found[k] > ranges[k][1]) for k in names], 0)
 
     def plot(self) -> Figure:
         """Draw measured and fitted stress against time, and the residuals."""
@@ -65,7 +63,7 @@ class KineticFit(Fit):
         time, measured = self.times, table["viscosity"] * table["shear_rate"]
         history = np.array(self.histories)
         for name in names:
-            own = history == name
+            own = (history == name) & np.isfinite(measured)
             fitted = measured[own] / 10 ** self.residuals[own]
             (line,) = stresses.plot(time[own], fitted, label=label(name))
             stresses.plot(time[own], measured[own], ".", color=line.get_color(), markersize=4)

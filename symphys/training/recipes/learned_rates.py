@@ -101,7 +101,9 @@ def _from_start(
     vector, decay = start(problem, base, number, random), _LEARNING if stages else _CORRECTING
     for stage in (*stages, slice(None)) if stages else ():
         part, networks = rows.take(stage), problem.coordinates.networks
-        problem = pose(Coordinates(problem.coordinates.model, part.points, networks), part, options.loss)
+        problem = pose(
+            Coordinates(problem.coordinates.model, part.points, networks), part, options.loss
+        )
         vector = grow(problem.under(problem.coordinates.decay(decay)), [slice(None)], vector)
         problem, vector = rescaled(problem, vector, part, options.loss) or (problem, vector)
     first = best = _stop(problem, decay, vector, rows, options)
@@ -126,7 +128,9 @@ def _jolted(stop: _Stop, decay: float, random: np.random.Generator) -> Array:
     return moved if idle.any() and stop.problem.cost(moved) < math.inf else vector
 
 
-def _stop(problem: Problem, decay: float, vector: Array, rows: Observations, options: Options) -> _Stop:
+def _stop(
+    problem: Problem, decay: float, vector: Array, rows: Observations, options: Options
+) -> _Stop:
     problem = problem.under(problem.coordinates.decay(decay))
     found = _refined(problem, vector, options, _STEPS)
     if found.cost == math.inf:
