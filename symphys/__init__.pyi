@@ -17,6 +17,7 @@ from .expansion.series.polynomial import Polynomial as Polynomial
 from .expansion.series.taylor import taylor as taylor
 from .interop.converting import convert as convert
 from .interop.exporting import export as export
+from .model.dynamics.state import State as State
 from .model.graph import Root as Root
 from .model.model import Model as Model
 from .model.net import Net as Net

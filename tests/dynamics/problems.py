@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from symphys import Model, Net, Param
-from symphys.model.dynamics.state import State
+from symphys import Model, Net, Param, State
 
 
 def positive(names, start=1.0, **options):

@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose
 from problems import chi_squared, noisy_runs, positive, predator_and_prey
 
 import symphys
-from symphys import Model, Param, fit
+from symphys import Model, Net, Param, State, fit
 from symphys.errors import DataError, FitError
-from symphys.model.dynamics.state import State
 
 DECAY = Model({"x": State("-k*x", "x0")}, positive("k x0"))
 
@@ -78,3 +77,16 @@ def test_faults_of_a_file_name_its_row(tmp_path):
     (tmp_path / "run.csv").write_text("time,x\n0,1\n2,0.5\n1,0.7\n3,0.2\n")
     with pytest.raises(DataError, match=r"backwards at data row 3 of run\.csv, time = 1"):
         fit(DECAY, tmp_path / "run.csv")
+
+
+def test_a_hidden_term_is_recovered_from_noisy_runs():
+    truth = predator_and_prey("prey*predators", growth=1.0, gain=0.6, death=1.2)
+    table = noisy_runs(truth, [(1, 1), (3, 0.5), (2, 2)], np.linspace(0, 12, 40), 0.05)
+    eaten, known = Net(["prey", "predators"]), Param(1, fixed=True)
+    model = predator_and_prey(eaten, growth=known, **positive("gain death"))
+    result = fit(model, table, ["prey", "predators"])
+    exact = truth.trace(table)
+    assert (
+        np.std(result.model.evaluate("eaten", table) - exact["eaten"]) < 0.04 * exact["eaten"].std()
+    )
+    assert result.params == pytest.approx({"growth": 1, "gain": 0.6, "death": 1.2}, rel=0.03)

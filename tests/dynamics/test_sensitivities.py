@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from symphys import Model, Net, Param, Root
-from symphys.model.dynamics.state import State
+from symphys import Model, Net, Param, Root, State
 from symphys.symbolic.atoms import symbol
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.networks import Network, Scale

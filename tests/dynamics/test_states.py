@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import symphys
-from symphys import Model, Net, Param, Root
+from symphys import Model, Net, Param, Root, State
 from symphys.errors import DataError, LimitError, ModelError, RequirementError
-from symphys.model.dynamics.state import State
 
 DOSING = Model(
     {"gut": State("-ka*gut", initial="dose"), "conc": State("ka*gut/V - ke*conc", initial=0)},

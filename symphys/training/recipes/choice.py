@@ -23,7 +23,6 @@ from symphys.training.recipes.ensembles.fitting import fit_ensemble, suits_ensem
 from symphys.training.recipes.horizons import search
 from symphys.training.recipes.hybrids import fit_hybrid
 from symphys.training.recipes.laws.multistart import minimise
-from symphys.training.recipes.learned_rates import fit_learned_rates
 from symphys.training.recipes.preparation import prepare, start, trainable
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS, needs_reweighting, reweighted
 from symphys.training.recipes.ridge_path import refit
@@ -66,8 +65,6 @@ def solve(model: Model, rows: Observations, options: Options) -> Solved:
     elif not learns:
         problem = pose(coordinates, rows, options.loss)
         solved = Solved(rows, problem, search(problem, options, rows))
-    elif model.states:
-        solved = fit_learned_rates(model, rows, options)
     elif suits_ensemble(model, rows, options):
         return fit_ensemble(model, rows, options)
     else:

@@ -15,6 +15,7 @@ from symphys.training.problem.neighbours import pattern
 from symphys.training.problem.networks import Network, NetworkKey
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
+from symphys.training.recipes.learned_rates import fit_learned_rates
 from symphys.training.recipes.preparation import prepare, rescaled, start
 from symphys.training.recipes.ridge_path import (
     DECAYS,
@@ -56,6 +57,9 @@ def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
         for name, net in model.nets.items()
         if net.resizable and len(net.inputs) <= _FEW_INPUTS
     }
+    if model.states:
+        # Every weight has sensitivities to integrate, so a large network is only for the asking.
+        return fit_learned_rates(model.updated(nets=small), rows, options)
     if not small or options.solver or options.steps:
         return _fit_as_sized(model, rows, options)
     first = _fit_as_sized(model.updated(nets=small), rows, options)

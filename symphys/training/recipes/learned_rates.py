@@ -105,7 +105,7 @@ def _from_start(
             Coordinates(problem.coordinates.model, part.points, networks), part, options.loss
         )
         vector = grow(problem.under(problem.coordinates.decay(decay)), [slice(None)], vector)
-        problem, vector = rescaled(problem, vector, part, options.loss) or (problem, vector)
+        problem, vector = rescaled(problem, vector, part) or (problem, vector)
     first = best = _stop(problem, decay, vector, rows, options)
     for factor in (1 / _FACTOR, _FACTOR):
         stop, strength, idle = first, decay, 0

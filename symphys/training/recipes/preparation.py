@@ -127,7 +127,7 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
         if other.at(moved).cost < math.inf:
             rough, vector, inputs = other, moved, _features(other, moved)
     solved = Solved(rows, rough, Solution(vector, math.nan, True))
-    if len(rows.targets) > 1 and options.loss == "squared":
+    if len(rows.targets) > 1 and options.loss == "squared" and not model.states:
         # How the targets weigh against each other bears on the decay, so it is settled first.
         solved = reweighted(solved, options.loss, partial(minimise, options=Options()))
     coordinates, base = _scaled(solved.problem, solved.solution.vector, inputs, rows)
