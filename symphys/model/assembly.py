@@ -10,7 +10,7 @@ from symphys.model.graph import Nodes, Root, Vertex, texts_of
 from symphys.model.net import Net
 from symphys.model.program.calculus import Differentiator
 from symphys.model.program.step_list import renamed, renamed_step
-from symphys.model.program.steps import Assign, Dense, Solve, Step, dependents, needed
+from symphys.model.program.steps import Assign, Solve, Step, dependents, needed
 from symphys.symbolic.atoms import At, Slope, derivative_order, names_in, symbol
 from symphys.symbolic.grammar import MAX_ORDER
 from symphys.symbolic.parser import parse
@@ -153,6 +153,7 @@ class _Assembler(Differentiator):
         body: Sequence[Step],
     ) -> Solve:
         unknowns, listed = self._unknowns, ", ".join(self._unknowns)
+        through = tuple(name for step in body for name in step.outputs if "`" not in name)
         if any(isinstance(step, Solve) for step in body):
             raise ModelError(
                 f"The equations for {listed} evaluate another root again, at a value that depends "
@@ -170,12 +171,12 @@ class _Assembler(Differentiator):
         if any(read.isdisjoint(unknowns) for read in reads):
             raise ModelError(f"One of the residuals that define {listed} depends on none of them.")
         own = {n: self.fresh(f"{n} within {listed}") for step in body for n in step.outputs}
-        inner = (renamed_step(step, own) for step in body)
         return Solve(
             unknowns,
             tuple(renamed(residual, own) for residual in residuals),
             brackets,
-            tuple(step for step in inner if isinstance(step, Assign | Dense)),
+            tuple(renamed_step(step, own) for step in body),
+            through,
         )
 
 

@@ -54,7 +54,8 @@ def _lambert_near_zero(op: Any, a: Any, w: Any) -> Any:
     return (w * w * w + a * op.Exp(0 - w)) / (1 + w * w)
 
 
-LAMBERT = (_lambert_start, _lambert_far, *[_lambert_halley] * 3, *[_lambert_near_zero] * 2)
+LAMBERT: list[Recipe] = [_lambert_start, _lambert_far]
+LAMBERT += [_lambert_halley] * 3 + [_lambert_near_zero] * 2
 
 
 def hurwitz(op: Any, s: Any, x: Any) -> Any:

@@ -48,6 +48,11 @@ def atan2(y: Array, x: Array) -> Array:
     return np.arctan2(y + 0.0, x + 0.0)
 
 
+def _product(left: list[Array], right: list[Array], k: int) -> Array:
+    """Return term k of the product of two series."""
+    return np.sum([left[j] * right[k - j] for j in range(k + 1)], axis=0)
+
+
 def lgamma_series(x: Array, degree: int) -> Array:
     return np.array([lgamma(x), *((-1) ** k * hurwitz(k, x) / k for k in range(1, degree + 1))])
 
@@ -56,7 +61,7 @@ def gamma_series(x: Array, degree: int) -> Array:
     """Solve ``y' = y digamma`` term by term."""
     slopes, terms = [(-1) ** (k + 1) * hurwitz(k + 1, x) for k in range(degree)], [gamma(x)]
     for k in range(degree):
-        terms.append(sum(slopes[j] * terms[k - j] for j in range(k + 1)) / (k + 1))
+        terms.append(_product(slopes, terms, k) / (k + 1))
     return np.array(terms)
 
 
@@ -68,7 +73,7 @@ def lambertw_series(x: Array, degree: int) -> Array:
         known = sum(terms[k - j] * slopes[j] for j in range(k))
         slopes.append((decay[k] - known) / (1 + terms[0]))
         terms.append(slopes[k] / (k + 1))
-        decay.append(-sum(slopes[j] * decay[k - j] for j in range(k + 1)) / (k + 1))
+        decay.append(-_product(slopes, decay, k) / (k + 1))
     return np.array(terms)
 
 

@@ -126,6 +126,16 @@ def test_roots_that_need_each_other_are_one_system():
     assert model.predict({"x": [3, 5]}) == pytest.approx([1, 2])
 
 
+def test_a_root_is_not_varied_by_a_part_of_its_own_equation():
+    model = Model({"B": "r**2", "r": Root("r + B = x", (0, 9)), "y": "B*r"})
+    for text in ("r(B=0)", "y(B=0)", "d(r, B)"):
+        with pytest.raises(ModelError, match="each is computed from the other"):
+            model.evaluate(text, {"x": 6})
+    assert model.evaluate("d(y, B)", {"x": 6}) == pytest.approx([2])
+    assert model.evaluate("y(B=1, r=3)", {"x": 6}) == [3]
+    assert model.replaced({"B": "0"}).part("r").predict({"x": 6}) == pytest.approx([6])
+
+
 def test_a_root_evaluated_at_its_own_value():
     model = Model({"r": Root("r**2 = x", (0, 99)), "y": "r(x=r)"})
     assert model.predict({"x": 16}) == pytest.approx([2])

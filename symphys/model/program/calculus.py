@@ -12,7 +12,7 @@ import sympy
 
 from symphys.errors import ModelError
 from symphys.model.program.step_list import StepList, renamed
-from symphys.model.program.steps import Assign, Dense, Solve, Step, dependents, needed
+from symphys.model.program.steps import Assign, Dense, Solve, Step, dependents, needed, readable
 from symphys.symbolic.atoms import At, Slope, names_in, symbol
 from symphys.symbolic.printing import to_text
 from symphys.symbolic.trees import adopt, check_numbers, differentiate
@@ -34,6 +34,18 @@ def local_slope(step: Assign | Solve, name: str) -> sympy.Expr:
 def _moved(expression: sympy.Expr, slopes: Mapping[str, sympy.Expr]) -> sympy.Expr:
     moving = (name for name in names_in(expression) if slopes.get(name, 0) != 0)
     return sympy.Add(*(differentiate(expression, symbol(name)) * slopes[name] for name in moving))
+
+
+def _check_outside_roots(steps: Sequence[Step], names: Collection[str], action: str) -> None:
+    """A root has its own copy of the quantities in its equation, which nothing outside can move."""
+    for root in (step for step in steps if isinstance(step, Solve)):
+        if inside := [name for name in root.through if name in names]:
+            unknown = readable(root.unknowns[0])
+            raise ModelError(
+                f"Cannot {action} {inside[0]!r} in what depends on the root {unknown}, as each is "
+                f"computed from the other. Give {inside[0]!r} another definition with "
+                "model.replaced, or add an input to its equation and vary that."
+            )
 
 
 class Differentiator(StepList):
@@ -69,8 +81,9 @@ class Differentiator(StepList):
         names = {key: self.name_of(value, key) for key, value in values.items()}
         shown = (f"{k}={v if v.is_Atom else '...'}" for k, v in values.items())
         changed = [key for key, name in names.items() if key != name]
-        steps = dependents(self.upstream(expression, names), changed, given=names)
-        self.copy(steps, names, f"({', '.join(shown)})")
+        upstream = self.upstream(expression, names)
+        _check_outside_roots(upstream, changed, "replace")
+        self.copy(dependents(upstream, changed, given=names), names, f"({', '.join(shown)})")
         return renamed(expression, self.apart(names_in(expression), names, []))
 
     def _total(self, expression: sympy.Expr, variable: str) -> sympy.Expr:
@@ -80,7 +93,10 @@ class Differentiator(StepList):
                 "it is not an input or a quantity."
             )
         slopes = self._slopes.setdefault(variable, {variable: sympy.S.One})
-        self.push(self.upstream(expression, [variable]), slopes, variable)
+        upstream = self.upstream(expression, [variable])
+        if not expression.has(symbol(variable)) and all(variable not in s.inputs for s in upstream):
+            _check_outside_roots(upstream, [variable], "differentiate by")
+        self.push(upstream, slopes, variable)
         return _moved(expression, slopes)
 
     def push(self, steps: Sequence[Step], slopes: Slopes, by: str) -> Slopes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import sympy
 
@@ -20,8 +21,8 @@ def renamed(expression: sympy.Expr, names: Mapping[str, str]) -> sympy.Expr:
     return expression.xreplace({leaf: symbol(names[leaf.name]) for leaf in used})
 
 
-def renamed_step(step: Step, names: Mapping[str, str]) -> Step:
-    """Return a step that reads and defines other names."""
+def renamed_step(step: Step, names: Mapping[str, str]) -> Any:
+    """Return a step of the same kind that reads and defines other names."""
     outputs = tuple(names.get(name, name) for name in step.outputs)
     if isinstance(step, Assign):
         return Assign(outputs[0], renamed(step.expression, names))
@@ -32,6 +33,7 @@ def renamed_step(step: Step, names: Mapping[str, str]) -> Step:
         tuple(renamed(residual, names) for residual in step.residuals),
         tuple((renamed(low, names), renamed(high, names)) for low, high in step.brackets),
         tuple(renamed_step(inner, names) for inner in step.body),
+        step.through,
     )
 
 

@@ -45,14 +45,16 @@ class Solve:
     """The values of ``unknowns``, each within its bracket, at which all ``residuals`` are zero.
 
     ``body`` holds the steps between the unknowns and the residuals. It is empty unless a network
-    lies there, and its names are its own: no step outside reads or defines one. No bracket reads
-    an unknown or the body.
+    lies there or they are many, and its names are its own: no step outside reads or defines one.
+    No bracket reads an unknown or the body. ``through`` lists the model's quantities that were
+    copied into the body or the residuals.
     """
 
     unknowns: tuple[str, ...]
     residuals: tuple[sympy.Expr, ...]
     brackets: tuple[tuple[sympy.Expr, sympy.Expr], ...]
     body: tuple[Assign | Dense, ...] = ()
+    through: tuple[str, ...] = ()
 
     @property
     def outputs(self) -> tuple[str, ...]:
