@@ -72,6 +72,8 @@ class Model(Displayed):
     array([0.7358, 2.943 ])
     """
 
+    _inputs: tuple[str, ...]
+
     def __init__(
         self,
         equations: Mapping[Any, Any],
@@ -107,7 +109,6 @@ class Model(Displayed):
         self._requires = as_rules(requires)
         self._names: dict[str, None] = {}
         self._seen: Box = {}
-        self._inputs: tuple[str, ...] = ()
         for name, param in (params or {}).items():
             self._define(as_name(name), param if isinstance(param, Param) else Param(param))
         for key, node in equations.items():

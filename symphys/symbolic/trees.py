@@ -9,6 +9,7 @@ import sympy
 from symphys.errors import ExpressionError, LimitError
 from symphys.symbolic.atoms import At, Literal, Slope, number, replaced, symbol
 from symphys.symbolic.operators import OPERATORS, Applied, apply
+from symphys.symbolic.pacing import check_time
 
 MAX_POWER = 1000
 _MAX_EXACT_BITS = 1000
@@ -48,6 +49,7 @@ def size(expression: sympy.Basic) -> int:
 
 def adopt(expression: sympy.Basic) -> sympy.Expr:
     """Rebuild a SymPy expression from our own symbols, numbers and operators."""
+    check_time()
     if isinstance(expression, sympy.Dummy):
         raise ExpressionError(
             f"SymPy's Dummy {expression.name!r} would become one with any other symbol of that "
@@ -154,6 +156,7 @@ def differentiate(expression: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
 
 
 def _partial(expression: sympy.Expr, position: int) -> sympy.Expr:
+    check_time()
     arguments = expression.args
     if expression.is_Mul:
         return sympy.Mul(*arguments[:position], *arguments[position + 1 :])
