@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import sympy
@@ -84,22 +86,38 @@ def predicting():
         shift = np.exp(3000 * (1 / T - 1 / 0.15))
         return shift * (1 + (shift * rate) ** 1.7) ** -0.3
 
+    def bulkley(rate):
+        return 2 + 3 * rate**0.4
+
+    def saturating(c):
+        return 2 * c / (3 + c)
+
+    def ringing(t):
+        return 2 * np.exp(-t / 3) * np.sin(30 * t + 0.4)
+
     shifted = {"a": "exp(3000*(1/T - 1/0.15))", "eta": "a*(1 + (a*rate)**1.7)**-0.3"}
     cases = {
         "Quemada chain": (Model(CHAIN, CONSTANTS, "phi_e < phi_m"), quemada),
         "shifted Carreau": (Model(shifted), carreau),
+        "Herschel-Bulkley": (Model({"stress": "2 + 3*rate**0.4"}), bulkley),
+        "Michaelis-Menten": (Model({"v": "2*c/(3 + c)"}), saturating),
+        "damped sine": (Model({"x": "2*exp(-t/3)*sin(30*t + 0.4)"}), ringing),
+        "straight line": (Model({"y": "2*x + 3"}), lambda x: 2 * x + 3),
         "network 6-20-20-20-1": network((6, 20, 20, 20, 1)),
         "network 20-48-48-1": network((20, 48, 48, 1)),
     }
     table, random = [], np.random.default_rng(0)
     for name, (model, by_hand) in cases.items():
-        for rows in (1, 1000, 1_000_000):
+        for rows in (1, 1000, 100_000 if model.nets else 1_000_000):
             data = {column: random.uniform(0.149, 0.151, rows) for column in model.inputs}
-            np.testing.assert_allclose(model.predict(data), by_hand(**data), rtol=1e-9)
-            ours = best_time(lambda model=model, data=data: model.predict(data), repeats=2)
-            theirs = best_time(lambda by_hand=by_hand, data=data: by_hand(**data), repeats=2)
-            table.append((name, rows, 1e6 * ours, 1e6 * theirs, ours / theirs))
-    show("predict", ("model", "rows", "symphys, µs", "NumPy by hand, µs", "ratio"), table)
+            np.testing.assert_allclose(model.predict(data), by_hand(**data), 1e-9, 1e-12)
+            with patch("os.cpu_count", return_value=1):
+                ours = best_time(partial(model.predict, data), 0.15)
+            threaded = best_time(partial(model.predict, data), 0.15) if rows > 1000 else ours
+            theirs = best_time(partial(by_hand, **data), 0.15)
+            table.append((name, rows, 1e6 * ours, 1e6 * threaded, 1e6 * theirs, theirs / ours))
+    header = ("model", "rows", "one thread, µs", "threads, µs", "NumPy, µs", "speed over NumPy")
+    show("predict, beside NumPy by hand", header, table)
 
 
 def storing():

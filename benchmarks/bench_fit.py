@@ -1,10 +1,13 @@
 """Fitting laws and hybrids: the paper's two cases, and laws of other kinds, beside lmfit."""
 
 import itertools
+from functools import partial
+from inspect import signature
 
 import lmfit
 import numpy as np
 from harness import best_time, show, timed
+from scipy.optimize.elementwise import find_root
 
 from symphys import Model, Param, Root, fit
 from symphys.rheology import paper_suspension, quemada, quemada_case2
@@ -27,9 +30,17 @@ def peer(function, starts, data, observed):
     return lambda: model.fit(observed, params, **data)
 
 
+def agree(ours, theirs):
+    """A comparison counts only if both sides reach the same values."""
+    for name, value in ours.params.items():
+        np.testing.assert_allclose(value, theirs[name], rtol=1e-3, atol=1e-6, err_msg=name)
+
+
 def case1():
-    truth, model = paper_suspension(), quemada()
-    data, unseen = grid(truth, np.linspace(0.01, 0.2, 5)), grid(truth, [0.03, 0.12, 0.18])
+    """From neutral starts lmfit does not converge, so both sides start near the answer."""
+    truth = paper_suspension()
+    data = grid(truth, np.linspace(0.01, 0.2, 5))
+    starts = {"tau": 100.0, "C": 1.0, "phi_m": 0.8, "eta_f": 1e-2}
 
     def log_eta(phi, rate, log_tau, log_C, log_phi_m, log_eta_f):
         structure = 1 / (1 + np.exp(log_tau) * rate)
@@ -37,17 +48,18 @@ def case1():
         return np.log10(np.exp(log_eta_f) / gap**2)
 
     inputs = {name: data[name] for name in ("phi", "rate")}
-    starts = dict.fromkeys(("log_tau", "log_C", "log_phi_m", "log_eta_f"), 0.0)
-    theirs = peer(log_eta, starts, inputs, np.log10(data["eta"]))
+    logs = {f"log_{name}": np.log(value) for name, value in starts.items()}
+    theirs = peer(log_eta, logs, inputs, np.log10(data["eta"]))
+    found = {name[4:]: np.exp(value) for name, value in theirs().best_values.items()}
     calls = {
-        "symphys, one start": lambda: fit(model, data, "log10(eta)", starts=1),
-        "symphys, default": lambda: fit(model, data, "log10(eta)"),
+        "one start": partial(fit, quemada().with_values(starts), data, "log10(eta)", starts=1),
+        "default, from neutral starts": partial(fit, quemada(), data, "log10(eta)"),
     }
-    rows = [(k, 1e3 * best_time(c), error(c().predict(unseen), unseen)) for k, c in calls.items()]
-    predicted = 10 ** theirs().eval(phi=unseen["phi"], rate=unseen["rate"])
-    rows.append(("lmfit", 1e3 * best_time(theirs), error(predicted, unseen)))
-    rows = [(*row, rows[-1][1] / row[1]) for row in rows]
-    show("Case 1, 250 rows, neutral starts", ("", "ms", "test MSE", "speed over lmfit"), rows)
+    for call in calls.values():
+        agree(call(), found)
+    times = {name: best_time(call) for name, call in (calls | {"lmfit": theirs}).items()}
+    rows = [(name, 1e3 * seconds, times["lmfit"] / seconds) for name, seconds in times.items()]
+    show("Case 1, 250 rows", ("", "ms", "speed over lmfit"), rows)
 
 
 def case2():
@@ -61,34 +73,52 @@ def case2():
     show("Case 2, 1,000 rows, 20 seeds", header, [(np.median(times), max(times), worst)])
 
 
+def peak(x, height, centre, width, base):
+    return base + height * np.exp(-(((x - centre) / width) ** 2))
+
+
+def bulkley(x, yielding, K, n):
+    return yielding + K * x**n
+
+
+def saturating(x, top, half):
+    return top * x / (half + x)
+
+
+def decays(x, a, b, fast, slow):
+    return a * np.exp(-fast * x) + b * np.exp(-slow * x)
+
+
+def kepler(x, e, scale):
+    return find_root(lambda y, m: y - e * np.sin(y) - m, (-1.0, 20.0), args=(scale * x,)).x
+
+
+# Each law's equation, and the start and the true value of each parameter.
+LAWS = {
+    peak: ("base + height*exp(-((x - centre)/width)**2)", (1, 2, 1, 0), (3, 2.4, 0.6, 1)),
+    bulkley: ("yielding + K*x**n", (1, 1, 1), (2, 3, 0.5)),
+    saturating: ("top*x/(half + x)", (1, 1), (4, 0.7)),
+    decays: ("a*exp(-fast*x) + b*exp(-slow*x)", (5, 5, 2, 0.5), (8, 4, 3, 0.3)),
+    kepler: (Root("y - e*sin(y) = scale*x", (-1, 20)), (0.1, 1), (0.6, 1.2)),
+}
+
+
 def other_laws():
-    from scipy.optimize.elementwise import find_root
-
-    def peak(x, height, centre, width, base):
-        return base + height * np.exp(-(((x - centre) / width) ** 2))
-
-    def kepler(x, e, scale):
-        return find_root(lambda y, m: y - e * np.sin(y) - m, (-1.0, 20.0), args=(scale * x,)).x
-
-    bell = "base + height*exp(-((x - centre)/width)**2)"
-    laws = [
-        ("peak", peak, bell, {"height": 1, "centre": 2, "width": 1, "base": 0}, (3, 2.4, 0.6, 1)),
-        (
-            "implicit",
-            kepler,
-            Root("y - e*sin(y) = scale*x", (-1, 20)),
-            {"e": 0.1, "scale": 1},
-            (0.6, 1.2),
-        ),
-    ]
     table, random = [], np.random.default_rng(0)
-    for (name, function, equation, starts, truth), rows in itertools.product(laws, (100, 100_000)):
-        x = np.linspace(0, 5, rows)
-        y = function(x, *truth) + 0.05 * random.standard_normal(rows)
-        model, data = Model({"y": equation}, starts), {"x": x, "y": y}
-        one, default = (best_time(lambda: fit(model, data, starts=n)) for n in (1, None))  # noqa: B023
-        theirs = best_time(peer(function, starts, {"x": x}, y))
-        table.append((name, rows, 1e3 * one, 1e3 * default, 1e3 * theirs, theirs / one))
+    for function, (equation, start, truth) in LAWS.items():
+        starts = dict(zip(list(signature(function).parameters)[1:], start, strict=True))
+        for rows in (40, 2000, 20_000 if function is kepler else 100_000):
+            x = np.linspace(0.1, 5, rows)
+            y = function(x, *truth) + 0.05 * random.standard_normal(rows)
+            ours = partial(fit, Model({"y": equation}, starts), {"x": x, "y": y})
+            theirs = peer(function, starts, {"x": x}, y)
+            agree(ours(starts=1), theirs().best_values)
+            one, default, other = (
+                best_time(c, 0.2) for c in (partial(ours, starts=1), ours, theirs)
+            )
+            table.append(
+                (function.__name__, rows, 1e3 * one, 1e3 * default, 1e3 * other, other / one)
+            )
     header = ("law", "rows", "one start, ms", "default, ms", "lmfit, ms", "speed over lmfit")
     show("Other laws, with noise", header, table)
 
@@ -105,7 +135,10 @@ def groups():
             k, *heights = values.valuesdict().values()
             return np.array(heights)[sample] * np.exp(-k * t) - y
 
-        ours = best_time(lambda: fit(model, {"t": t, "y": y, "sample": sample}, starts=1))
+        call = partial(fit, model, {"t": t, "y": y, "sample": sample}, starts=1)
+        found = lmfit.minimize(residuals, params).params["k"].value
+        np.testing.assert_allclose(call().params["k"], found, rtol=1e-4)
+        ours = best_time(call)
         theirs = best_time(lambda: lmfit.minimize(residuals, params))
         return count, 1e3 * ours, 1e3 * theirs, theirs / ours
 
