@@ -15,8 +15,8 @@ from harness import best_time, show
 
 import symphys
 from symphys import Model, Net
+from symphys.symbolic import parser
 from symphys.symbolic.compiler import compile_lines
-from symphys.symbolic.parser import parse_comparisons
 
 CHAIN = {
     "S": "1 / (1 + tau*rate)",
@@ -58,7 +58,7 @@ def building():
         def call():
             for clear in (
                 sympy.core.cache.clear_cache,
-                parse_comparisons.cache_clear,
+                parser._read.cache_clear,
                 compile_lines.cache_clear,
             ):
                 clear()

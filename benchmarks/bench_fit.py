@@ -37,10 +37,10 @@ def agree(ours, theirs):
 
 
 def case1():
-    """From neutral starts lmfit does not converge, so both sides start near the answer."""
+    """lmfit stops across the pole from most starts. These are some from which it does not."""
     truth = paper_suspension()
     data = grid(truth, np.linspace(0.01, 0.2, 5))
-    starts = {"tau": 100.0, "C": 1.0, "phi_m": 0.8, "eta_f": 1e-2}
+    starts = {"tau": 300.0, "C": 1.5, "phi_m": 0.8, "eta_f": 2e-3}
 
     def log_eta(phi, rate, log_tau, log_C, log_phi_m, log_eta_f):
         structure = 1 / (1 + np.exp(log_tau) * rate)
