@@ -31,9 +31,8 @@ def peer(function, starts, data, observed):
 
 
 def agree(ours, theirs):
-    """A comparison counts only if both sides reach the same values."""
-    for name, value in ours.params.items():
-        np.testing.assert_allclose(value, theirs[name], rtol=1e-3, atol=1e-6, err_msg=name)
+    """A comparison counts only if both sides reach the same fitted values."""
+    np.testing.assert_allclose(ours, theirs.best_fit, rtol=1e-4, atol=1e-6)
 
 
 def case1():
@@ -50,13 +49,12 @@ def case1():
     inputs = {name: data[name] for name in ("phi", "rate")}
     logs = {f"log_{name}": np.log(value) for name, value in starts.items()}
     theirs = peer(log_eta, logs, inputs, np.log10(data["eta"]))
-    found = {name[4:]: np.exp(value) for name, value in theirs().best_values.items()}
     calls = {
         "one start": partial(fit, quemada().with_values(starts), data, "log10(eta)", starts=1),
         "default, from neutral starts": partial(fit, quemada(), data, "log10(eta)"),
     }
     for call in calls.values():
-        agree(call(), found)
+        agree(np.log10(call().predict(data)), theirs())
     times = {name: best_time(call) for name, call in (calls | {"lmfit": theirs}).items()}
     rows = [(name, 1e3 * seconds, times["lmfit"] / seconds) for name, seconds in times.items()]
     show("Case 1, 250 rows", ("", "ms", "speed over lmfit"), rows)
@@ -112,7 +110,7 @@ def other_laws():
             y = function(x, *truth) + 0.05 * random.standard_normal(rows)
             ours = partial(fit, Model({"y": equation}, starts), {"x": x, "y": y})
             theirs = peer(function, starts, {"x": x}, y)
-            agree(ours(starts=1), theirs().best_values)
+            agree(ours(starts=1).predict({"x": x}), theirs())
             one, default, other = (
                 best_time(c, 0.2) for c in (partial(ours, starts=1), ours, theirs)
             )

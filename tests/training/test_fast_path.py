@@ -108,7 +108,7 @@ def test_an_infinite_slope_is_differenced():
 @pytest.mark.parametrize("term", ["law", "root", "network", "slope", "inside"])
 @settings(max_examples=10)
 @given(
-    options=st.sampled_from([{}, {"log": True}, {"bounds": (0.6, 0.75)}]),
+    options=st.sampled_from([{}, {"log": True}, {"bounds": (0.6, 0.75)}, {"per": "run"}]),
     target=st.sampled_from(["y", ["log(y)", "u"]]),
     redundant=st.booleans(),
     decay=st.sampled_from([0, 1e-2]),

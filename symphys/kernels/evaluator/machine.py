@@ -25,8 +25,8 @@ VECTOR_BYTES = 8 * LANES
 _JUMPS = ("stop", "repeat", "skip")
 _CALLS = ("vector", "unary", "binary", "block")
 CODES = {name: code for code, name in enumerate([*_JUMPS, *_CALLS, "total", *INSTRUCTIONS])}
-"""``repeat`` jumps if its operand is not zero in some row, and ``skip`` if it is zero in all. A call
-goes to the address that stands for the third operand: ``unary`` and ``binary`` for each row.
+"""``repeat`` jumps if its operand is not zero in some row, and ``skip`` if it is zero in all.
+A call goes to the address that stands for the third operand: ``unary`` and ``binary`` for each row.
 ``total`` adds its operands' products to one vector."""
 
 RUN = ir.FunctionType(ir.VoidType(), [LONG] * 3)

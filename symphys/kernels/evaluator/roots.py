@@ -66,9 +66,8 @@ def bracketed_root(residual: Callable[[Node], Node], low: Node, high: Node) -> N
 
     def refuse_underflow(x: Node) -> tuple[Sequence[Node], Node]:
         reach = graph.apply("min", width, graph.apply("max", abs(x), 1))
-        return [
-            (suspect & residual(x + reach * NEIGHBOUR).equals(0)).choose(math.nan, x)
-        ], graph.zero
+        flat = suspect & residual(x + reach * NEIGHBOUR).equals(0)
+        return [flat.choose(math.nan, x)], graph.zero
 
     value, slope = with_slope(root)
     suspect = is_flat(root) & ~settled

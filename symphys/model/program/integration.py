@@ -138,7 +138,8 @@ class Integrator:
         max_steps: int = MAX_STEPS,
     ) -> Trajectories:
         """Integrate each run. ``initial`` and ``constants`` have a row for each, or one for all."""
-        from symphys.kernels.integrator.driver import REASONS, integrate
+        from symphys.kernels.integrator.driver import integrate
+        from symphys.kernels.integrator.stepping import REASONS
 
         shapes, weights = self._structure.weights(stacks, self._networks)
         if (tapes := self._tapes.get((shapes, sensitivities))) is None:

@@ -28,6 +28,7 @@ from symphys.training.problem.taped import MOST_SUMMED_WEIGHTS, Evaluated, Misfi
 _BLOCK_VALUES = 2**22
 """A Jacobian is never held in pieces larger than this."""
 _CACHED_ROWS = 8192
+_MOST_PHYSICAL = 200
 
 
 class Evaluation(Protocol):
@@ -79,9 +80,14 @@ class Response:
     def misfits(self, losses: Sequence[Any]) -> Misfits | None:
         """Return the quickest way to the residuals, if they are plain errors of this class's."""
         plain = type(self) is Response and all(isinstance(loss, Misfit) for loss in losses)
-        if not plain or any(p.per for p in self.coordinates.free.values()) or not self.taped:
+        if (
+            not plain
+            or self.coordinates.physical > _MOST_PHYSICAL
+            or self.coordinates.grouped_by
+            or not self.taped
+        ):
             return None
-        return Misfits(self.taped, self.known, self.rows, losses)
+        return Misfits(self.taped, self.known, self.points, losses)
 
     def of(self, expressions: Sequence[sympy.Expr]) -> Response:
         """Return other expressions at the same points, with no requirements."""

@@ -20,6 +20,7 @@ from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Tapes
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.losses import Misfit
+from symphys.training.problem.points import Points
 from symphys.training.problem.tapes import Free, Kind, Plan, tape_of
 
 _MOST_PRODUCTS = 3000
@@ -62,7 +63,10 @@ class Taped:
             tuple(strict),
             tuple(name for name in known if name not in scalars),
             tuple(scalars),
-            tuple(Free(name, p.log, bool(p.per)) for name, p in coordinates.free.items()),
+            tuple(
+                Free(k, p.log, len(coordinates.labels.get(p.per or "", ())))
+                for k, p in coordinates.free.items()
+            ),
             tuple((key, shapes[key]) for key in networks),
             tuple((key, shapes[key]) for key in frozen),
         )
@@ -100,8 +104,8 @@ class Evaluated:
     ) -> None:
         plan, self.taped, self.rows, self.summed = taped.plan, taped, rows, summed
         pairs = list(zip(plan.free, parameters, strict=True))
-        self.columns = [known[name] for name in plan.columns] + [v for f, v in pairs if f.by_row]
-        shared = [value for free, value in pairs if not free.by_row]
+        self.columns = [known[name] for name in plan.columns] + [v for f, v in pairs if f.groups]
+        shared = [value for free, value in pairs if not free.groups]
         self.moving = np.concatenate([shared, vector[taped.coordinates.physical :]])
         found = taped.run("values", Columns(self.columns, rows), self.moving)
         count = len(found) - len(plan.strict)
@@ -120,11 +124,12 @@ class Misfits:
     """Squared errors and their Jacobian, straight from a vector in one pass of the evaluator."""
 
     def __init__(
-        self, taped: Taped, known: Mapping[str, Any], rows: int, losses: Sequence[Misfit]
+        self, taped: Taped, known: Mapping[str, Any], points: Points, losses: Sequence[Misfit]
     ) -> None:
         given = [known[name] for name in taped.plan.columns]
+        given += [points.groups[p.per][1] for p in taped.coordinates.free.values() if p.per]
         given += [loss.observed for loss in losses] + [loss.factors for loss in losses]
-        self.taped, self.columns, self.targets = taped, Columns(given, rows), len(losses)
+        self.taped, self.columns, self.targets = taped, Columns(given, points.rows), len(losses)
         # With weights the Jacobian is most of the work, unless a root would be sought again.
         steps = taped.plan.structure.steps
         self.eager = not taped.plan.trained or any(isinstance(step, Solve) for step in steps)

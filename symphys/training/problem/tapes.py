@@ -32,9 +32,11 @@ Kind = Literal["values", "slopes", "residuals", "linearised", "products"]
 
 
 class Free(NamedTuple):
+    """``groups`` counts the parameter's values if it has one for each group, and is else zero."""
+
     name: str
     log: bool
-    by_row: bool
+    groups: int
 
 
 class Plan(NamedTuple):
@@ -43,7 +45,8 @@ class Plan(NamedTuple):
     The structure's outputs are the expressions, and then a margin for each of ``strict``. A tape's
     columns are ``columns`` and then the free parameters that differ by row. Its scalars are the
     other free ones, the trained weights, ``scalars``, the trained networks' scales and the frozen
-    weights. Only tapes of residuals take a logarithm for its parameter.
+    weights. Tapes of residuals take the vector's own coordinates for the free parameters, and
+    a column of each row's group for those that differ by row.
     """
 
     structure: Structure
@@ -67,10 +70,18 @@ def tape_of(plan: Plan, kind: Kind) -> Tape:
         return made
 
     values = dict(zip(plan.columns, leaves(len(plan.columns), True), strict=True))
-    sources = [leaves(1, free.by_row)[0] for free in plan.free]
-    for free, leaf in zip(plan.free, sources, strict=True):
-        logged = free.log and kind not in ("values", "slopes")
-        values[free.name] = graph.apply("exp", leaf) if logged else leaf
+    sources: list[Node] = []
+    for name, log, groups in plan.free:
+        if kind in ("values", "slopes"):
+            sources += leaves(1, groups > 0)
+            values[name] = sources[-1]
+            continue
+        sources += (own := leaves(groups or 1))
+        own = [graph.apply("exp", leaf) for leaf in own] if log else own
+        if groups:
+            (code,) = leaves(1, True)
+            own = [code.equals(k) * value for k, value in enumerate(own)]
+        values[name] = reduce(add, own)
     networks = {}
     for key, shape in plan.trained:
         networks[key], weights = network_of(graph, shape)

@@ -101,13 +101,10 @@ def iterate(
     keep_small()
     size, count, eager = len(vector), rows * targets, tapes[0] == tapes[1]
     problem = _Residuals(sweep, tapes, columns, rows, scalars, np.empty(memory), ridge, centre)
-    v, square = np.zeros((13, size)), np.empty((2 * size, size))
-    gram, numbers = square[:size], np.zeros(4)
-    # fmt: off
-    control = controls.Control(
-        spectral, is_log, is_weight, gram, square[size:], v[0], v[1], v[2], v[3], v[4], v[5], numbers
-    )
-    # fmt: on
+    v, square = np.zeros((12, size)), np.empty((2 * size, size))
+    gram = square[:size]
+    vectors = v[0], v[1], v[2], v[3], v[4], v[5], np.zeros(4)
+    control = controls.Control(spectral, is_log, is_weight, gram, square[size:], *vectors)
     controls.begin(control)
     uphill, trial, bent, step, curved, excess = v[6], v[7], v[8], v[9], v[10], v[11]
     point, change = np.empty((size + 1, count)), np.empty(count)
