@@ -1,75 +1,141 @@
 """Flow curves: unseen formulations beside neighbour interpolation, and one curve beside rheofit.
 
-With ``--full``, every choice of three training curves is tried in place of six a family.
+By default three formulations of each family are held out in turn: both ends and the middle. With
+``--full`` all are, the family is set beside a stock Gaussian process and a hybrid, and it is also
+trained on three curves alone. ``--accuracy`` leaves out the timings.
 """
 
-import itertools
 import sys
+import warnings
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 from harness import best_time, geometric_mean, reference, show, timed
 
-from symphys.rheology import example_family, fit_family, fit_law, interpolate_neighbours, read
-
-KEPT_ASIDE = (
-    "ghosh2019_fig3",
-    "pamvouxoglou2021_fig6",
-    "paredes2013_fig1",
-    "seth2011_S4a",
-    "seth2011_S4b",
+from symphys import Net, fit
+from symphys.rheology import (
+    example_family,
+    fit_family,
+    fit_law,
+    flow_law,
+    interpolate_neighbours,
+    read,
 )
-"""The priors were chosen on the reference families and on simulated ones, without these."""
+
+FULL = "--full" in sys.argv
+KEPT_ASIDE = ("ghosh2019_fig3", "pamvouxoglou2021_fig6", "seth2011_S4a", "seth2011_S4b")
+"""With mud_density_T, these had no part in the choice of any prior."""
+MOST_FOLDS = 12
 
 
 def families():
-    """Each family's group, name, data and formulation column."""
+    """Each family's group, name, data and formulation columns."""
     for path in sorted((reference() / "data" / "families").glob("*.csv")):
         data = read(path)
-        yield "reference", path.stem, data, "phi" if "phi" in data else "T_C"
+        by = [k for k in ("phi", "density", "T_C", "xanthan", "kcl", "barite") if k in data]
+        yield "kept aside" if path.stem == "mud_density_T" else "seen", path.stem, data, by
+    yield "seen", "paredes2013_fig1", example_family("paredes2013_fig1"), ["phi"]
     for name in KEPT_ASIDE:
-        yield "kept aside", name, example_family(name), "phi"
+        yield "kept aside", name, example_family(name), ["phi"]
 
 
-def score(data, by, trainings):
-    """The RMSE of the fit and of neighbours, and the coverage, on the curves left out."""
-    ours, theirs, covered = [], [], []
-    for kept in trainings:
-        train, test = data[data[by].isin(kept)], data[~data[by].isin(kept)]
-        result, measured = fit_family(train, by), test["viscosity"].to_numpy()
-        assert result.audit.verdict == "proved"
-        low, high = result.interval(test)
-        ours += np.log10(result.predict(test) / measured).tolist()
-        theirs += np.log10(interpolate_neighbours(train, test, by) / measured).tolist()
-        covered += ((low <= measured) & (measured <= high)).tolist()
-    ours, theirs = (float(np.sqrt(np.mean(np.square(errors)))) for errors in (ours, theirs))
-    return ours, theirs, ours / theirs, float(np.mean(covered))
+def folds(data, by):
+    """The training rows, the held-out ones, and whether those lie past the last formulation."""
+    groups = list(data.groupby(by).indices.values())
+    for k in np.unique(np.linspace(0, len(groups) - 1, MOST_FOLDS if FULL else 3).round()):
+        test = data.iloc[groups[int(k)]]
+        train = data.drop(test.index)
+        place = test[by].iloc[0]
+        yield train, test, bool(((place < train[by].min()) | (place > train[by].max())).any())
 
 
-def accuracy(title, trainings):
-    rows = []
+def stock_process(train, test, by):
+    """scikit-learn's Gaussian process of log stress: Matern 5/2, a plane and noise."""
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    x, at = (np.column_stack([t[by], np.log10(t["shear_rate"])]) for t in (train, test))
+    rows = slice(None, None, 1 + len(x) // 250)
+    kernel = 1.0 * kernels.Matern(np.ones(x.shape[1]), nu=2.5) + 0.1 * kernels.DotProduct()
+    process = GaussianProcessRegressor(kernel + kernels.WhiteKernel(1e-3), normalize_y=True)
+    with warnings.catch_warnings(action="ignore"):
+        process.fit(((x - x.mean(0)) / x.std(0))[rows], np.log10(train["stress"])[rows])
+    return 10 ** process.predict((at - x.mean(0)) / x.std(0)) / test["shear_rate"]
+
+
+def hybrid(train, test, by):
+    """Herschel-Bulkley on the general engine, with a small network for each of its two scales."""
+    scale = Net(by, hidden=(3,))
+    model = flow_law("herschel_bulkley", train, yield_stress=scale, K=scale)
+    return fit(model, train, "log10(viscosity)", by=by).predict(test)
+
+
+def errors(data, by):
+    """One row for each held-out reading, with each method's error in log10 viscosity."""
+    parts = []
+    for train, test, end in folds(data, by):
+        family, measured = fit_family(train, by), test["viscosity"].to_numpy()
+        assert family.audit.verdict == "proved"
+        middle = np.argsort(test["shear_rate"].to_numpy())[len(test) // 2]
+        batch, plain = family.given(test.iloc[[middle]]), interpolate_neighbours(train, test, by)
+        found = {"family": family.predict(test), "neighbours": plain, "given": batch.predict(test)}
+        found["shifted"] = plain * measured[middle] / plain[middle]
+        if FULL:
+            found |= {"process": stock_process(train, test, by), "hybrid": hybrid(train, test, by)}
+        part = pd.DataFrame({k: np.log10(np.asarray(v) / measured) for k, v in found.items()})
+        for name, result in (("covered", family), ("covered given", batch)):
+            low, high = result.interval(test)
+            part[name] = (low <= measured) & (measured <= high)
+        parts.append(part.assign(end=end, reading=part.index == middle))
+    return pd.concat(parts, ignore_index=True)
+
+
+def ratio(rows, method):
+    return float(np.sqrt((rows[method] ** 2).mean() / (rows["neighbours"] ** 2).mean()))
+
+
+def summarised(rows):
+    """The rows, and the geometric mean of each ratio and the mean of each share, by group."""
+    table = pd.DataFrame(rows)
+    for group in ("seen", "kept aside", "all"):
+        own = table[(table["group"] == group) | (group == "all")].select_dtypes("number")
+        means = {k: v.mean() if "band" in k else geometric_mean(v) for k, v in own.items()}
+        rows = [*rows, {"group": group, "family": "mean", **means}]
+    return list(rows[0]), [list(row.values()) for row in rows]
+
+
+def accuracy():
+    tables = defaultdict(list)
     for group, name, data, by in families():
-        if chosen := trainings(sorted(data[by].unique())):
-            rows.append((group, name, *score(data, by, chosen)))
-    for group in ("reference", "kept aside", "all"):
-        ratios, covered = zip(*(row[4:] for row in rows if group in (row[0], "all")), strict=True)
-        title += f"\n  {group}: ratio {geometric_mean(ratios):.3f}, worst {max(ratios):.2f}, "
-        title += f"coverage {np.mean(covered):.1%}"
-    show(title, ("group", "family", "RMSE", "neighbours", "ratio", "in 90% band"), rows)
-
-
-def all_but_one(values):
-    return list(itertools.combinations(values, len(values) - 1))
-
-
-def ends_and_middle(values):
-    return [(values[0], values[len(values) // 2], values[-1])] * (len(values) > 3)
-
-
-def any_three(values):
-    triples = list(itertools.combinations(values, 3)) * (len(values) > 3)
-    order = np.random.default_rng(0).permutation(len(triples))
-    return [triples[index] for index in order[: None if "--full" in sys.argv else 6]]
+        found, names = errors(data, by), {"group": group, "family": name}
+        inner, others = found[~found["end"]], found[~found["reading"]]
+        tables["RMSE over that of neighbour interpolation, one formulation held out"].append(
+            names
+            | {"between": ratio(inner, "family"), "with the ends": ratio(found, "family")}
+            | {"given one reading": ratio(others, "given")}
+            | {"neighbours shifted by it": ratio(others, "shifted")}
+            | {"in 90% band": found["covered"].mean(), "band given": others["covered given"].mean()}
+        )
+        if FULL:
+            tables["The same for simpler methods"].append(
+                names
+                | {
+                    f"{method}, {part}": ratio(rows, method)
+                    for method in ("process", "hybrid")
+                    for part, rows in (("between", inner), ("with the ends", found))
+                }
+            )
+        if FULL and len(by) == 1 and len(values := np.unique(data[by])) > 3:
+            kept = data[by[0]].isin(values[[0, len(values) // 2, -1]])
+            train, test = data[kept], data[~kept]
+            predicted = {"family": fit_family(train, by).predict(test)}
+            predicted["neighbours"] = interpolate_neighbours(train, test, by)
+            rows = {k: np.log10(v / test["viscosity"]) for k, v in predicted.items()}
+            tables["Trained on the first, middle and last curve"].append(
+                names | {"ratio": ratio(rows, "family")}
+            )
+    for title, rows in tables.items():
+        show(title, *summarised(rows))
 
 
 def simulated(random, curves, columns, points):
@@ -131,11 +197,10 @@ def one_curve():
 
 
 def main():
-    accuracy("One curve left out: RMSE of log10 viscosity", all_but_one)
-    accuracy("Trained on the first, middle and last curve", ends_and_middle)
-    accuracy("Trained on any three curves", any_three)
-    sizes()
-    one_curve()
+    accuracy()
+    if "--accuracy" not in sys.argv:
+        sizes()
+        one_curve()
 
 
 if __name__ == "__main__":

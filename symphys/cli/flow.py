@@ -15,36 +15,54 @@ from symphys.files import csv_text
 from symphys.rheology.instruments.reading import SkippedWarning
 
 _READINGS = ("curve", "shear_rate", "stress", "viscosity", "time", "usable", "file")
+_QUANTITIES = ("shear_rate", "stress", "viscosity", "log_stress", "yield_stress")
 _LEVEL = 0.9
 
 
 def fit_flow(options: Namespace) -> Outcome:
-    if options.curve and not options.at:
-        raise ModelError("--curve needs the formulation to predict, as in --at phi=0.7.")
+    if (options.curve or options.given) and not options.at:
+        option = "--curve" if options.curve else "--given"
+        raise ModelError(f"{option} needs the formulation to predict, as in --at phi=0.7.")
     if options.list and any((options.at, options.out, options.report, options.plot, options.check)):
         raise ModelError("--list only lists the curves. Leave it out to fit them.")
     data = _read(options)
     notes = data.attrs["notes"]
     if options.list:
         return _listing(data, notes)
-    by = _formulation_columns(data, options.by)
-    points = _points(by, options.at)
-    result = rheology.fit_family(data, by=by)
-    outcome = fit_outcome(result, notes)
-    shown, facts, writers = list(outcome.shown), dict(outcome.facts), dict(outcome.writers)
+    batch = options.batch and Names(list(data))(options.batch)
+    by = _formulation_columns(data, options.by, batch)
+    points = _points(data, by, options.at)
+    readings = _readings(by, points, options.given)
+    rules = Names([*by, *_QUANTITIES]).in_rules(options.rule)
+    result = rheology.fit_family(data, by=by, batch=batch, rules=rules)
+    shown, facts, writers = [], {}, {}
     if options.check:
-        held_out = symphys.cross_validate(result, data, by="curve", n_jobs=-1)
+        held_out = symphys.cross_validate(result, data, by=batch or by, n_jobs=-1)
         shown.append(held_out)
         facts["held_out"] = held_out_facts(held_out)
+    if options.shifts:
+        shown.append(shifts := result.superpose())
+        facts["shifts"] = shifts.factors.to_dict("records")
+    if readings:
+        result = result.given(readings)
     if points:
         curve = result.flow_curve(points, _LEVEL)
         places = curve[by].drop_duplicates()
-        places["yield stress"] = result.yield_stress(places)
-        shown.append(f"Predicted in SI units, with {_LEVEL:.0%} bands\n{_table(curve)}")
-        shown += [_table(found)] if len(found := places.dropna()) else []
+        low, high = result.interval(places, _LEVEL, of="yield_stress")
+        places = places.assign(**{"yield stress": result.yield_stress(places)})
+        places = places.assign(**{"yield stress low": low, "yield stress high": high})
+        shown += [
+            f"Predicted in SI units, with {_LEVEL:.0%} bands\n{_table(curve)}",
+            _table(places),
+        ]
         facts |= {"curve": curve.to_dict("list"), "formulations": places.to_dict("records")}
         writers["curve"] = text_writer(csv_text(curve))
-    return Outcome(shown, facts, writers, outcome.verdict)
+    outcome = fit_outcome(result, notes)
+    return outcome._replace(
+        shown=[*outcome.shown, *shown],
+        facts={**outcome.facts, **facts},
+        writers={**outcome.writers, **writers},
+    )
 
 
 def _read(options: Namespace) -> Any:
@@ -67,10 +85,10 @@ def _described(data: Any) -> list[str]:
     return [name for name in data.select_dtypes("number") if name not in _READINGS]
 
 
-def _formulation_columns(data: Any, typed: list[str]) -> list[str]:
+def _formulation_columns(data: Any, typed: list[str], batch: str | None) -> list[str]:
     if typed:
         return list(map(Names(list(data)), typed))
-    varying = [name for name in _described(data) if data[name].nunique() > 1]
+    varying = [name for name in _described(data) if data[name].nunique() > 1 and name != batch]
     if len(varying) != 1:
         choices = f"--by and some of {', '.join(varying)}" if varying else "--formulations"
         raise ModelError(f"Say how the curves differ, with {choices}. --list shows the curves.")
@@ -83,16 +101,32 @@ def _listing(data: Any, notes: list[str]) -> Outcome:
         "usable": ("usable", "sum"),
         "lowest rate": ("shear_rate", "min"),
         "highest rate": ("shear_rate", "max"),
+        "steps": ("step", lambda steps: ", ".join(map(str, steps.unique()))),
     } | {name: (name, "mean") for name in _described(data)}
     curves = data.groupby("curve", sort=False).agg(**summary).reset_index()
     return Outcome([_table(curves), *notes], {"curves": curves.to_dict("records"), "notes": notes})
 
 
-def _points(by: list[str], settings: list[str]) -> dict[str, list[float]]:
-    points = Names([*by, "shear_rate"]).points(settings)
+def _points(data: Any, by: list[str], settings: list[str]) -> dict[str, list[Any]]:
+    labels = {name: set(data[name]) for name in by if data[name].dtype.kind not in "fiub"}
+    points = Names([*by, "shear_rate"]).points(settings, labels)
     if settings and (missing := [name for name in by if name not in points]):
         raise ModelError(f"--at needs a value for {missing[0]} too, as in {missing[0]}=1.")
     return points
+
+
+def _readings(by: list[str], points: dict[str, list[Any]], typed: list[str]) -> dict[str, Any]:
+    if not typed:
+        return {}
+    if any(len(set(points[name])) > 1 for name in by):
+        raise ModelError("--given holds readings on one batch, so --at must be one formulation.")
+    try:
+        rate, viscosity = zip(*(map(float, setting(text)) for text in typed), strict=True)
+    except ValueError:
+        raise ModelError(
+            f"--given takes a rate and its viscosity, as in 10=4.2, not {' '.join(typed)}."
+        ) from None
+    return {name: points[name][0] for name in by} | {"shear_rate": rate, "viscosity": viscosity}
 
 
 def _table(frame: Any) -> Table:

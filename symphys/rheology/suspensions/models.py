@@ -1,9 +1,10 @@
-"""Ready Quemada models, assembled from the results of the derivation.
+"""Ready Quemada models, assembled from the three activations that the derivation ends in.
 
 Their inputs are ``phi`` and ``rate`` and their output is ``eta``; `Model.rename` gives other names.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import sympy
@@ -55,16 +56,30 @@ def quemada(drive: str = "rate", domain: Any = None, **definitions: Any) -> Mode
     return _assemble(one_of(drive, list(_DRIVES), "a drive"), {}, definitions, domain)
 
 
+@cache
+def _layers() -> dict[str, sympy.Expr]:
+    """Return the paper's three activations, each with its physical inputs and weights."""
+    derived = derive_quemada()
+    x, x1, x2, w, b = map(symbol, ("x", "x1", "x2", "w", "b"))
+    theta, S, S0, S_inf = map(symbol, ("theta", "S", "S0", "S_inf"))
+    phi, phi_e, phi_m, C, eta_f = map(symbol, ("phi", "phi_e", "phi_m", "C", "eta_f"))
+    # The first falls from 1 to 0, and its input and weight enter only through theta.
+    intact = derived["structure_activation"].subs(10**x, theta / w)
+    logarithm = derived["viscosity_activation"].subs({x: phi_e, w: 1 / phi_m, b: 0})
+    return {
+        "S": sympy.factor(S_inf + (S0 - S_inf) * intact),
+        "phi_e": derived["fraction_activation"].subs({x1: phi, x2: S, w: C}),
+        "eta": eta_f * sympy.exp(sympy.log(10) * logarithm),
+    }
+
+
 def _assemble(
     drive: str, nodes: Mapping[Any, Any], definitions: Mapping[str, Any], domain: Any
 ) -> Model:
     derived = derive_quemada()
     chain: dict[str, Any] = {
         "theta": derived[_DRIVES[drive]],
-        "S": derived["structure"],
-        "phi_e": derived["effective_fraction"],
-        "eta": derived["viscosity"],
-    }
+    } | _layers()
     used = {leaf.name for formula in chain.values() for leaf in formula.free_symbols}
     params = {name: param for name, param in _NEUTRAL.items() if name in used}
     nodes = dict(nodes)
@@ -86,7 +101,7 @@ def _assemble(
     gap = signed_root(eta_f / chain.pop("eta"))
     balance = gap - sympy.sqrt(eta_f * rate / stress)
     chain = {"stress": Root(balance, (eta_f * rate / 2, 1e30)), **chain, "eta": stress / rate}
-    dispersed = derived["effective_fraction"].subs(symbol("S"), symbol("S_inf"))
+    dispersed = chain["phi_e"].subs(symbol("S"), symbol("S_inf"))
     return Model(nodes | chain, params, [dispersed < symbol("phi_m"), "rate > 0"], domain)
 
 

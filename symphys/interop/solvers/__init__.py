@@ -1,0 +1,1 @@
+"""One formulation's viscosity, written for a flow solver."""
