@@ -1,4 +1,4 @@
-"""Real measurements with a part of their physics unknown: the model, the law and the held-out rows."""
+"""Real measurements with some physics unknown: the model, the law and the held-out rows."""
 
 from typing import Any, NamedTuple
 
