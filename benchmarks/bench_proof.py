@@ -24,8 +24,6 @@ from symphys.proof import worst_points
 
 CASES = ["yacht-fast", "yacht-whole", "yacht-trained", "power-deep", "power-wide"]
 CASES += ["concrete-plain", "concrete-rare", "concrete-centre"]
-PEER_TIMEOUT = 100
-"""In yardsticks. Where the peer was still undecided then, the ratio is a lower bound."""
 FURTHER = [
     ("yacht", (16,), "tanh"),
     ("yacht", (48, 48), "tanh"),
@@ -74,14 +72,15 @@ def reference_cases():
         case, model = reference_case(name)
         found, seconds = measured(model, case["rule"])
         recorded = case.get("peer_yardsticks")
-        peer, mark = unit * (recorded or PEER_TIMEOUT), "" if recorded else "over "
-        ratios += [peer / seconds] * (case["expected"] == "holds")
-        speeds = (seconds, f"{mark}{peer:.3g}", f"{mark}{peer / seconds:.0f}")
-        speeds = speeds if case["expected"] == "holds" else (seconds, "", "")
+        speeds = (seconds, "undecided" * (case["expected"] == "holds"), "")
+        if recorded and case["expected"] == "holds" and found:
+            ratios.append(unit * recorded / seconds)
+            speeds = (seconds, f"{unit * recorded:.3g}", f"{ratios[-1]:.0f}")
         rows.append((name, case["expected"], found.verdict, found.boxes, *speeds))
     header = ("case", "expected", "verdict", "boxes", "seconds", "peer", "times as fast")
     show(f"Reference networks (one yardstick is {unit:.2f} s here)", header, rows)
-    print(f"Geometric mean over the cases that hold: {geometric_mean(ratios):.0f} times as fast")
+    mean = geometric_mean(ratios)
+    print(f"Geometric mean over the {len(ratios)} cases that both prove: {mean:.0f} times as fast")
 
 
 def quemada_cases():
@@ -132,6 +131,33 @@ def further_networks():
         )
     header = ("data", "network", "10% below", "share", "boxes", "seconds", "0.1% above", "seconds")
     show("Further networks: a bound on a slope, either side of its least value", header, rows)
+
+
+def advisory_network(seed):
+    """Train six ReLU layers of 50 to give the cost of five turns, as collision avoidance does."""
+    from sklearn.neural_network import MLPRegressor
+
+    x, turns = np.random.default_rng(seed).uniform(-1, 1, (3000, 5)), np.linspace(-1, 1, 5)
+    ahead = x[:, :1] + x[:, 3:4] * np.cos(3 * x[:, 2:3]) / 2
+    aside = x[:, 1:2] + x[:, 4:] * np.sin(3 * x[:, 2:3]) / 2 + 0.3 * turns
+    with warnings.catch_warnings(action="ignore"):
+        fitted = MLPRegressor(hidden_layer_sizes=(50,) * 6, random_state=seed)
+        fitted.set_params(learning_rate_init=3e-3, max_iter=25)
+        fitted.fit(x, 3 * np.exp(-2 * (ahead**2 + aside**2)) + 0.1 * abs(turns))
+    net = Net.from_weights(list("abcde"), fitted.coefs_, fitted.intercepts_, "relu")
+    return Model({"y0, y1, y2, y3, y4": net}, domain=dict.fromkeys("abcde", (-0.5, 0.5)))
+
+
+def deep_relu_networks(seeds=(1, 2)):
+    rows = []
+    for seed in seeds:
+        model = advisory_network(seed)
+        for margin in ("y0 - min(y1, y2, y3, y4)", "max(y0, y1, y3, y4) - y2", "-y0"):
+            rule = f"{margin} > {worst_points(model, f'{margin} > 0')[1][0] - 0.03}"
+            found, seconds = timed(partial(symphys.audit, model, rule, timeout=10, n_jobs=1))
+            rows.append((seed, margin, found.verdict, found[0].boxes, seconds))
+    header = ("seed", "margin", "verdict", "boxes", "seconds")
+    show("Six ReLU layers of 50: a bound 0.03 below the least value", header, rows)
 
 
 def certified_covers():
@@ -195,14 +221,19 @@ def concrete_whole(timeout):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--whole", type=float, default=90, help="seconds for concrete-whole")
+    parser.add_argument("--full", action="store_true", help="add the cases that take minutes")
+    parser.add_argument("--whole", type=float, default=120, help="seconds for concrete-whole")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
         return in_new_process(options.one)
-    for part in (first_calls, reference_cases, quemada_cases, further_networks, certified_covers):
+    parts = [reference_cases, quemada_cases, deep_relu_networks]
+    if options.full:
+        parts += [first_calls, further_networks, certified_covers]
+        parts.append(partial(concrete_whole, options.whole))
+    for part in parts:
         part()
-    return concrete_whole(options.whole)
+    return None
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ from symphys.proof.algebra.polynomials import (
     raised,
     times,
     total,
-    written,
 )
 from symphys.proof.enclosures.intervals import Interval
 from symphys.symbolic.operators import apply
@@ -65,9 +64,6 @@ class Elementary(Algebra):
     def sign(self, polynomial: PolyElement) -> Interval:
         """Return an interval that has the polynomial's sign."""
         return self._ranges(self.expression(polynomial))
-
-    def formula(self, product: Product) -> sympy.Expr:
-        return written(product.scale, {self.expression(f): k for f, k in product.factors.items()})
 
     def parts(self, product: Product, side: int) -> Product:
         """Return the numerator, or for a ``side`` of -1 the denominator."""

@@ -112,6 +112,9 @@ class Algebra:
             result = times(result, self._variable(power))
         return result
 
+    def formula(self, product: Product) -> sympy.Expr:
+        return written(product.scale, {self.expression(f): k for f, k in product.factors.items()})
+
     def expression(self, polynomial: PolyElement) -> sympy.Expr:
         """Write a polynomial as a sum, which SymPy is not allowed to rearrange."""
         terms = [

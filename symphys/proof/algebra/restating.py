@@ -1,15 +1,17 @@
 """Finds a margin's sign from its normal form, or else a simpler expression with that sign."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import sympy
 from sympy import QQ
 from sympy.polys.rings import PolyElement
 
-from symphys.model.program.steps import Step, needed
+from symphys.model.program.steps import Assign, Step, needed
 from symphys.proof.algebra.normal_forms import NormalForm
 from symphys.proof.algebra.polynomials import (
+    Algebra,
     Product,
     TooLarge,
     expanded,
@@ -21,6 +23,7 @@ from symphys.proof.enclosures.intervals import Interval
 from symphys.symbolic.atoms import names_in, symbol
 
 _MAX_PASSES = 5
+_MAX_DEPTH = 24
 _MAX_CONJUGATES = 3
 
 
@@ -77,30 +80,57 @@ class Restater(NormalForm):
         return result
 
     def restated(self, strict: bool) -> sympy.Expr | None:
-        """Learn the sign if it shows. Return an expression that, where it is met, meets the margin.
-
-        That is the normal form without the factors whose signs are known. There is none if nothing
-        is gained.
-        """
+        """Learn the sign if it shows. Otherwise return an expression that implies the margin."""
         product = self.product()
-        side, is_nonzero = (product.scale > 0) - (product.scale < 0), bool(product.scale)
-        doubtful, vanishing = {}, {}
-        for factor, count in product.factors.items():
-            ends = self.sign(factor)
-            if count % 2 and not _side(ends):
-                doubtful[factor] = 1
-                continue
-            side *= _side(ends) if count % 2 else 1
-            # A divisor is not zero wherever the margin has a value.
-            if count > 0 and not ends.signed:
-                vanishing[factor], is_nonzero = 2, False
-        if not doubtful:
-            self._reasoner.learn(self._name, signed(side, is_nonzero))
-            self._reasoner.factored.add(self._name)
-        kept = doubtful | (vanishing if strict else {})
-        if not kept or kept == product.factors:
-            return None
-        return self.formula(Product(QQ(side), kept))
+        rest = _doubtful(self._reasoner, self._name, product, self.sign, strict)
+        return None if rest.factors in ({}, product.factors) else self.formula(rest)
+
+
+def _doubtful(
+    reasoner: Reasoner,
+    name: sympy.Expr,
+    product: Product,
+    sign: Callable[[PolyElement], Interval],
+    strict: bool,
+) -> Product:
+    """Leave out the factors whose signs are known. Where the rest is met, so is the product."""
+    side, is_nonzero = (product.scale > 0) - (product.scale < 0), bool(product.scale)
+    doubtful, vanishing = {}, {}
+    for factor, count in product.factors.items():
+        ends = sign(factor)
+        if count % 2 and not _side(ends):
+            doubtful[factor] = 1
+            continue
+        side *= _side(ends) if count % 2 else 1
+        # A divisor is not zero wherever the margin has a value.
+        if count > 0 and not ends.signed:
+            vanishing[factor], is_nonzero = 2, False
+    if not doubtful:
+        reasoner.learn(name, signed(side, is_nonzero))
+    return Product(QQ(side), doubtful | (vanishing if strict else {}))
+
+
+def shortened(
+    reasoner: Reasoner, steps: Sequence[Step], name: str, strict: bool
+) -> sympy.Expr | None:
+    """Return the shortest expression that implies a margin, among those that its equations give.
+
+    Writing out only the last few keeps the rest in the form in which they are best enclosed.
+    """
+    behind = [step for step in needed(steps, [name]) if isinstance(step, Assign)]
+    best, fewest = None, math.inf
+    with reasoner.plainly(), suppress(TooLarge):
+        for depth in range(1, min(len(behind), _MAX_DEPTH) + 1):
+            definitions = {symbol(step.name): step.expression for step in behind[-depth:]}
+            algebra = Algebra(reasoner.constants, definitions, reasoner.range_of)
+            product = algebra(symbol(name))
+            reasoner.work(algebra.terms)
+            signs = {f: reasoner.range_of(algebra.expression(f)) for f in product.factors}
+            rest = _doubtful(reasoner, symbol(name), product, signs.__getitem__, strict)
+            terms = sum(map(len, rest.factors))
+            if rest.factors != product.factors and terms <= fewest:
+                best, fewest = algebra.formula(rest), terms
+    return best
 
 
 def _side(ends: Interval) -> int:

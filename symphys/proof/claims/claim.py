@@ -25,6 +25,7 @@ from symphys.proof.enclosures import affine
 from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.expressions import Evaluator, Knowledge, call, constant
 from symphys.proof.enclosures.intervals import Interval, applied
+from symphys.proof.enclosures.mixing import mixed
 from symphys.proof.enclosures.network_sizes import cost
 from symphys.proof.enclosures.programs import run
 from symphys.symbolic.atoms import Array, symbol
@@ -104,6 +105,10 @@ class Claim:
         return dense_in((*self.steps, *self._condition_steps))
 
     @cached_property
+    def _mixed(self) -> tuple[Step, ...]:
+        return mixed(self.steps)
+
+    @cached_property
     def _leaning(self) -> Knowledge:
         """What is known, and for each name whether the margins rise or fall with it throughout."""
         signs = {goal.name: {1.0} for goal in self.margins}
@@ -173,7 +178,7 @@ class Claim:
         With ``leaning``, the margins' lower bounds are improved at the cost of the upper ones.
         """
         knowledge = self._leaning if leaning else self.reasoner.knowledge
-        return self._run(self.steps, boxes, forms, knowledge)
+        return self._run(self._mixed if forms else self.steps, boxes, forms, knowledge)
 
     def enclose_conditions(
         self, boxes: Array, forms: bool = True, knowledge: Knowledge | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Goal(NamedTuple):
     """A quantity that must be defined and, unless ``strict`` is None, not below zero.
 
     With ``members`` it is met where all of them are, or any one if it ``is_choice``. Its own
-    quantity is then their joint margin, which only guides the search.
+    quantity is then their joint margin.
     """
 
     name: str
@@ -29,7 +29,8 @@ class Goal(NamedTuple):
         ends = values.named(self.name).range
         if self.members:
             join = np.logical_or if self.is_choice else np.logical_and
-            return ends.defined & reduce(join, [goal.holds(values) for goal in self.members])
+            met = reduce(join, [goal.holds(values) for goal in self.members])
+            return ends.defined & met | ends.positive
         return ends.defined if self.strict is None else ends.holds(self.strict)
 
     def fails(self, values: Evaluator) -> np.ndarray:
@@ -37,6 +38,15 @@ class Goal(NamedTuple):
             join = np.logical_and if self.is_choice else np.logical_or
             return reduce(join, [goal.fails(values) for goal in self.members])
         return values.named(self.name).range.fails(bool(self.strict)) & (self.strict is not None)
+
+
+def lowest(goal: Goal, values: Evaluator) -> Any:
+    """Return a lower bound on a goal's margin."""
+    own = values.named(goal.name).range.low
+    if not goal.members:
+        return own
+    join = np.maximum if goal.is_choice else np.minimum
+    return np.maximum(own, reduce(join, [lowest(each, values) for each in goal.members]))
 
 
 def within(goals: Sequence[Goal]) -> Iterator[Goal]:

@@ -12,12 +12,14 @@ from symphys.model.model import Model
 from symphys.model.program.calculus import Differentiator
 from symphys.model.program.program import Program
 from symphys.model.program.steps import Assign, Solve, Step, needed
-from symphys.model.rule_parts import Convexity, Either, Equality, Part
+from symphys.model.rule_parts import Convexity, Either, Equality, Inequality, Part
 from symphys.model.rules import Rule
 from symphys.proof.algebra.signs import Fact
 from symphys.proof.claims.goals import Goal, within
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import OPERATORS, apply
+
+_MIN, _MAX = OPERATORS["min"].function, OPERATORS["max"].function
 
 Margin = tuple[sympy.Expr, bool]
 """An expression that is not to be negative, and whether strictly."""
@@ -56,10 +58,12 @@ class Statement:
         goals = layout.statement(rules, where)
         return cls(program, *goals, frozenset(layout.identities), tuple(layout.bowls))
 
-    def about(self, margins: Sequence[Margin], assuming: Sequence[Margin] = ()) -> Statement:
+    def about(
+        self, margins: Sequence[Margin], assuming: Sequence[Margin] = (), is_checked: bool = False
+    ) -> Statement:
         """Return a statement of other margins, which may use and differentiate any of the steps.
 
-        It says nothing of the model's validity.
+        Unless it ``is_checked``, it says nothing of the model's validity.
         """
         builder = Differentiator(self.program.steps)
         builder.reserve([*self.program.inputs, *self.program.constants])
@@ -67,9 +71,10 @@ class Statement:
             tuple(Goal(builder.name_of(builder.expand(e), "margin"), strict) for e, strict in group)
             for group in (margins, assuming)
         )
-        outputs = tuple(goal.name for goal in within([*self.conditions, *assumed, *new]))
+        validity = self.validity * is_checked
+        outputs = tuple(g.name for g in within([*self.conditions, *assumed, *new, *validity]))
         program = replace(self.program, steps=needed(builder.steps, outputs), outputs=outputs)
-        return Statement(program, (*self.conditions, *assumed), new)
+        return Statement(program, (*self.conditions, *assumed), new, validity)
 
     @property
     def facts(self) -> list[Fact]:
@@ -97,6 +102,22 @@ def formulas_in(steps: Iterable[Step]) -> Iterable[sympy.Expr]:
             yield from (*step.residuals, *formulas_in(step.body))
 
 
+def _extremes(margin: sympy.Expr) -> tuple[list[sympy.Expr], bool] | None:
+    """Write a margin as the least of several, or the greatest, which is told by True."""
+    for term in sympy.Add.make_args(margin):
+        scale, call = term.as_coeff_Mul()
+        if isinstance(call, (_MIN, _MAX)):
+            margins = [margin - term + scale * each for each in _arguments(call, call.func)]
+            return margins, isinstance(call, _MAX) == bool(scale > 0)
+    return None
+
+
+def _arguments(call: sympy.Expr, function: type) -> list[sympy.Expr]:
+    if not isinstance(call, function):
+        return [call]
+    return [each for argument in call.args for each in _arguments(argument, function)]
+
+
 class _Layout:
     def __init__(self, model: Model, names: dict[sympy.Expr, str]) -> None:
         self.names, self._model = names, model
@@ -110,9 +131,12 @@ class _Layout:
         self, rules: Sequence[Rule], where: Sequence[Rule]
     ) -> tuple[tuple[Goal, ...], tuple[Goal, ...], tuple[Goal, ...]]:
         model = self._model
-        conditions, requirements, margins = (
+        conditions, requirements = (
             tuple(goal for rule in group for part in rule.parts for goal in self.goals(part, rule))
-            for group in (where, model.requires, rules)
+            for group in (where, model.requires)
+        )
+        margins = tuple(
+            goal for rule in rules for part in rule.parts for goal in self.opened(part, rule)
         )
         # A margin may have a formula where the rule has no value, as x/x and d(log(x), x) do.
         assumed, written = (
@@ -128,6 +152,14 @@ class _Layout:
 
     def defined(self, expressions: Sequence[sympy.Expr]) -> tuple[Goal, ...]:
         return tuple(dict.fromkeys(Goal(self.name(each), None) for each in expressions))
+
+    def opened(self, part: Part, rule: Rule) -> tuple[Goal, ...]:
+        """Return `goals`, with a comparison of a min or max as one of each of its arguments."""
+        if not isinstance(part, Inequality) or not (found := _extremes(part.margin)):
+            return self.goals(part, rule)
+        margins, is_choice = found
+        members = tuple(Goal(self.name(margin), part.strict, rule) for margin in margins)
+        return (Goal(self.name(part.margin), part.strict, rule, members, is_choice),)
 
     def goals(self, part: Part, rule: Rule) -> tuple[Goal, ...]:
         """Return goals that are all met just where a part of a rule is."""

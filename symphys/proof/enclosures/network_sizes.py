@@ -33,10 +33,17 @@ def has_kinks(step: Dense) -> bool:
     return any(layer.activation == "relu" for layer in step.layers)
 
 
+def needs_intervals(step: Dense) -> bool:
+    """A ReLU and its slope are exactly zero over whole regions, which only intervals can show."""
+    return has_kinks(step) and bool(
+        step.wrt or step.layers[-1].activation == "relu" or len(step.layers) < 5
+    )
+
+
 def cost(step: Dense, sides: int) -> int:
     """Return roughly the work of one box, in units of a tenth of a nanosecond."""
     weights, parts = sum(layer.weights.size for layer in step.layers), _parts(step)
     neurons = sum(layer.bias.size for layer in step.layers)
     forms = (2 * sides + parts * sum(tracked(step, sides))) * parts * weights // 4
-    by_intervals = has_kinks(step) or not has_forms(step, sides)
+    by_intervals = needs_intervals(step) or not has_forms(step, sides)
     return forms + by_intervals * 2 ** len(step.wrt) * (10 * weights + 2000 * neurons)

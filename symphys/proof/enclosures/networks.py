@@ -18,7 +18,7 @@ from symphys.proof.enclosures import affine
 from symphys.proof.enclosures.affine import Enclosure, Form
 from symphys.proof.enclosures.expressions import derivatives
 from symphys.proof.enclosures.intervals import Interval
-from symphys.proof.enclosures.network_sizes import has_forms, has_kinks
+from symphys.proof.enclosures.network_sizes import has_forms, needs_intervals
 from symphys.proof.enclosures.patterns import slope_over_patterns
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import OPERATORS
@@ -43,9 +43,8 @@ def enclose_network(
 
     blank = np.broadcast_to(0.0, forms[0].slopes.shape)
     every = [value.form or affine.flat(value.range, blank) for value in inputs]
-    # A ReLU's slope is exactly zero over whole regions, which only intervals can show.
     finite = np.isfinite(reduce(add, (form.size for form in every)))
-    if has_kinks(step) or not finite.all():
+    if needs_intervals(step) or not finite.all():
         ranges = _ranges(step, inputs)
     else:
         defined = reduce(np.logical_and, (value.range.defined for value in inputs))

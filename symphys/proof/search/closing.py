@@ -29,10 +29,10 @@ Assumed = tuple[Margin, ...]
 
 
 class Closer:
-    """Further ways to meet each goal of a claim. Those for ``touching`` margins cost the most."""
+    """Further ways to meet each goal of a claim, for where a margin touches zero."""
 
-    def __init__(self, claim: Claim, touching: bool) -> None:
-        self.claim, self.touching, self.clock = claim, touching, WorkClock()
+    def __init__(self, claim: Claim) -> None:
+        self.claim, self.clock = claim, WorkClock()
         self._ways: dict[tuple[Goal, Assumed], list[Claim | Faces | Anchor]] = {}
         for goal in claim.margins:
             self._study(goal, ())
@@ -61,7 +61,7 @@ class Closer:
                 return
             forms = [] if other is None else [self._claim(own.statement.about([(other, strict)]))]
             ways += [own] * bool(assumed) + forms
-            for form in [own, *forms] * self.touching:
+            for form in [own, *forms]:
                 ways.append(Faces(form, self._deadline))
                 for places in islice(zeros(form), _MOST_ANCHORS):
                     if (anchor := Anchor(form, places, self._deadline)).is_sound:

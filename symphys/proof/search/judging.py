@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.proof.claims.claim import Claim
-from symphys.proof.claims.goals import Goal, every, some, within
+from symphys.proof.claims.goals import Goal, every, lowest, some, within
 from symphys.proof.claims.scope import Scope
-from symphys.proof.enclosures.affine import shares
+from symphys.proof.enclosures.affine import Form, shares
 from symphys.proof.enclosures.expressions import Evaluator
 from symphys.symbolic.atoms import Array
 
@@ -48,7 +48,7 @@ def judge(
     """Judge boxes. With a ``floor``, a box holds once its margin cannot be below that."""
     count = boxes.shape[2]
     values, conditions = claim.enclose(boxes, leaning=leaning), claim.enclose_conditions(boxes)
-    lows = [values.named(goal.name).range.low for goal in claim.margins]
+    lows = [lowest(goal, values) for goal in claim.margins]
     met = [goal.holds(values) for goal in claim.margins] if floor is None else [lows[0] >= floor]
     valid = claim.is_valid(values, count)
     scores = np.zeros(boxes.shape[1:])
@@ -58,7 +58,7 @@ def judge(
         scores += ~goal.holds(values) * _promise(goal, values)
     for goal in claim.conditions:
         scores += ~goal.holds(conditions) * _promise(goal, conditions) / 2
-    form = values.named(claim.margins[0].name).form
+    form = _deciding(claim.margins[0], values)
     return Judgement(
         holds=valid & every(met, count),
         fails=valid & some([goal.fails(values) for goal in claim.margins], count),
@@ -74,8 +74,21 @@ def judge(
     )
 
 
+def _deciding(goal: Goal, values: Evaluator) -> Form | None:
+    """Return a goal's form. Of several members, that of the one on which each box depends."""
+    forms = [form for each in goal.members if (form := _deciding(each, values))]
+    if len(forms) < max(len(goal.members), 1):
+        return values.named(goal.name).form
+    room = np.nan_to_num([form.centre / form.radius for form in forms])
+    chosen = room.argmax(axis=0) if goal.is_choice else room.argmin(axis=0)
+    fields = zip(*((f.centre, f.slopes, f.error, f.blame) for f in forms), strict=True)
+    return Form(
+        *(sum(np.where(chosen == k, x, 0) for k, x in enumerate(field)) for field in fields)
+    )
+
+
 def _promise(goal: Goal, values: Evaluator) -> Array | float:
-    form = values.named(goal.name).form
+    form = _deciding(goal, values)
     if form is None:
         return 0.0
     weights = form.blame + _SLOPE_WEIGHT * np.abs(form.slopes)

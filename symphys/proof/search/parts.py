@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ import numpy as np
 from symphys.model.rules import as_rules
 from symphys.proof.claims.claim import Claim
 from symphys.proof.claims.scope import Scope
-from symphys.proof.clocks import Clock
+from symphys.proof.claims.twins import twins
+from symphys.proof.clocks import Clock, WorkClock
 from symphys.proof.search.closing import Closer
 from symphys.proof.search.judging import cuts_needed, halved, judge
 from symphys.symbolic.atoms import Array
@@ -78,11 +79,17 @@ class Cutter:
 
     claim: Claim
     closer: Closer | None = None
+    twin: tuple[int, Claim] | None = None
     stop: Event = field(default_factory=Event, compare=False)
+
+    @property
+    def judged(self) -> Claim:
+        """The claim itself, or the twin that has taken its place, which is held with its number."""
+        return self.twin[1] if self.twin else self.claim
 
     def step(self, pile: Boxes, floor: float | None) -> Outcome:
         """Judge one batch. With a ``floor``, a box holds once its margin cannot be below that."""
-        claim, scope, boxes, closer = self.claim, self.claim.scope, pile.boxes, self.closer
+        claim, scope, boxes, closer = self.judged, self.claim.scope, pile.boxes, self.closer
         with np.errstate(all="ignore"):
             found = judge(claim, boxes, floor)
             holds = (
@@ -104,9 +111,7 @@ class Cutter:
             least = min(int(math.log2(claim.small_batch / max(len(rows), 1))), 5)
             scores = found.scores[:, rows]
             times = np.maximum(cuts_needed(scores, found.shortfall[rows]), least)
-            pieces, parents, stuck = halved(
-                scope, boxes[:, :, rows], scores, times, bool(closer and closer.touching)
-            )
+            pieces, parents, stuck = halved(scope, boxes[:, :, rows], scores, times, bool(closer))
             abandoned[rows[stuck]] = True
             worst = rows[np.argpartition(bounds[rows], min(_PROBES, len(rows)) - 1)[:_PROBES]]
             corners = (np.sign(np.nan_to_num(found.downhill[:, worst])) + 1) / 2
@@ -155,19 +160,30 @@ class Cutter:
             sum(costs),
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    @cached_property
+    def _recipe(self) -> tuple[Any, ...]:
         claim = self.claim
         scope = json.dumps(replace(claim.scope, rows=None, near=None).to_dict())
-        settings = (claim.is_reasoned, self.closer and self.closer.touching, type(claim.clock))
-        return _rebuilt, (scope, tuple(map(str, claim.rules)), *settings)
+        ways = (bool(self.closer), self.twin and self.twin[0])
+        return scope, tuple(map(str, claim.rules)), claim.is_reasoned, type(claim.clock), *ways
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, self._recipe
 
 
 @lru_cache(maxsize=4)
 def _rebuilt(
-    scope: str, rules: tuple[str, ...], reasoned: bool, touching: bool | None, clock: type[Clock]
+    scope: str,
+    rules: tuple[str, ...],
+    reasoned: bool,
+    clock: type[Clock],
+    closes: bool,
+    twin: int | None,
 ) -> Cutter:
     """A worker reasons about a claim once, however many parts of it arrive."""
     deadline = math.inf if reasoned else -math.inf
     with np.errstate(all="ignore"):
         claim = Claim(Scope.from_dict(json.loads(scope)), as_rules(rules), deadline, clock())
-        return Cutter(claim, None if touching is None else Closer(claim, touching))
+        known = [] if twin is None else list(enumerate(twins(claim, WorkClock())))
+        other = next((each for each in known if each[0] == twin), None)
+        return Cutter(claim, Closer(claim) if closes else None, other)

@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from symphys.proof.search.closing import Closer
 from symphys.proof.search.counterexamples import Search
-from symphys.proof.search.judging import judge
 from symphys.proof.search.parts import Boxes, Cutter, Outcome, joined
+from symphys.proof.search.reviewing import Reviewer
 from symphys.symbolic.atoms import Array
 
 _MOST_VALUES = 2**24
@@ -24,14 +24,12 @@ _MOST_VALUES = 2**24
 _WIDE_VALUES = 2**19
 """Until the waiting boxes take this many doubles, the oldest go first; afterwards the newest."""
 _STEPS_A_PART = 8
-_PARTS = (4, 64)
+_PARTS = (4, 256)
 _BATCHES_ALONE = 6
 _BEAM = 24
 _BOXES_PAST_OBSTACLE = 1500
-_TOUCHING = 1e-9
 _FIRST_REVIEW = 500
-_REVIEWED = 128
-_BOXES_FOR_IDENTITY = 5000
+_STUCK_KEPT = 128
 
 
 class Splitter:
@@ -56,7 +54,7 @@ class Splitter:
         self._newest_first = False
         self._cutter = Cutter(self.claim)
         self._next_review = 0 if tolerance is None else math.inf
-        self._closers: dict[bool, Closer] = {}
+        self._reviewer = Reviewer(search)
         self._stuck = self._piles[0].take(slice(0))
 
     @property
@@ -66,7 +64,7 @@ class Splitter:
 
     @property
     def uses_algebra(self) -> bool:
-        return self._cutter.closer is not None
+        return bool(self._cutter.closer or self._cutter.twin)
 
     @property
     def has_points(self) -> bool:
@@ -111,7 +109,9 @@ class Splitter:
         while not self.is_over and self.judged < most and self.claim.clock.now() < deadline:
             waiting = sum(pile.size for pile in self._piles)
             if self.judged >= self._next_review:
-                self._review()
+                self._cutter = self._reviewer.reviewed(
+                    self._cutter, joined(self._piles), self.judged
+                )
                 self._next_review = max(4 * self.judged, _FIRST_REVIEW)
             if self.search.obstacle:
                 self._budget = min(
@@ -135,7 +135,7 @@ class Splitter:
                 self._piles = deque([pile.take(np.argsort(-pile.bounds, kind="stable"))])
             # A box that is judged leaves a few at most, so a round gets only a share of the room.
             room = (_MOST_VALUES // self._box_values - waiting) // 4
-            wanted = np.clip(self.judged // (8 * _STEPS_A_PART * batch), *_PARTS)
+            wanted = np.clip(self.judged // (3 * _STEPS_A_PART * batch), *_PARTS)
             parts = min(wanted, room // (_STEPS_A_PART * batch), 4 * waiting // batch)
             parts = min(
                 parts, self.claim.clock.affords(deadline, _STEPS_A_PART * self.claim.cost(batch))
@@ -150,35 +150,6 @@ class Splitter:
         """Return the boxes of lowest bound among those that are not closed."""
         return _lowest(joined([self._stuck, *self._piles, *self._lent]), count).boxes
 
-    def _review(self) -> None:
-        """Take up further ways to close boxes, once they seem worth their cost."""
-        claim, search, scope = self.claim, self.search, self.claim.scope
-        touching = bool(search.margin <= _TOUCHING * search.greatest or scope.unbounded)
-        touching &= not claim.networks or len(scope.free) <= 3
-        if not (touching or self.judged):
-            return
-        if touching:
-            search.try_exactly()
-        if touching not in self._closers:
-            self._closers[touching] = Closer(claim, touching)
-            claim.clock.charge(self._closers[touching].clock.now())
-        closer = self._closers[touching]
-        if touching or (closer.ways and self._gain(closer) > 0.1):
-            self._cutter = Cutter(claim, closer)
-        identities = [goal for goal in claim.margins if goal.name in claim.statement.identities]
-        if self.judged > _BOXES_FOR_IDENTITY and not all(
-            g.holds(claim.reasoner) for g in identities
-        ):
-            search.obstacle = search.obstacle or "algebra does not show that its sides are equal"
-
-    def _gain(self, closer: Closer) -> float:
-        """Return the share of some open boxes that a closer would settle."""
-        pile = joined(self._piles)
-        boxes = pile.boxes[:, :, :: max(1, pile.size // _REVIEWED)]
-        found = judge(self.claim, boxes)
-        self.claim.clock.charge((1 + closer.ways) * self.claim.cost(boxes.shape[2]))
-        return float(np.mean(closer.holds(boxes, found.met) & found.valid & ~found.holds))
-
     def _share_out(self, count: int, parts: int, deadline: float) -> None:
         from joblib import Parallel, delayed
 
@@ -192,9 +163,10 @@ class Splitter:
             for pile in piles:
                 if (seconds := deadline - self.claim.clock.now()) <= 0:
                     return
-                yield delayed(self._cutter.work)(pile, floor, _STEPS_A_PART, seconds)
+                # Dask would send each argument to a worker apart, and wait until it had arrived.
+                yield delayed(partial(self._cutter.work, pile, floor, _STEPS_A_PART, seconds))()
 
-        options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "n_jobs"}
+        options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "2*n_jobs"}
         try:
             # A list is the one form of result that every backend can give.
             outcomes = Parallel(self._n_jobs, **options)(tasks())
@@ -227,7 +199,7 @@ class Splitter:
         if outcome.pieces.size:
             self._piles.append(outcome.pieces)
         if outcome.stuck.size:
-            self._stuck = _lowest(joined([self._stuck, outcome.stuck]), _REVIEWED)
+            self._stuck = _lowest(joined([self._stuck, outcome.stuck]), _STUCK_KEPT)
         self._bound = min(self._bound, outcome.bound)
         self._lent.popleft()
         self.judged += outcome.judged

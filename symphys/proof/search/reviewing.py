@@ -1,0 +1,61 @@
+"""Takes up further ways to close boxes, once they seem worth their cost."""
+
+from functools import cached_property
+
+import numpy as np
+
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.twins import twins
+from symphys.proof.clocks import WorkClock
+from symphys.proof.search.closing import Closer
+from symphys.proof.search.counterexamples import Search
+from symphys.proof.search.judging import judge
+from symphys.proof.search.parts import Boxes, Cutter
+from symphys.symbolic.atoms import Array
+
+_TOUCHING = 1e-9
+_MOST_SIDES = 3
+"""With a network in more inputs, its slopes cost more than they close."""
+_TRIED = 128
+_BETTER = 0.9
+_BOXES_FOR_IDENTITY = 5000
+
+
+class Reviewer:
+    """Chooses how the boxes of a claim are judged, from what the search has seen so far."""
+
+    def __init__(self, search: Search) -> None:
+        self._search, self._claim = search, search.claim
+
+    @cached_property
+    def _twins(self) -> list[Claim]:
+        found = twins(self._claim, clock := WorkClock())
+        self._claim.clock.charge(clock.now())
+        return found
+
+    def reviewed(self, cutter: Cutter, waiting: Boxes, judged: int) -> Cutter:
+        search, claim, scope = self._search, self._claim, self._claim.scope
+        identities = [goal for goal in claim.margins if goal.name in claim.statement.identities]
+        if judged > _BOXES_FOR_IDENTITY and not all(g.holds(claim.reasoner) for g in identities):
+            search.obstacle = search.obstacle or "algebra does not show that its sides are equal"
+        touching = search.margin <= _TOUCHING * search.greatest or scope.unbounded
+        if touching and (not claim.networks or len(scope.free) <= _MOST_SIDES):
+            search.try_exactly()
+            if cutter.closer or search.witness is not None:
+                return cutter
+            claim.clock.charge((closer := Closer(claim)).clock.now())
+            return Cutter(claim, closer)
+        if cutter.closer or not judged or not self._twins:
+            return cutter
+        boxes = waiting.boxes[:, :, :: max(1, waiting.size // _TRIED)]
+        lacks = [self._lack(twin, boxes) for twin in self._twins]
+        if min(lacks) > _BETTER * self._lack(claim, boxes):
+            return Cutter(claim)
+        return Cutter(claim, None, (best := int(np.argmin(lacks)), self._twins[best]))
+
+    def _lack(self, claim: Claim, boxes: Array) -> float:
+        """Return how far some boxes are from holding: 0 if they do, and 1 at the most."""
+        self._claim.clock.charge(claim.cost(boxes.shape[2]))
+        found = judge(claim, boxes)
+        lack = 0.2 + np.nan_to_num(found.shortfall, nan=1).clip(0, 1) * 0.8
+        return float(np.mean(np.where(found.valid, lack, 1) * ~(found.holds | found.outside)))
