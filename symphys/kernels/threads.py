@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 _lock, _users = threading.Lock(), 0
-_counts: list[int] = []
+_changed: list[tuple[Any, int]] = []
 
 
 @cache
@@ -29,8 +29,9 @@ def one_blas_thread() -> Iterator[None]:
     with _lock:
         if not _users:
             # The controller's own limit takes as long as a small fit's iteration.
-            _counts[:] = [library.get_num_threads() for library in _libraries()]
-            for library in _libraries():
+            counts = [(library, library.get_num_threads()) for library in _libraries()]
+            _changed[:] = [(library, count) for library, count in counts if count != 1]
+            for library, _ in _changed:
                 library.set_num_threads(1)
         _users += 1
     try:
@@ -39,5 +40,5 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                for library, count in zip(_libraries(), _counts, strict=True):
+                for library, count in _changed:
                     library.set_num_threads(count)

@@ -1,12 +1,11 @@
 """A graph as the machine's instructions, and the running of them on rows."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from symphys.kernels.evaluator.columns import Columns
+from symphys.kernels.evaluator.columns import Columns, address
 from symphys.kernels.evaluator.foreign import foreign, raise_if_interrupted
 from symphys.kernels.evaluator.graph import ROW, Node
 from symphys.kernels.evaluator.machine import (
@@ -25,11 +24,6 @@ _CACHE_DOUBLES = 3072
 """A block's registers should fit in the nearest cache..."""
 _LEAST_BLOCK, _MOST_BLOCK = 64, 256
 """...but a short block spends its time on reading instructions."""
-
-
-def _address(array: Array) -> int:
-    """Several times quicker than ``array.ctypes.data``."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 class Tape:
@@ -108,9 +102,9 @@ class Tape:
         if results.size:
             memory = np.empty(header.scalars + header.size)
             memory[: self._given], memory[self._given : header.scalars] = scalars, self.constants
-            start = _address(memory)
+            start = address(memory)
             first, last = (0, count) if rows is None else (rows.start, min(rows.stop, count))
-            places = start + 8 * header.scalars, start, columns.table, _address(results)
+            places = start + 8 * header.scalars, start, columns.table, address(results)
             self.machine.sweep(self.address, *places, count, first, last)
             raise_if_interrupted()
 

@@ -80,7 +80,9 @@ class Evaluator:
         tape.run(arrays, values, results)
         return results
 
-    def finite(self, columns: Sequence[Array], scalars: ArrayLike, workers: int) -> Array | None:
+    def finite(
+        self, columns: Sequence[Array], scalars: Sequence[Any], workers: int
+    ) -> Array | None:
         """Return the results at very many rows, on threads, with the first two axes as one.
 
         Gives None if one is not finite, or if some function would have to be left to Python.

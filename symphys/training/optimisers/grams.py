@@ -111,7 +111,7 @@ class Arrow:
                 self.blocks[:, position] += summing @ part.own.T
                 self.cross[:, position] += summing @ part.shared.T
 
-    def split(self, vector: Array) -> tuple[Array, Array]:
+    def split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each group's own values, in shape (groups, values), and the shared ones."""
         count = self.shape[0] * self.shape[1]
         return vector[:count].reshape(self.shape).T, vector[count:]

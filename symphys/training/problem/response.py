@@ -198,6 +198,8 @@ def _finite(values: Array) -> Array:
 class Traced:
     """An `Evaluation` by autograd."""
 
+    margins: Sequence[Any]
+
     def __init__(self, response: Response, vector: Array, summed: bool) -> None:
         coordinates, program, rows = response.coordinates, response.program, response.rows
         count, keys = len(response.expressions), list(coordinates.networks)
@@ -217,7 +219,6 @@ class Traced:
             self.margins = [np.asarray(getval(found[name])) for name in program.outputs[count:]]
             return rows_of([found[name] for name in program.outputs[:count]], rows)
 
-        self.margins: Sequence[Any] = ()
         self.copies, self.pullback = tuple(copies), None
         moving = downstream(program.steps, list(coordinates.free), keys)
         names = {name for step in moving for name in step.outputs} | set(coordinates.free)
