@@ -1,6 +1,7 @@
 """Puts a model's nodes in order and lowers them to steps. A loop through roots becomes one step."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 
 import sympy
@@ -10,7 +11,16 @@ from symphys.model.graph import Nodes, Root, Vertex, texts_of
 from symphys.model.net import Net
 from symphys.model.program.calculus import Differentiator
 from symphys.model.program.step_list import renamed, renamed_step
-from symphys.model.program.steps import Assign, Solve, Step, dependents, needed
+from symphys.model.program.steps import (
+    Assign,
+    Keyed,
+    Solve,
+    Step,
+    dense_in,
+    dependents,
+    needed,
+    with_stacks,
+)
 from symphys.symbolic.atoms import At, Slope, derivative_order, names_in, symbol
 from symphys.symbolic.grammar import MAX_ORDER
 from symphys.symbolic.parser import parse
@@ -44,6 +54,21 @@ def lower(nodes: Nodes, parameters: Collection[str] = ()) -> tuple[Step, ...]:
         else:
             assembler.node(group[0].outputs)
     return needed(assembler.steps, [name for names in nodes for name in names])
+
+
+def lower_again(nodes: Nodes, parameters: Collection[str] = ()) -> tuple[Step, ...]:
+    """Return what `lower` does, quickly if only the weights are new."""
+    nets = {names: node for names, node in nodes.items() if isinstance(node, Net)}
+    outline = tuple((k, nets[k].outline(len(k)) if k in nets else v) for k, v in nodes.items())
+    steps = _without_weights(Keyed((outline, tuple(parameters)), (nodes, parameters)))
+    stacks = {(k[0], n): own for k, net in nets.items() for n, own in enumerate(net.stacks)}
+    return with_stacks(steps, stacks)
+
+
+@lru_cache(maxsize=64)
+def _without_weights(model: Keyed) -> tuple[Step, ...]:
+    steps = lower(*model.value)
+    return with_stacks(steps, {step.network: () for step in dense_in(steps)})
 
 
 def _loop(vertices: Sequence[Vertex], root: tuple[str, ...]) -> list[Vertex]:

@@ -14,7 +14,7 @@ from symphys.data.columns import Data, Label, as_label
 from symphys.display import Displayed, Table, cell
 from symphys.errors import LimitError, ModelError, suggestion
 from symphys.model import graph
-from symphys.model.assembly import lower
+from symphys.model.assembly import lower, lower_again
 from symphys.model.closed_form import closed_form
 from symphys.model.dynamics import unfolding
 from symphys.model.dynamics.simulation import RunPredictor
@@ -25,7 +25,7 @@ from symphys.model.param import Param
 from symphys.model.prediction import Predictor
 from symphys.model.program.calculus import Differentiator
 from symphys.model.program.program import Program
-from symphys.model.program.steps import Assign, Step, dependents, fitted_layers, needed, with_stacks
+from symphys.model.program.steps import Assign, Step, dependents, fitted_layers, needed
 from symphys.model.rule_parts import Convexity
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.values import Box, Domain, as_box, as_name, held_at, one_of
@@ -399,13 +399,8 @@ class Model(Displayed):
         model._seen = self._seen if seen is None else seen
         if nets:
             model._nodes = {names: nets.get(names[0], node) for names, node in self._nodes.items()}
-            old = self.nets
-            if all(name in old and net.has_steps_of(old[name]) for name, net in nets.items()):
-                stacks = {(n, k): s for n, net in nets.items() for k, s in enumerate(net.stacks)}
-                model._steps = with_stacks(self._steps, stacks)
-            else:
-                plain = unfolding.with_initial_values(model._nodes, self._flow)
-                model._hold(lower(plain, self._params))
+            plain = unfolding.with_initial_values(model._nodes, self._flow)
+            model._hold(lower_again(plain, self._params))
         return model
 
     def with_values(self, values: Mapping[str, float]) -> Model:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from types import MappingProxyType
@@ -157,14 +157,10 @@ class Net:
             log=keyed(self.log),
         )
 
-    def has_steps_of(self, other: Net) -> bool:
-        """Whether both have weights, and lower to the same steps but for those."""
-
-        def outline(net: Net) -> tuple[Any, ...]:
-            widths = [stack[-1].bias.size for stack in net.stacks]
-            return net.inputs, list((net.log or {}).items()), net.bounds, widths
-
-        return bool(self.stacks) and outline(self) == outline(other)
+    def outline(self, outputs: int) -> Hashable:
+        """Return what two networks share if they lower to the same steps but for their weights."""
+        widths = frozenset([outputs, *(stack[-1].bias.size for stack in self.stacks)])
+        return self.inputs, tuple((self.log or {}).items()), self.bounds, self.members or 1, widths
 
     def lower(self, outputs: tuple[str, ...]) -> list[Step]:
         """Return the steps that compute ``outputs``: logarithms, each member, then the bounds."""

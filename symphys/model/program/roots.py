@@ -1,7 +1,6 @@
 """Solves an implicit step in floats."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from symphys.model.program.dense import run_layers, stack
 from symphys.model.program.steps import (
     Assign,
     Dense,
+    Keyed,
     Solve,
     Stacks,
     Step,
@@ -35,22 +35,16 @@ class Residuals(NamedTuple):
     jacobian: tuple[tuple[str, ...], ...]
 
 
-@dataclass(frozen=True)
-class _Weightless:
-    key: Hashable
-    step: Solve = field(compare=False)
-
-
 def residual_program(step: Solve) -> Residuals:
     """Return a root's residuals as a flat list of equations and networks."""
-    shared = _residuals(_Weightless(outline(step), step))
+    shared = _residuals(Keyed(outline(step), step))
     own = {inner.network: inner.layers for inner in dense_in([step])}
     return shared._replace(steps=with_stacks(shared.steps, own))
 
 
 @lru_cache(maxsize=256)
-def _residuals(root: _Weightless) -> Residuals:
-    step = root.step
+def _residuals(root: Keyed) -> Residuals:
+    step = root.value
     builder = Differentiator(step.body)
     builder.reserve([*step.unknowns, *step.inputs])
     slopes = builder.jacobian(step.body, step.residuals, step.unknowns)

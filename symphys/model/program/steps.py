@@ -6,7 +6,7 @@ Names that symphys makes up hold a back-quote, which a user's name cannot.
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -173,6 +173,14 @@ def fitted_layers(step: Dense) -> tuple[Layer, ...]:
             "Use the model that fit returns, or Net.from_weights."
         )
     return step.layers
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """A value that a cache knows by its key alone, such as an outline without the weights."""
+
+    key: Hashable
+    value: Any = field(compare=False)
 
 
 def outline(step: Step) -> Hashable:

@@ -117,13 +117,15 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
     rough, vector = stand_ins(model, {})
     if sloped:
         rough, vector = stand_ins(model, _features(rough, vector))
-    vector = search(rough, Options(options.seed), rows).vector
+    # With no physics beside them, the stand-ins are nearly linear and need no search.
+    effort = Options(options.seed, None if rough.coordinates.physical or model.states else 1)
+    vector = search(rough, effort, rows).vector
     inputs = _features(rough, vector)
     if logged := _with_logs(rough, asked, inputs):
         model = rough.coordinates.model.updated(nets=logged)
         shifted = {k: scaling.features(logged.get(k[0]), v) for k, v in inputs.items()}
         other, moved = stand_ins(model, shifted)
-        moved = search(other, Options(options.seed), rows).vector if sloped else vector
+        moved = search(other, effort, rows).vector if sloped else vector
         if other.at(moved).cost < math.inf:
             rough, vector, inputs = other, moved, _features(other, moved)
     solved = Solved(rows, rough, Solution(vector, math.nan, True))
