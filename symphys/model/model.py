@@ -304,7 +304,7 @@ class Model(Displayed):
                 f"No range is known for {', '.join(missing)}. "
                 f"Pass one, as in domain={{{missing[0]!r}: (0, 1)}}."
             )
-        return {name: box[name] for name in self._inputs}
+        return {name: box[name] for name in self._sides if name in box}
 
     def predict(self, data: Data) -> Array:
         """Return the output at each row. Raises `RequirementError` where it is not valid."""

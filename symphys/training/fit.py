@@ -98,11 +98,15 @@ def fit(
     model, options = as_model(model), as_options(seed, starts, solver, loss, steps, n_jobs)
     rows, rules = observe(model, data, target, weights, sigma, by), as_rules(rules)
     if rules:
-        from symphys.training.rules import constrained
+        from symphys.training.rules import constrained, states
 
         method = constrained.as_method(enforce)
-        probes = constrained.probes_for(model, rows, rules, domain, where, timeout)
-        result = constrained.fit_under_rules(model, rows, options, probes, method, timeout)
+        if model.states:
+            given = rules, domain, where, method, timeout
+            result = states.fit_rates_under_rules(model, rows, options, *given)
+        else:
+            probes = constrained.probes_for(model, rows, rules, domain, where, timeout)
+            result = constrained.fit_under_rules(model, rows, options, probes, method, timeout)
         return constrained.with_alarms(result)
     if as_rules(where or ()):
         raise ModelError("where says where rules are to hold, and there are none. Add rules.")
@@ -110,4 +114,4 @@ def fit(
         return fit_freely(model, rows, options)
     box = model.updated(seen=rows.ranges(model)).box(domain)
     result = fit_freely(model.updated(seen=box), rows, options)
-    return replace(result, model=result.model.updated(seen=box))
+    return replace(result, model=result.model.updated(seen=result.model.domain | box))

@@ -22,6 +22,7 @@ from symphys.training.recipes.choice import as_options
 from symphys.training.recipes.solved import Options
 from symphys.training.result import Before, Fit
 from symphys.training.rules.constrained import fit_under_rules, probes_for, with_alarms
+from symphys.training.rules.states import fit_rates_under_rules
 from symphys.training.rules.probes import Probes, around
 
 _ROWS_WITH_TEACHER = 1000
@@ -83,6 +84,8 @@ def repair(
         raise ModelError("repair needs at least one rule, such as 'd(y, x) > 0'.")
     if not (oracle is None or callable(oracle)):
         raise ModelError(f"The oracle must be a function, not {type(oracle).__name__}.")
+    if oracle and original.states:
+        raise ModelError("An oracle gives single rows, which make no run. Add its runs to the data.")
     if oracle and original.groups:
         raise ModelError(
             f"An oracle cannot tell which {next(iter(original.groups))} a new point belongs to. "
@@ -92,7 +95,8 @@ def repair(
     rows = replace(observe(original, data, target, weights, sigma, by), source=None)
     # The rules must hold wherever the original claimed to apply, even if these data cover less.
     spans = {k: (*ends, *original.domain.get(k, ())) for k, ends in rows.ranges(original).items()}
-    original = original.updated(seen={k: (min(ends), max(ends)) for k, ends in spans.items()})
+    seen = {k: (min(ends), max(ends)) for k, ends in spans.items()}
+    original = original.updated(seen=original.domain | seen)
     probes = probes_for(original, rows, rules, original.box(domain), where, timeout)
     audit, student, notes = probes.audit(original, effort=timeout / 4), _successor(original), []
     probes = Probes.of(audit)
@@ -112,14 +116,14 @@ def repair(
         model=result.model.updated(seen=original.domain),
         notes=(*notes, *result.notes),
         before=Before(audit, old.rmse),
-        suggested={} if oracle else points_to_measure(original, result, probes, audit, random),
+        suggested={} if oracle or original.states else points_to_measure(original, result, probes, audit, random),
     )
     return with_alarms(result)
 
 
 def _successor(model: Model) -> Model:
     """Return what is to be trained: for one network alone, a new one that suits the rules."""
-    if len(model.nets) != 1 or any(not param.fixed for param in model.params.values()):
+    if len(model.nets) != 1 or model.states or any(not param.fixed for param in model.params.values()):
         return model
     ((name, old),) = model.nets.items()
     net = Net(old.inputs, bounds=old.bounds, monotone=old.monotone, curvature=old.curvature)
@@ -136,6 +140,10 @@ def _retrained(
     random: np.random.Generator,
 ) -> Fit:
     """Fit under the rules, also to the original's predictions if it knows more than the rows."""
+
+    if student.states:
+        given = probes.rules, probes.box, probes.scope.where, "auto", timeout
+        return fit_rates_under_rules(student, old.observations, options, *given)
 
     def fit(rows: Observations) -> Fit:
         own = probes_for(student, rows, probes.rules, probes.box, probes.scope.where, timeout)

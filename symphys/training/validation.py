@@ -11,6 +11,7 @@ import numpy as np
 from symphys.data.columns import Data, as_table, labels
 from symphys.display import Displayed, Table, progress
 from symphys.errors import DataError, FitError, ModelError, RequirementError
+from symphys.model.dynamics.runs import Schedule
 from symphys.model.model import Model, as_model
 from symphys.model.values import as_count
 from symphys.symbolic.atoms import Array
@@ -162,18 +163,29 @@ class Refit:
 
     def __call__(self, train: np.ndarray, test: np.ndarray) -> Array:
         """With several targets, return a column for each."""
-        rows, targets = self.rows.take(train), [target.text for target in self.rows.targets]
+        kept, needed = self._leading_to(train), self._leading_to(test)
+        rows, targets = self.rows.take(kept), [target.text for target in self.rows.targets]
         table, options = rows.table(), {"weights": rows.weights, **self.options}
+        if self.model.states:
+            # Rows that are held out still drive their runs, but their measurements are not seen.
+            for name in {name for target in rows.targets for name in target.measured}:
+                table[name] = np.where(np.isin(kept, train), table[name], np.nan)
         if rows.sigmas or rows.input_sigmas:
             options["sigma"] = {**rows.sigmas, **rows.input_sigmas}
         if rows.batches is not None and len(np.unique(rows.batches)) >= _LEAST_BATCHES:
             options["by"], table[_BATCH] = _BATCH, rows.batches
         fitted, held = (
             fit(self.model, table, targets, **options).model,
-            self.rows.take(test).table(),
+            self.rows.take(needed).table(),
         )
         predicted = np.column_stack([fitted.evaluate(target, held) for target in targets])
+        predicted = predicted[np.searchsorted(needed, test)] if self.model.states else predicted
         return predicted if len(targets) > 1 else predicted[:, 0]
+
+    def _leading_to(self, chosen: np.ndarray) -> np.ndarray:
+        if not self.model.timing:
+            return chosen
+        return Schedule.of(self.model.timing, self.rows.columns, self.rows.groups).leading_to(chosen)
 
 
 def cross_validate(
@@ -201,7 +213,8 @@ def cross_validate(
     by
         One or several columns. Rows that agree in them are held out together. Without it, rows
         are held out at random, those with equal inputs together, and a family's formulations in
-        turn.
+        turn. A model with states has its runs held out, or stretches of them if there is only
+        one or each has its own parameters.
     folds
         By default, one for each group up to 20 groups, ten for more, and five without groups.
     baselines
@@ -230,10 +243,13 @@ def cross_validate(
         raise ModelError(
             f"The parameters differ by {shared.pop()!r}, so a held-out group would have no values."
         )
+    runs = model.timing and model.timing.by
+    if by is None and runs and runs not in model.groups and len(rows.groups[runs][0]) > 1:
+        by = runs
     held = split(table, len(rows), by, folds, seed, rows.clusters)
     methods: dict[str, Method] = {}
     for name, candidate in {"model": model, **(baselines or {})}.items():
-        own = observe(as_model(candidate), table, target, weights, sigma, by)
+        own = observe(as_model(candidate), table, target, weights, sigma, None if model.states else by)
         methods[name] = Refit.of(as_model(candidate), own, seed=seed, **options)
     if len(rows.targets) == 1:
         return compare(rows.target.text, rows.observed, held, methods, n_jobs)

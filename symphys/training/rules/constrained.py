@@ -10,6 +10,7 @@ import numpy as np
 
 from symphys.errors import FitError, ModelError, RuleWarning
 from symphys.kernels.threads import one_blas_thread
+from symphys.model.dynamics.simulation import Simulator
 from symphys.model.model import Model
 from symphys.model.rules import Rule, Rules, as_rules
 from symphys.model.values import Domain, as_number, one_of
@@ -61,13 +62,24 @@ def probes_for(
     timeout: float,
 ) -> Probes:
     """Check the rules before any training, and settle where they are to hold."""
+    seen, columns = rows.ranges(model), rows.columns
+    if model.states:
+        columns, reached = model.trace(rows.table()), Simulator(model).ranges(rows.table())
+        spans = {name: (*ends, *model.domain.get(name, ())) for name, ends in reached.items()}
+        seen |= {name: (min(ends), max(ends)) for name, ends in spans.items()}
+    conditions = check_rules(model := model.rates(), rules, where, timeout)
+    box = model.updated(seen=seen).box(domain)
+    return Probes(rules, Scope(model, box, conditions, {k: columns[k] for k in model.inputs}))
+
+
+def check_rules(model: Model, rules: tuple[Rule, ...], where: Rules, timeout: float) -> tuple[Rule, ...]:
+    """Refuse rules that do not speak of the model, and return the conditions in ``where``."""
     if as_number(timeout, "timeout") <= 0:
         raise ModelError(f"timeout is a positive number of seconds, not {timeout}.")
     conditions = as_rules(where)
     model.check_rules((*rules, *conditions))
     model.draft(*(part.margin for rule in (*rules, *conditions) for part in rule.parts))
-    box = model.updated(seen=rows.ranges(model)).box(domain)
-    return Probes(rules, Scope(model, box, conditions, {k: rows.columns[k] for k in model.inputs}))
+    return conditions
 
 
 def as_method(method: str | MeanDerivative) -> str | MeanDerivative:
@@ -162,6 +174,7 @@ def _first_fits(
     narrowed = bool(probes.scope.where) or any(
         probes.box[name][0] > low or probes.box[name][1] < high
         for name, (low, high) in rows.ranges(model).items()
+        if name in probes.box
     )
     if narrowed and built.remaining != rules:
         # A built-in rule holds everywhere, also where the data may be right to break it.
@@ -198,7 +211,9 @@ def _monotone(
     """Refit with inner networks made monotone, and return that if it proves more."""
     open_rules = [finding.rule for finding in best.audit if finding.verdict != "proved"]
     solved = best.solved
-    if not (nets := guess_monotone(solved.model, open_rules, solved.observations.points)):
+    points = solved.observations.points
+    points = points._replace(columns={**points.columns, **(probes.scope.rows or {})})
+    if not (nets := guess_monotone(solved.model.rates(), open_rules, points)):
         return None
     shaped = model.updated(
         nets={k: replace(model.nets[k], monotone=v, stacks=()) for k, v in nets.items()}

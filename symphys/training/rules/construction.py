@@ -151,7 +151,6 @@ def _derivative_of(name: str, expression: sympy.Expr) -> list[str]:
 
 def _enters_once(model: Model, net: Net, name: str) -> bool:
     """Whether an input reaches the network directly, and through none of its other inputs."""
-    computed = [
-        other for other in net.inputs if other != name and any(other in key for key in model.nodes)
-    ]
-    return name in net.inputs and not any(name in sub_chain(model.nodes, c)[1] for c in computed)
+    nodes = model.rates().nodes
+    computed = [other for other in net.inputs if other != name and any(other in k for k in nodes)]
+    return name in net.inputs and not any(name in sub_chain(nodes, c)[1] for c in computed)

@@ -158,7 +158,7 @@ class _Hinges:
         hinges = map(Hinge, self.rooms() * self.sizes, self.stiffness / self.sizes[:, 0])
         for chosen, scope in self.groups:
             groups = {
-                column: (labels, np.full(count, labels.index(chosen[column])))
+                column: (labels, np.full(count, labels.index(chosen.get(column, labels[0]))))
                 for column, labels in coordinates.labels.items()
             }
             points = Points(

@@ -73,21 +73,21 @@ class Probes:
         """Return the points to which a descent on each rule's margin leads."""
         found = [
             worst_points(own.model, rule, own.box, self.scope.where, seed=seed)[0]
-            for _, own in replace(self.scope, model=model).groups()
+            for _, own in replace(self.scope, model=model.rates()).groups()
             for rule in self.rules
         ]
         return np.vstack(list(map(self.points, found)))
 
     def inside(self, model: Model, points: Array) -> Array:
         """Keep the points that meet ``where`` and the model's requirements."""
-        if conditions := (*self.scope.where, *model.requires):
+        if conditions := (*self.scope.where, *self.scope.model.requires):
             return points[(self.margins(model, conditions, points) > 0).all(axis=0)]
         return points
 
     def margins(self, model: Model, rules: tuple[Rule, ...], points: Array) -> Array:
         """Return the margin at each point, or NaN, in a row for each group and part of a rule."""
         parts, columns = [p.margin for rule in rules for p in rule.parts], self.columns(points)
-        groups = replace(self.scope, model=model).groups()
+        groups = replace(self.scope, model=model.rates()).groups()
         values = np.vstack(
             [own.model.program(*parts).evaluate(columns | held(own, points)) for _, own in groups]
         )
