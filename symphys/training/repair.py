@@ -22,8 +22,8 @@ from symphys.training.recipes.choice import as_options
 from symphys.training.recipes.solved import Options
 from symphys.training.result import Before, Fit
 from symphys.training.rules.constrained import fit_under_rules, probes_for, with_alarms
-from symphys.training.rules.states import fit_rates_under_rules
 from symphys.training.rules.probes import Probes, around
+from symphys.training.rules.states import fit_rates_under_rules
 
 _ROWS_WITH_TEACHER = 1000
 _TEACHER_LEAD = 2.0
@@ -85,7 +85,9 @@ def repair(
     if not (oracle is None or callable(oracle)):
         raise ModelError(f"The oracle must be a function, not {type(oracle).__name__}.")
     if oracle and original.states:
-        raise ModelError("An oracle gives single rows, which make no run. Add its runs to the data.")
+        raise ModelError(
+            "An oracle gives single rows, which make no run. Add its runs to the data."
+        )
     if oracle and original.groups:
         raise ModelError(
             f"An oracle cannot tell which {next(iter(original.groups))} a new point belongs to. "
@@ -116,14 +118,20 @@ def repair(
         model=result.model.updated(seen=original.domain),
         notes=(*notes, *result.notes),
         before=Before(audit, old.rmse),
-        suggested={} if oracle or original.states else points_to_measure(original, result, probes, audit, random),
+        suggested={}
+        if oracle or original.states
+        else points_to_measure(original, result, probes, audit, random),
     )
     return with_alarms(result)
 
 
 def _successor(model: Model) -> Model:
     """Return what is to be trained: for one network alone, a new one that suits the rules."""
-    if len(model.nets) != 1 or model.states or any(not param.fixed for param in model.params.values()):
+    if (
+        len(model.nets) != 1
+        or model.states
+        or any(not param.fixed for param in model.params.values())
+    ):
         return model
     ((name, old),) = model.nets.items()
     net = Net(old.inputs, bounds=old.bounds, monotone=old.monotone, curvature=old.curvature)

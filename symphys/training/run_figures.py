@@ -31,16 +31,25 @@ def plot_runs(fit: Any) -> Figure:
         fine, time = Simulator(model).filled(own.table(), _ROWS_A_RUN), own.columns[timing.time]
         colour = f"C{number}" if number < 10 else str(0.5 * (number - 10))
         # Before the first row a target may have no value, as the logarithm of an empty vessel.
-        fine = {name: values[fine[timing.time] > schedule.starts[run]] for name, values in fine.items()}
-        few, name = slice(None, None, 1 + len(own) // _MOST_POINTS), label(str(schedule.labels[run]))
+        fine = {
+            name: values[fine[timing.time] > schedule.starts[run]] for name, values in fine.items()
+        }
+        few, name = (
+            slice(None, None, 1 + len(own) // _MOST_POINTS),
+            label(str(schedule.labels[run])),
+        )
         for axis, target, measured in zip(axes, rows.targets, own.measured, strict=False):
             axis.plot(time[few], measured[few], "o", color=colour, markersize=3, alpha=0.6)
-            axis.plot(fine[timing.time], model.evaluate(target.expression, fine), color=colour, label=name)
+            axis.plot(
+                fine[timing.time], model.evaluate(target.expression, fine), color=colour, label=name
+            )
             with suppress(FitError):
                 band = fit.interval(fine, _LEVEL, of=target.expression, noise=False)
                 axis.fill_between(fine[timing.time], *band, color=colour, alpha=0.25, linewidth=0)
         residuals = fit.residuals[runs == run]
-        axes[panels - 1].plot(time[few], residuals[few], ".-", color=colour, linewidth=0.5, markersize=4)
+        axes[panels - 1].plot(
+            time[few], residuals[few], ".-", color=colour, linewidth=0.5, markersize=4
+        )
     names = [target.text.replace("`", "") for target in rows.targets]
     for axis, name in zip(axes, [*names, f"observed − fitted {names[0]}"], strict=False):
         axis.set(xlabel=label(timing.time), ylabel=label(name))
@@ -51,5 +60,7 @@ def plot_runs(fit: Any) -> Figure:
     axes[0].set_title(f"{_LEVEL:.0%} bands{some}", fontsize="medium")
     if count > 1:
         lines, labels = axes[0].get_legend_handles_labels()
-        figure.legend(lines, labels, title=label(timing.by), loc="outside right upper", fontsize="small")
+        figure.legend(
+            lines, labels, title=label(timing.by), loc="outside right upper", fontsize="small"
+        )
     return figure

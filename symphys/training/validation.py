@@ -185,7 +185,9 @@ class Refit:
     def _leading_to(self, chosen: np.ndarray) -> np.ndarray:
         if not self.model.timing:
             return chosen
-        return Schedule.of(self.model.timing, self.rows.columns, self.rows.groups).leading_to(chosen)
+        return Schedule.of(self.model.timing, self.rows.columns, self.rows.groups).leading_to(
+            chosen
+        )
 
 
 def cross_validate(
@@ -249,7 +251,9 @@ def cross_validate(
     held = split(table, len(rows), by, folds, seed, rows.clusters)
     methods: dict[str, Method] = {}
     for name, candidate in {"model": model, **(baselines or {})}.items():
-        own = observe(as_model(candidate), table, target, weights, sigma, None if model.states else by)
+        own = observe(
+            as_model(candidate), table, target, weights, sigma, None if model.states else by
+        )
         methods[name] = Refit.of(as_model(candidate), own, seed=seed, **options)
     if len(rows.targets) == 1:
         return compare(rows.target.text, rows.observed, held, methods, n_jobs)

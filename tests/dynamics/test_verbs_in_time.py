@@ -26,12 +26,17 @@ def test_conservation_dissipation_and_positivity_are_proved_or_refuted():
 
 
 def test_a_rule_on_a_rate_is_enforced_wherever_the_runs_go(tmp_path):
-    model = Model({"x": State("source - k*x", "x0")}, {"source": 0.0, "k": 1.0, "x0": 1.0}, by="run")
+    model = Model(
+        {"x": State("source - k*x", "x0")}, {"source": 0.0, "k": 1.0, "x0": 1.0}, by="run"
+    )
     table = {"run": "A", "time": TIME, "x": noisy(2.2 * np.exp(-TIME) - 0.2, 0.02)}
     rule, domain = "d(x, time) >= 0", {"x": 0}
     free = fit(model, table)
     assert audit(free, rule, domain).verdict == "refuted"
-    for result in (fit(model, table, rules=rule, domain=domain), repair(free, table, rule, domain=domain)):
+    for result in (
+        fit(model, table, rules=rule, domain=domain),
+        repair(free, table, rule, domain=domain),
+    ):
         assert result.audit.verdict == "proved" and 0 <= result.params["source"] < 0.01
         symphys.save(result, tmp_path / "fit.json")
         assert symphys.load(tmp_path / "fit.json").audit.rerun().verdict == "proved"

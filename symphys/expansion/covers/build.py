@@ -76,7 +76,7 @@ def build_cover(
     >>> tiles.predict({"x": [0.25, 1]}).round(5)
     array([1.28403, 2.71828])
     """
-    model = as_model(model)
+    model = as_model(model).rates()
     gauge, box, degrees = Gauge(model, tol, relative), model.box(domain), _degrees(degree)
     hunting = one_of(strategy, STRATEGIES, "a strategy") == "hunt"
     sides = {name: high - low for name, (low, high) in box.items()}

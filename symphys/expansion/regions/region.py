@@ -166,7 +166,7 @@ def region(
     >>> round(found.half_widths["x"], 2)
     1.04
     """
-    model = as_model(model)
+    model = as_model(model).rates()
     gauge = Gauge(model, tol, relative)
     hunting = one_of(strategy, STRATEGIES, "a strategy") == "hunt"
     steps = min(as_count(steps, "steps", least=0), _MOST_STEPS)

@@ -53,7 +53,7 @@ def taylor(
     >>> print(series.coefficient({"x": 2, "y": 1}), series.derivative({"x": 2, "y": 1}))
     3.0 6.0
     """
-    model = as_model(model)
+    model = as_model(model).rates()
     table = table_for(model.inputs, wrt, degree)
     program = output_program(model) if of is None else model.program(of)
     data = as_table(at)

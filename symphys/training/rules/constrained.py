@@ -72,7 +72,9 @@ def probes_for(
     return Probes(rules, Scope(model, box, conditions, {k: columns[k] for k in model.inputs}))
 
 
-def check_rules(model: Model, rules: tuple[Rule, ...], where: Rules, timeout: float) -> tuple[Rule, ...]:
+def check_rules(
+    model: Model, rules: tuple[Rule, ...], where: Rules, timeout: float
+) -> tuple[Rule, ...]:
     """Refuse rules that do not speak of the model, and return the conditions in ``where``."""
     if as_number(timeout, "timeout") <= 0:
         raise ModelError(f"timeout is a positive number of seconds, not {timeout}.")
