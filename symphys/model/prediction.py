@@ -25,7 +25,7 @@ _THREADED = 2
 """Each thread gets at least this many times those rows."""
 _ROOT_COST, _UNIT_COST = 15, 0.25
 """What a root and a network's unit cost NumPy, in laws."""
-_MOST_WEIGHTS = 4000
+_MOST_PRODUCTS = 4000
 """Past this, BLAS multiplies a network's matrices sooner than the evaluator."""
 
 
@@ -94,7 +94,7 @@ class Predictor:
         dense = dense_in(self._program.steps)
         layers = [layer for step in dense for layer in step.layers]
         # The evaluator's slopes of activations lose the digits of their tails.
-        if sum(layer.weights.size for layer in layers) > _MOST_WEIGHTS or any(s.wrt for s in dense):
+        if any(step.wrt for step in dense):
             return math.inf
         roots = sum(isinstance(step, Solve) for step in self._program.steps)
         units = sum(layer.bias.size for layer in layers)
@@ -103,8 +103,12 @@ class Predictor:
     def _compiled(self, found: Mapping[str, Array], rows: int) -> list[Array] | None:
         """Evaluate on the compiled evaluator. If a row fails, leave it to NumPy to say which."""
         from symphys.model.program.compiled import Evaluator
+        from symphys.model.program.lowering import products_in, shape_of
 
         program = self._program
+        shapes = {step.network: shape_of(step.layers) for step in dense_in(program.steps)}
+        if products_in(program.steps, shapes) > _MOST_PRODUCTS:
+            return None
         columns = {name: values for name, values in found.items() if values.ndim}
         scalars = {name: v for name, v in found.items() if not v.ndim} | dict(program.constants)
         outputs, margins = program.outputs[: self._count], program.outputs[self._count :]

@@ -61,6 +61,16 @@ class Structure:
         return tuple(map(shape_of, layers)), flat_weights(layers)
 
 
+def products_in(steps: Sequence[Step], shapes: Mapping[Network, Shape]) -> int:
+    """Return a measure of the networks' size as a graph, in products with weights.
+
+    A derivative doubles a network, and a root's solver holds several copies of it.
+    """
+    inside = dense_in(step for step in steps if isinstance(step, Solve))
+    counted = dense_in(steps) + 3 * inside
+    return sum(m * n << len(step.wrt) for step in counted for (m, n), _ in shapes[step.network])
+
+
 def shape_of(layers: Sequence[Layer]) -> Shape:
     return tuple(((len(weights), len(bias)), name) for weights, bias, name in layers)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from symphys.kernels.evaluator.columns import Columns
 from symphys.kernels.evaluator.tape import Tape
-from symphys.model.program.lowering import Shape, Structure, flat_weights, shape_of
+from symphys.model.program.lowering import Shape, Structure, flat_weights, products_in, shape_of
 from symphys.model.program.program import Program, fitted_layers
 from symphys.model.program.steps import Solve, dense_in
 from symphys.symbolic.atoms import Array
@@ -54,8 +54,7 @@ class Taped:
         for key, network in networks.items():
             sizes = [(inputs - 1, units) for inputs, units in network.stack.shapes]
             shapes[key] = tuple(zip(sizes, network.stack.activations, strict=True))
-        products = sum(m * n << len(s.wrt) for s in steps for (m, n), _ in shapes[s.network])
-        if products > _MOST_PRODUCTS:
+        if products_in(program.steps, shapes) > _MOST_PRODUCTS:
             return None
         scalars = {name: value for name, value in known.items() if not value.ndim}
         plan = Plan(
