@@ -169,7 +169,7 @@ def _retrained(
         result,
         observations=rows,
         spread=alone.spread if alone else None,
-        held_out_rmse=None,
+        held_out={},
         notes=(note, *result.notes),
     )
 
@@ -177,7 +177,7 @@ def _retrained(
 def _knows_more(old: Fit, new: Fit) -> bool:
     """Whether the original's lead comes from data that we lack, and not from fitting noise."""
     rows = len(old.observations)
-    if new.held_out_rmse is None or 2 * rows > _ROWS_WITH_TEACHER:
+    if new.held_out_rmse is None or not new.model.nets or 2 * rows > _ROWS_WITH_TEACHER:
         return False
     plenty = rows >= _ROWS_PER_INPUT * len(old.model.inputs)
     noisy = plenty and new.rmse > _NOISE_SHARE * new.held_out_rmse

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import sympy
 
 from symphys.data.columns import Data, as_table, columns
 from symphys.display import Displayed, Table
 from symphys.errors import FitError, ModelError
 from symphys.model.model import Model
-from symphys.model.values import as_number
-from symphys.symbolic.atoms import Array
+from symphys.model.values import as_number, one_of
+from symphys.symbolic.atoms import Array, symbol
+from symphys.training import wording
 from symphys.training.optimisers.interface import History
-from symphys.training.problem.observations import Observations, observe
-from symphys.training.uncertainty.bands import Calibrated, Covariance, output_at, spread_from_dict
+from symphys.training.problem.observations import Observations
+from symphys.training.recipes.choice import LOSSES
+from symphys.training.uncertainty import saving
+from symphys.training.uncertainty.bands import Calibrated, bounds
+from symphys.training.uncertainty.reach import in_empty_corner
+from symphys.training.uncertainty.spread import Spread, Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +35,20 @@ class Before(NamedTuple):
 
     audit: Any
     rmse: float
+
+
+class Errors(NamedTuple):
+    """One target's errors: on new rows, on its own ``rows``, and as the ``spread`` of the data."""
+
+    held_out_rmse: float | None
+    rmse: float
+    spread: float
+    rows: int
+    residuals: Array
+
+    @property
+    def r2(self) -> float:
+        return 1 - (self.rmse / self.spread) ** 2 if self.spread else math.nan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,14 +78,18 @@ class Fit(Displayed):
         From `repair`: the ``audit`` and the ``rmse`` of the original model.
     suggested
         From `repair` with no oracle: columns of the points most worth measuring next.
-    held_out_rmse
-        For a lone network, the error of single members on rows that they never saw. Their mean
-        usually does a little better.
+    held_out
+        For each target, the root-mean-square error on rows that the fit had not seen.
+    chi_squared, freedom
+        If the noise was given, or is that of counts, the sum of the squared residuals over their
+        variances; and the degrees of freedom that the fit leaves.
+    patterned
+        Whether the residuals are plainly not noise.
     """
 
     model: Model
     observations: Observations
-    spread: Calibrated | Covariance | None = None
+    spread: Spread | Calibrated | None = None
     stderr: Mapping[str, Any] = field(default_factory=dict)
     tangles: tuple[tuple[str, ...], ...] = ()
     on_bound: tuple[str, ...] = ()
@@ -76,7 +100,11 @@ class Fit(Displayed):
     notes: tuple[str, ...] = ()
     before: Before | None = None
     suggested: Mapping[str, Array] = field(default_factory=dict)
-    held_out_rmse: float | None = None
+    held_out: Mapping[str, float] = field(default_factory=dict)
+    loss: str = "squared"
+    chi_squared: float | None = None
+    freedom: float | None = None
+    patterned: bool = False
 
     def __post_init__(self) -> None:
         if len(self.audit):
@@ -98,46 +126,112 @@ class Fit(Displayed):
         return self.observations.target.text
 
     @cached_property
+    def errors(self) -> dict[str, Errors]:
+        """The errors of each target, in its units and with the rows' weights."""
+        rows, found = self.observations, {}
+        for target, values, own in zip(rows.targets, rows.measured, rows.precisions, strict=True):
+            residuals = values - self.model.evaluate(target.expression, rows.table())
+            used = own > 0
+            weights = (own[used] / own.max()) ** 2
+            centred = values[used] - np.average(values[used], weights=weights)
+            sizes = (
+                math.sqrt(np.average(v**2, weights=weights)) for v in (residuals[used], centred)
+            )
+            held_out = self.held_out.get(target.text)
+            found[target.text] = Errors(held_out, next(sizes), next(sizes), len(weights), residuals)
+        return found
+
+    @property
+    def held_out_rmse(self) -> float | None:
+        """The error to expect of the first target on new rows, or on new batches."""
+        return self.held_out.get(self.target)
+
+    @property
     def residuals(self) -> Array:
-        """The observed target minus the fitted one, at each row."""
-        rows = self.observations
-        return rows.observed - self.model.evaluate(rows.target.expression, rows.table())
+        """The first target as observed minus as fitted, at each row; NaN if it was not measured."""
+        return self.errors[self.target].residuals
 
     @property
     def rmse(self) -> float:
-        """The root-mean-square residual in the target's units, with the rows' weights."""
-        return math.sqrt(np.average(self.residuals**2, weights=self.observations.weights))
+        """The first target's root-mean-square residual, with the rows' weights."""
+        return self.errors[self.target].rmse
 
     @property
     def r2(self) -> float:
-        observed, weights = self.observations.observed, self.observations.weights
-        variance = np.average(
-            (observed - np.average(observed, weights=weights)) ** 2, weights=weights
-        )
-        return 1 - self.rmse**2 / float(variance) if variance else math.nan
+        return self.errors[self.target].r2
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The reasons not to trust the fit, with which its first line opens."""
+        return tuple(dict.fromkeys(short for short, _ in wording.faults(self)))
 
     def predict(self, data: Data) -> Array:
         """Return the model's output at each row."""
         return self.model.predict(data)
 
-    def interval(self, data: Data, level: float = 0.9) -> tuple[Array, Array]:
-        """Return bounds that should hold a new measurement of the output with this probability."""
+    def interval(
+        self, data: Data, level: float = 0.9, of: str | sympy.Expr | None = None, noise: bool = True
+    ) -> tuple[Array, Array]:
+        """Return bounds that should hold a new measurement with this probability.
+
+        Parameters
+        ----------
+        data
+            The rows. If the fit named a column of weights or sigmas, they may have it too.
+        of
+            Any quantity or expression, such as a learned term or ``"d(y, x)"``. By default, the
+            output. What is not measured has no noise.
+        noise
+            False for bounds on the true value.
+
+        Examples
+        --------
+        >>> from symphys import Model, fit
+        >>> data = {"x": [1, 2, 3, 4, 5], "y": [2.1, 3.9, 6.2, 7.8, 10.1]}
+        >>> line = fit(Model({"y": "a*x + b"}, params={"a": 1, "b": 0}), data)
+        >>> np.round(line.interval({"x": 6}), 2).ravel()
+        array([11.35, 12.63])
+        >>> np.round(line.interval({"x": 6}, of="d(y, x)"), 2).ravel()
+        array([1.85, 2.13])
+        """
         if not 0 < as_number(level, "level") < 1:
             raise ModelError(f"level is a probability between 0 and 1, not {level}.")
+        if not isinstance(noise, bool | np.bool_):
+            raise ModelError(f"noise is True or False, not {noise!r:.60}.")
         if self.spread is None:
             raise FitError("This fit holds no estimate of its error.")
-        table, target = as_table(data), self.observations.target
-        centre, trace = self.model.evaluate(target.expression, table), self.model.trace(table)
-        half = self.spread.half_width(self.model, target, table, level)
-        ends = [output_at(self.model, target, trace, centre + side * half) for side in (-1, 1)]
-        return np.minimum(*ends), np.maximum(*ends)
+        targets, expression = self.observations.targets, self._expression(of)
+        return bounds(self.spread, self.model, targets, expression, as_table(data), level, noise)
+
+    def uncertainty(self, data: Data, of: str | sympy.Expr | None = None) -> Uncertainty:
+        """Return the joint errors of an expression at some rows, and its noise at each."""
+        if not isinstance(self.spread, Spread):
+            raise FitError("This fit knows the size of its errors, but not how rows share them.")
+        self.model.evaluate(expression := self._expression(of), table := as_table(data))
+        return self.spread.uncertainty(expression, table)
+
+    def _expression(self, of: Any) -> sympy.Expr:
+        of = self.model.output if of is None else of
+        if not isinstance(of, str | sympy.Expr):
+            raise ModelError(
+                f"of is one quantity or expression, such as 'd(y, x)', not {of!r:.60}."
+            )
+        if isinstance(of, str) and of in (*self.model.quantities, *self.model.params):
+            return symbol(of)
+        return self.model.expression(of)
 
     def outside(self, data: Data) -> np.ndarray:
-        """Return whether each row has an input outside the range that was fitted."""
-        found, ranges = columns(data, self.model.inputs), self.observations.ranges(self.model)
-        return np.any(
-            [(found[k] < low) | (found[k] > high) for k, (low, high) in ranges.items()], 0
-        )
+        """Return whether each row is beyond an input's fitted range, or in an empty corner."""
+        inputs, rows = self.model.inputs, self.observations
+        known = np.array([rows.columns[name][rows.precisions.any(axis=0)] for name in inputs])
+        wanted = np.array(list(columns(data, inputs).values()))
+        if not inputs:
+            return np.zeros(len(self.predict(data)), bool)
+        ends = self.observations.ranges(self.model)
+        low, high = np.array([ends[name] for name in inputs]).T[..., None]
+        beyond = ((wanted < low) | (wanted > high)).any(axis=0)
+        beyond[~beyond] = in_empty_corner(known, wanted[:, ~beyond])
+        return beyond
 
     def proved(self, data: Data) -> np.ndarray:
         """Return whether each row lies where all the fit's rules are proved; with none, False."""
@@ -158,70 +252,13 @@ class Fit(Displayed):
         )
 
     def blocks(self) -> list[str | Table]:
-        blocks: list[str | Table] = [
-            f"Fit of {self.target} to {self.observations.count} rows: "
-            f"RMSE {self.rmse:.4g}, R² {self.r2:.6g}"
-        ]
-        if rows := self._parameter_rows():
-            blocks.append(Table(("parameter", "value", "std. error", ""), rows))
-        nets = self.model.nets
-        blocks += [
-            f"{', '.join(key)}: {nets[key[0]]}" for key in self.model.nodes if key[0] in nets
-        ]
-        if self.held_out_rmse is not None:
-            blocks.append(f"RMSE of single networks on held-out rows: {self.held_out_rmse:.4g}")
-        if not self.converged:
-            blocks.append("NOT CONVERGED: the solver stopped before it reached a minimum.")
-        for tangle in self.tangles:
-            blocks.append(
-                f"UNDETERMINED: the data do not fix {tangle[0]}."
-                if len(tangle) == 1
-                else f"UNDETERMINED: {', '.join(tangle)} trade off against each other, so the data "
-                "fix only combinations of them. Fix some of them, or measure something more."
-            )
-        strongest = sorted(self.correlations.items(), key=lambda item: -abs(item[1]))[:6]
-        if strongest:
-            listed = ", ".join(f"{a} with {b} {value:+.4f}" for (a, b), value in strongest)
-            blocks.append(f"Correlations: {listed}")
-        blocks += self.notes
-        if self.before:
-            verdicts = zip(self.before.audit, self.audit, strict=True)
-            rows = [(old.rule, old.verdict, new.verdict) for old, new in verdicts]
-            rows.append(("RMSE", f"{self.before.rmse:.4g}", f"{self.rmse:.4g}"))
-            blocks.append(Table(("", "before", "after"), rows))
-        if len(self.audit):
-            blocks += self.audit.blocks()
-        if self.suggested:
-            points = np.column_stack(list(self.suggested.values())).tolist()
-            blocks += ["Worth measuring next:", Table(list(self.suggested), points)]
-        return blocks
-
-    def _parameter_rows(self) -> list[Sequence[object]]:
-        rows: list[Sequence[object]] = []
-        for name, value in self.params.items():
-            error = self.stderr.get(name, {} if isinstance(value, dict) else None)
-            entries = [(name, value, error)]
-            if isinstance(value, dict):
-                entries = [(f"{name}[{k}]", v, error.get(k)) for k, v in value.items()]
-            for shown, number, deviation in entries:
-                flags = {
-                    "fixed": self.model.params[name].fixed,
-                    "on a bound": shown in self.on_bound,
-                    "undetermined": shown in self.undetermined,
-                }
-                known = deviation is not None and math.isfinite(deviation)
-                remark = ", ".join(flag for flag, raised in flags.items() if raised)
-                rows.append((shown, number, f"{deviation:.3g}" if known else "", remark))
-        return rows
+        return wording.describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        rows = self.observations
         return {
             "model": self.model.to_dict(),
-            "target": self.target,
-            "data": {name: values.tolist() for name, values in rows.table().items()},
-            "weights": None if rows.weights is None else rows.weights.tolist(),
-            "spread": self.spread and self.spread.to_dict(),
+            **saving.saved_rows(self.observations),
+            "spread": saving.saved_spread(self.spread, self.model, self.observations),
             "stderr": {
                 name: list(map(list, error.items())) if isinstance(error, dict) else error
                 for name, error in self.stderr.items()
@@ -236,6 +273,13 @@ class Fit(Displayed):
             "before": self.before and [self.before.audit.to_dict(), self.before.rmse],
             "suggested": {name: values.tolist() for name, values in self.suggested.items()},
             "held_out_rmse": self.held_out_rmse,
+            **saving.present(
+                held_out={text: own for text, own in self.held_out.items() if text != self.target},
+                loss=None if self.loss == "squared" else self.loss,
+                chi_squared=self.chi_squared,
+                freedom=self.freedom,
+                patterned=self.patterned or None,
+            ),
         }
 
     @classmethod
@@ -243,10 +287,13 @@ class Fit(Displayed):
         from symphys.proof import Audit
 
         model, before = Model.from_dict(saved["model"]), saved["before"]
+        rows, freedom = saving.loaded_rows(saved, model), saved.get("freedom")
+        chi_squared = float(saved["chi_squared"]) if "chi_squared" in saved else None
+        held_out = {rows.target.text: saved.get("held_out_rmse"), **saved.get("held_out", {})}
         return cls(
             model,
-            observe(model, dict(saved["data"]), saved["target"], saved["weights"]),
-            spread_from_dict(saved["spread"], model),
+            rows,
+            saving.loaded_spread(saved["spread"], model, rows),
             {
                 name: {k: float(v) for k, v in error} if model.params[name].per else float(error)
                 for name, error in saved["stderr"].items()
@@ -260,5 +307,9 @@ class Fit(Displayed):
             tuple(map(str, saved["notes"])),
             before and Before(Audit.from_dict(before[0]), float(before[1])),
             columns(saved["suggested"], model.inputs) if saved["suggested"] else {},
-            None if (held_out := saved.get("held_out_rmse")) is None else float(held_out),
+            {str(text): float(error) for text, error in held_out.items() if error is not None},
+            one_of(saved.get("loss", "squared"), LOSSES, "a loss"),
+            chi_squared,
+            None if freedom is None and chi_squared is None else float(saved["freedom"]),
+            bool(saved.get("patterned")),
         )

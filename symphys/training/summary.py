@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,18 +12,21 @@ import numpy as np
 from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
-from symphys.symbolic.parser import rename
 from symphys.symbolic.printing import quote
 from symphys.training.problem import scaling
-from symphys.training.problem.noise import error_growth
-from symphys.training.recipes.solved import Solved
+from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.design import on_bound
+from symphys.training.recipes.solved import HeldOut, Solved
 from symphys.training.result import Fit
-from symphys.training.uncertainty.assessment import assess
-from symphys.training.uncertainty.bands import Calibrated
+from symphys.training.uncertainty.covariance import Covariance
+from symphys.training.uncertainty.laws import assess_law
+from symphys.training.uncertainty.learned import assess_learned
 
 _STRONG_CORRELATION = 0.9
 _CLEAR_TREND = 4.0
 """In standard errors of a correlation."""
+_LOOSE_LOG = math.log(100)
+"""A logarithm with a larger standard error is not known even to a few decades."""
 
 
 @one_blas_thread()
@@ -30,40 +34,74 @@ _CLEAR_TREND = 4.0
 def summarise(solved: Solved) -> Fit:
     """Return the fit that a solution stands for."""
     model, solution, coordinates = solved.model, solved.solution, solved.problem.coordinates
-    found = assess(solved.guide or solved)
-    names = list(map(str, coordinates.slots))
+    rows = replace(solved.observations, source=None)
+    assess = assess_learned if coordinates.networks else assess_law
+    found = assess(solved._replace(observations=rows), model)
+    names, count = list(map(str, coordinates.slots)), coordinates.physical
+    held = on_bound(solution.vector, coordinates.space)[:count]
+    errors = found.covariance.deviations()[:count] if found.covariance else np.zeros(0)
+    tangles = [free for own in found.tangles if len(free := own[~held[own]])]
+    errors[held] = np.nan
+    for tangle in tangles:
+        errors[tangle] = np.inf
+    loose = coordinates.logs & (errors > _LOOSE_LOG) & (errors < np.inf)
+    tangles += list(np.flatnonzero(loose)[:, None])
+    errors[loose] = np.inf
+    correlations = _correlations(found.covariance, errors, coordinates)
+    errors *= np.where(coordinates.logs, coordinates.values(solution.vector), 1.0)
     stderr: dict[str, Any] = {}
-    for slot, error in zip(coordinates.slots, found.stderr.tolist(), strict=True):
+    for slot, error in zip(coordinates.slots, errors.tolist(), strict=True):
         if slot.label is None:
             stderr[slot.name] = error
         else:
             stderr.setdefault(slot.name, {})[slot.label] = error
-    known = np.isfinite(found.stderr)
-    strong = np.argwhere((np.abs(found.correlation) > _STRONG_CORRELATION) & known & known[:, None])
-    notes = list(_conflicts(solved, model))
+    notes = [*solution.notes, *_conflicts(solved, model), *found.notes]
     if solution.blocked:
         notes.append(
             "The best fit lies at the edge of where the model applies, "
             "so the standard errors are only a guide."
         )
-    if names and np.isnan(found.stderr[~found.on_bound]).any():
-        notes.append(
-            "There are no standard errors: too few rows are left over, or too many weights."
-        )
-    judged = solved.held_out is not None and bool(coordinates.networks)
+    if np.isnan(errors[~held]).any():
+        notes.append("There are no standard errors: too few rows are left over.")
     return Fit(
         model,
-        replace(solved.observations, source=None),
-        _calibration(solved, model) if judged else found.spread,
+        rows,
+        found.spread,
         stderr,
-        tuple(tuple(names[index] for index in tangle) for tangle in found.tangles),
-        tuple(name for name, held in zip(names, found.on_bound, strict=True) if held),
-        {(names[a], names[b]): float(found.correlation[a, b]) for a, b in strong.tolist() if a < b},
+        tuple(tuple(names[place] for place in own) for own in sorted(tangles, key=min)),
+        tuple(names[place] for place in np.flatnonzero(held)),
+        {(names[a], names[b]): value for a, b, value in correlations},
         bool(solution.converged),
         history=solution.history,
         notes=tuple(notes),
-        held_out_rmse=solved.rmse(held_out=True) if judged else None,
+        held_out=_held_out(solved, found.held),
+        loss=solved.loss,
+        chi_squared=found.chi_squared,
+        freedom=found.spare,
+        patterned=bool(found.patterned),
     )
+
+
+def _held_out(solved: Solved, held: HeldOut) -> dict[str, float]:
+    """Return each target's root-mean-square error on new rows, where that can be told."""
+    rows, known = solved.observations, np.isfinite(held.errors)
+    weights = known * rows.precisions[:, held.rows] ** 2
+    squares = (np.where(known, held.errors, 0) ** 2 * weights).sum(axis=1) / weights.sum(axis=1)
+    pairs = zip(rows.targets, np.sqrt(squares).tolist(), strict=True)
+    return {target.text: error for target, error in pairs if math.isfinite(error)}
+
+
+def _correlations(
+    covariance: Covariance | None, errors: Array, coordinates: Coordinates
+) -> list[tuple[int, int, float]]:
+    """Return the strong ones, but not those of a column with many groups."""
+    if covariance is None:
+        return []
+    first = coordinates.space.groups * coordinates.space.per_group
+    unit = covariance.factor[: len(errors) - first] / errors[first:, None]
+    matrix = unit @ unit.T
+    pairs = np.argwhere(np.abs(matrix) > _STRONG_CORRELATION).tolist()
+    return [(first + a, first + b, float(matrix[a, b])) for a, b in pairs if a < b]
 
 
 def _conflicts(solved: Solved, model: Model) -> Iterator[str]:
@@ -91,18 +129,6 @@ def _conflicts(solved: Solved, model: Model) -> Iterator[str]:
                     f"THE DATA DISAGREE: {name} is made to "
                     f"{'rise' if sign > 0 else 'fall'} with {by}, but the rows show the opposite."
                 )
-
-
-def _calibration(solved: Solved, model: Model) -> Calibrated:
-    """Let the errors' size change linearly with the prediction, if it clearly does."""
-    assert solved.held_out
-    (held, (errors, *_)), target = solved.held_out, solved.observations.target
-    predicted = (solved.errors() + solved.observations.measured)[0, held]
-    if list(target.measured) != [model.output] or not (growth := error_growth(errors, predicted)):
-        return Calibrated.of(errors)
-    name = "predicted " + "_".join((model.output, *model.inputs))
-    scale = growth.formula(rename(target.text, {model.output: name}))
-    return Calibrated.of(errors / growth(predicted), Model({name: model, f"{name} error": scale}))
 
 
 def _standard(values: Array) -> Array:

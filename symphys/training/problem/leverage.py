@@ -1,9 +1,21 @@
 """The errors that rows would have had if the linearised fit had not seen them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.problem import Point
+
+_ALONE = 1e-6
+"""With a leverage this near to 1, nothing else in the data speaks for a row."""
+
+
+class LeftOut(NamedTuple):
+    """Residuals without their own cluster, and their variance over that of the noise."""
+
+    errors: Array
+    variances: Array
 
 
 def left_out(point: Point, ridge: Array, clusters: np.ndarray) -> Array:
@@ -18,21 +30,34 @@ def left_out(point: Point, ridge: Array, clusters: np.ndarray) -> Array:
     else:
         values, vectors = np.linalg.eigh(jacobian.T @ jacobian)
         basis = vectors * np.sqrt(np.maximum(values, 0) / (np.abs(values) + 1))
-    basis = basis[:, values > 1e-3]
+    return without_clusters(basis[:, values > 1e-3], point.residuals, places, clusters).errors
+
+
+def without_clusters(
+    basis: Array, residuals: Array, places: np.ndarray, clusters: np.ndarray
+) -> LeftOut:
+    """Leave out each cluster of the residuals at ``places``. The hat matrix is basis @ basis.T."""
+    if len(places) == 1 and clusters.max() + 1 == len(clusters):
+        variances = _gain(np.einsum("ij,ij->i", basis, basis)[places])
+        return LeftOut(residuals[places] * variances, variances)
     order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
-    found, firsts = np.empty(places.shape), np.cumsum(sizes) - sizes
+    found, firsts = np.empty((2, *places.shape)), np.cumsum(sizes) - sizes
     for size in np.unique(sizes[sizes > 0]):
         rows = order[firsts[sizes == size, None] + np.arange(size)]
         own = places[:, rows].swapaxes(0, 1).reshape(len(rows), -1)
-        part, residuals = basis[own], point.residuals[own][..., None]
-        across = part.swapaxes(1, 2)
+        part, sides = basis[own], residuals[own][..., None]
         if own.shape[1] <= basis.shape[1]:
-            errors = _undo(part @ across, residuals)
+            leverages, vectors = np.linalg.eigh(part @ part.swapaxes(1, 2))
+            part = vectors * np.sqrt(np.maximum(leverages, 0))[:, None]
         else:
-            errors = residuals + part @ _undo(across @ part, across @ residuals)
-        found[:, rows] = errors.reshape(len(rows), len(places), size).swapaxes(0, 1)
-    return found
+            leverages, vectors = np.linalg.eigh(part.swapaxes(1, 2) @ part)
+            part = part @ vectors
+        raised = part * _gain(leverages)[:, None]
+        errors = (sides + raised @ (part.swapaxes(1, 2) @ sides))[..., 0]
+        both = np.array([errors, 1 + (raised * part).sum(axis=2)])
+        found[:, :, rows] = both.reshape(2, len(rows), len(places), size).swapaxes(1, 2)
+    return LeftOut(*found)
 
 
-def _undo(leverage: Array, sides: Array) -> Array:
-    return np.linalg.solve((1 + 1e-6) * np.eye(leverage.shape[-1]) - leverage, sides)
+def _gain(leverages: Array) -> Array:
+    return 1 / np.maximum(1 - leverages, _ALONE)

@@ -30,10 +30,15 @@ def neighbours(rows: Observations, used: np.ndarray) -> tuple[np.ndarray, np.nda
 def pattern(rows: Observations, errors: Array) -> float:
     """Return by how many standard errors neighbours' errors agree, for the target where most."""
     found = [0.0]
-    for own, precisions in zip(errors, rows.precisions, strict=True):
+    for own, precisions in zip(errors * rows.precisions, rows.precisions, strict=True):
         if len(used := np.flatnonzero(precisions)) > 2:
-            first, second = (own[side] * precisions[side] for side in neighbours(rows, used))
-            # Roots of the sizes keep a few large errors from deciding alone.
-            products = np.sign(first * second) * np.sqrt(np.abs(first * second))
-            found.append(products.sum() / (np.sqrt(products @ products) or 1.0))
+            found.append(agreement(*(own[side] for side in neighbours(rows, used))))
     return float(np.nanmax(found))
+
+
+def agreement(first: Array, second: Array) -> float:
+    """Return by how many standard errors pairs of errors lean the same way."""
+    products = first * second
+    # Roots of the sizes keep a few large errors from deciding alone.
+    roots = np.sqrt(np.abs(products))
+    return float(np.sign(products) @ roots / (np.sqrt(roots @ roots) or 1.0))

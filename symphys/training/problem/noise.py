@@ -1,14 +1,15 @@
-"""Finds whether the size of a network's errors changes with its prediction."""
+"""Finds whether the size of a fit's errors changes with its prediction."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
 
 _RATIOS = np.geomspace(1 / 64, 64, 25)
+_MOST_ROWS = 5000
 _CONVINCING = 5.0
 """The gain in log-likelihood at which errors are believed to vary with the prediction."""
 
@@ -16,16 +17,12 @@ _CONVINCING = 5.0
 class Growth(NamedTuple):
     """Errors grow linearly, ``ratio``-fold as the prediction goes from ``low`` up by ``span``."""
 
-    ratio: float
+    ratio: Any
     low: float
     span: float
 
     def __call__(self, predicted: Array) -> Array:
         return 1 + (self.ratio - 1) * np.clip((predicted - self.low) / self.span, 0, 1)
-
-    def formula(self, predicted: str) -> str:
-        share = f"({predicted} - {self.low!r}) / {self.span!r}"
-        return f"1 + {self.ratio - 1!r} * min(max({share}, 0), 1)"
 
 
 def error_growth(errors: Array, predicted: Array) -> Growth | None:
@@ -34,11 +31,10 @@ def error_growth(errors: Array, predicted: Array) -> Growth | None:
     sizes, predicted = np.abs(errors[known]), predicted[known]
     if not (sizes.any() and np.ptp(predicted) > 0):
         return None
-
-    def surprise(growth: Growth) -> float:
-        scales = growth(predicted)
-        return float(len(sizes) * np.log(np.mean(sizes / scales)) + np.log(scales).sum())
-
     flat = Growth(1.0, float(predicted.min()), float(np.ptp(predicted)))
-    best = min((flat._replace(ratio=ratio) for ratio in _RATIOS.tolist()), key=surprise)
-    return best if surprise(flat) - surprise(best) > _CONVINCING else None
+    every = slice(None, None, 1 + len(sizes) // _MOST_ROWS)
+    sizes, scales = sizes[every], flat._replace(ratio=_RATIOS[:, None])(predicted[every])
+    surprise = len(sizes) * np.log((sizes / scales).mean(axis=1)) + np.log(scales).sum(axis=1)
+    best = surprise.argmin()
+    clear = surprise[len(_RATIOS) // 2] - surprise[best] > _CONVINCING
+    return flat._replace(ratio=float(_RATIOS[best])) if clear else None

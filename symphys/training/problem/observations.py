@@ -48,6 +48,8 @@ class Observations:
         For each row, the number of the rows with which the user said that it shares errors.
     stretches
         For a model with states, the number of each row's run, or of its stretch of one.
+    option_columns
+        The columns that the user named for ``weights``, under "", and for each sigma.
     source
         The table as it was given, by which errors name a row.
     """
@@ -62,6 +64,7 @@ class Observations:
     batches: np.ndarray | None = None
     stretches: np.ndarray | None = None
     source: Any = None
+    option_columns: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.points.rows
@@ -159,8 +162,9 @@ def observe(
     runs = [model.timing.by] if model.timing and model.timing.by else []
     groups = {column: labels(table, column) for column in (*model.groups, *runs)}
     sized = found | {name: codes for name, (_, codes) in groups.items()}
+    named = {"": weights} if isinstance(weights, str) else {}
     if weights is not None:
-        sized["weights"] = weights = _per_row(table, weights, "weights")
+        sized["weights"] = weights = option_values(table, weights, "weights")
     if not (rows := row_count(sized)):
         raise DataError("The data have no rows.")
     # Copies, so that a fit does not change when its caller's arrays do.
@@ -168,7 +172,12 @@ def observe(
     groups = {name: (names, np.full(rows, codes)) for name, (names, codes) in groups.items()}
     measured = np.array([_measure(own, columns, table) for own in targets])
     observations = Observations(
-        targets, Points(rows, columns, groups), model.inputs, measured, source=table
+        targets,
+        Points(rows, columns, groups),
+        model.inputs,
+        measured,
+        source=table,
+        option_columns=named,
     )
     if model.states:
         observations = replace(observations, stretches=_stretches(model, observations))
@@ -206,7 +215,7 @@ def _column(table: Any, name: str, others: Sequence[str], gaps: bool) -> Array:
     return np.where(empty, np.nan, numbers(filled, name))
 
 
-def _per_row(table: Any, given: Any, option: str, gaps: bool = False) -> Array:
+def option_values(table: Any, given: Any, option: str, gaps: bool = False) -> Array:
     """Return an option that is a column's name, one number or a value for each row."""
     if isinstance(given, str):
         return _column(table, given, (), gaps)
@@ -247,12 +256,16 @@ def _with_sigmas(rows: Observations, sigma: Any) -> Observations:
     spellings |= {text.strip("`"): own for text, own in spellings.items()}
     if not isinstance(sigma, Mapping):
         sigma = {own.text: sigma for own in rows.targets}
-    of_targets, of_inputs = {}, {}
+    of_targets, of_inputs, named = {}, {}, {}
     for key, given in sigma.items():
         same = [text for text in spellings if text.replace(" ", "") == str(key).replace(" ", "")]
         name = same[0] if same else one_of(key, [*spellings, *rows.inputs], "a target or an input")
-        values = _per_row(rows.source, given, "sigma", gaps=bool(np.isnan(rows.measured).any()))
+        values = option_values(
+            rows.source, given, "sigma", gaps=bool(np.isnan(rows.measured).any())
+        )
         values = np.full(row_count({"the data": rows.observed, "sigma": values}), values)
+        if isinstance(given, str):
+            named[spellings[name].text if name in spellings else name] = given
         if name in spellings:
             used = np.isfinite(rows.measured[rows.targets.index(spellings[name])])
             of_targets[spellings[name].text] = values = np.where(used, values, 1.0)
@@ -269,7 +282,7 @@ def _with_sigmas(rows: Observations, sigma: Any) -> Observations:
         raise ModelError(
             "A model with states takes a sigma for its targets, and none for an input."
         )
-    return replace(rows, sigmas=of_targets, input_sigmas=of_inputs)
+    return replace(rows, sigmas=of_targets, input_sigmas=of_inputs, option_columns=named)
 
 
 def batches_of(table: Any, by: str | Sequence[str], rows: int) -> np.ndarray:

@@ -48,13 +48,13 @@ class Points(NamedTuple):
 
 def equal_rows(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
     """Number the distinct rows from zero, in order of appearance."""
-    import pandas as pd
-
     codes = np.zeros(rows, int)
     for column in columns:
+        if np.diff(np.sort(column)).all():
+            return np.arange(rows)
+        import pandas as pd
+
         own, distinct = pd.factorize(column)
-        if len(distinct) == rows:
-            return own
         codes = pd.factorize(codes * len(distinct) + own)[0]
     return codes
 

@@ -68,6 +68,12 @@ def respond(
     return kind(coordinates, expressions, points, requires)
 
 
+def slopes_of(problem: Problem, predicted: Array) -> Array:
+    """Return what turns each target's errors into residuals, where it has these values."""
+    pairs = zip(problem.data.losses, predicted, strict=True)
+    return np.array([loss(own)[1] + np.zeros(len(own)) for loss, own in pairs])
+
+
 def spreads_of(rows: Observations) -> Array:
     """Return for each target the size of a constant model's errors, times their precisions."""
     return np.array(list(map(_spread, np.nan_to_num(rows.measured), rows.precisions)))

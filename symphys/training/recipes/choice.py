@@ -69,6 +69,7 @@ def solve(model: Model, rows: Observations, options: Options) -> Solved:
         return fit_ensemble(model, rows, options)
     else:
         solved = fit_hybrid(model, rows, options)
+    solved = solved._replace(loss=options.loss)
     if not needs_reweighting(solved, options.loss):
         return solved
     return reweighted(solved, options.loss, refit if learns else partial(minimise, options=options))

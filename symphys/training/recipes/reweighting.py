@@ -9,12 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array, Slope, symbol
 from symphys.training.optimisers.grams import degrees_of_freedom
 from symphys.training.optimisers.interface import Solution
+from symphys.training.problem.design import linearise
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import Points
 from symphys.training.problem.posing import is_known, pose, respond, spreads_of
@@ -44,51 +46,72 @@ def reweighted(solved: Solved, loss: str, refine: Callable[[Problem, Array], Sol
     adjusted, current = rows, solved
     tolerance = 1e-2 if coordinates.networks else 1e-7
     for _ in range(_ROUNDS // 10 if coordinates.networks else _ROUNDS):
-        vector = current.solution.vector
+        vector, problem = current.solution.vector, current.problem
         if rows.input_sigmas:
-            adjusted = _nearest_points(current, rows, adjusted)
-        problem = current.problem if adjusted is rows else pose(coordinates, adjusted, loss)
+            adjusted, own = _nearest_points(current, rows, adjusted)
+            problem = pose(coordinates, adjusted, loss)
         sizes = np.abs(np.nan_to_num(Solved(adjusted, problem, current.solution).errors()))
         sizes *= adjusted.precisions
-        noises, shares = _noises(current, adjusted, sizes, loss), np.ones(sizes.shape)
-        if loss in ROBUST_WEIGHTS:
-            shares = ROBUST_WEIGHTS[loss](sizes / noises[:, None])
+        noises = _noises(current, adjusted, sizes, loss)
+        shares = robust_shares(sizes, adjusted.precisions > 0, loss, noises)
         problem = pose(coordinates, adjusted, loss, noises, shares).under(solved.problem.prior)
         if rows.input_sigmas and not rows.sigmas:
-            problem = replace(problem, noise=None)
-        state = np.concatenate([(problem.at(vector).residuals) / math.sqrt(problem.floor or 1.0)])
+            noises = np.array([own])
+        state = problem.at(vector).residuals / math.sqrt(problem.floor or 1.0)
         if np.linalg.norm(state - before) <= tolerance * np.linalg.norm(state) + 100:
             return current
         found, before = refine(problem, vector), state
         if coordinates.networks:
             found = found._replace(converged=solved.solution.converged)
-        found = found._replace(history=solved.solution.history)
+        found = found._replace(history=solved.solution.history, notes=solved.solution.notes)
         current = current._replace(problem=problem, solution=found, noises=noises)
     settled = bool(coordinates.networks) and current.solution.converged
     return current._replace(solution=current.solution._replace(converged=settled))
 
 
+def robust_shares(sizes: Array, used: np.ndarray, loss: str, noises: Array | None = None) -> Array:
+    """Return the share of its weight that a loss leaves to each error of these sizes."""
+    if loss not in ROBUST_WEIGHTS:
+        return np.ones(sizes.shape)
+    noises = _median_noises(sizes, used) if noises is None else noises
+    return ROBUST_WEIGHTS[loss](sizes / np.maximum(noises, 1e-300)[:, None])
+
+
+def _median_noises(sizes: Array, used: np.ndarray) -> Array:
+    return np.array([1.4826 * np.median(own[kept]) for own, kept in zip(sizes, used, strict=True)])
+
+
 def _noises(solved: Solved, rows: Observations, sizes: Array, loss: str) -> Array:
     """Return each target's noise: known, or from the median or the mean square of its errors."""
-    problem, used = solved.problem, rows.precisions > 0
+    known, used = is_known(rows, loss), rows.precisions > 0
+    if known.all():
+        return np.ones(len(known))
     if loss in ROBUST_WEIGHTS:
-        noises = np.array(
-            [1.4826 * np.median(own[kept]) for own, kept in zip(sizes, used, strict=True)]
-        )
+        noises = _median_noises(sizes, used)
     else:
-        point = problem.at(solved.solution.vector)
+        counts = used.sum(axis=1)
+        spare = np.maximum(counts - _spent(solved, counts), 0.05 * counts)
+        noises = np.sqrt((sizes**2).sum(axis=1) / spare)
+    return np.where(known, 1.0, np.maximum(noises, 1e-9 * spreads_of(rows)))
+
+
+def _spent(solved: Solved, counts: np.ndarray) -> Array:
+    """Return how many of each target's values the fit has used up."""
+    problem, vector = solved.problem, solved.solution.vector
+    point = problem.at(vector)
+    if problem.coordinates.networks:
         spent = degrees_of_freedom(point, problem.prior.strengths, problem.space)
-        priors = sum(residual.response.rows for residual in problem.residuals[1:])
-        spare = max(1 - max(spent - priors / 2, 0) / rows.count, 0.05)
-        noises = np.sqrt((sizes**2).sum(axis=1) / (used.sum(axis=1) * spare))
-    return np.where(is_known(rows, loss), 1.0, np.maximum(noises, 1e-9 * spreads_of(rows)))
+        return spent * counts / counts.sum()
+    return linearise(point, vector, problem.space).leverages[point.places].sum(axis=1)
 
 
-def _nearest_points(solved: Solved, rows: Observations, last: Observations) -> Observations:
+def _nearest_points(
+    solved: Solved, rows: Observations, last: Observations
+) -> tuple[Observations, Any]:
     """Move each row's inputs to where the model passes closest, and linearise it there.
 
     Repeated with the fit, this converges to orthogonal distance regression (Britt and Luecke,
-    Technometrics 15, 1973).
+    Technometrics 15, 1973). The target's own noise comes back too.
     """
     target, names = rows.target, list(rows.input_sigmas)
     expressions = [target.expression, *(Slope(target.expression, symbol(name)) for name in names)]
@@ -132,7 +155,7 @@ def _nearest_points(solved: Solved, rows: Observations, last: Observations) -> O
         points=_moved(rows, names, places),
         measured=rows.measured + (slopes * (places - given)).sum(axis=0),
         sigmas={target.text: np.sqrt(own**2 + ((slopes * sigmas) ** 2).sum(axis=0))},
-    )
+    ), own
 
 
 def _moved(rows: Observations, names: list[str], places: Array) -> Points:

@@ -54,6 +54,7 @@ class Solved(NamedTuple):
     held_out: HeldOut | None = None
     guide: Solved | None = None
     noises: Array | None = None
+    loss: str = "squared"
 
     @property
     def model(self) -> Model:

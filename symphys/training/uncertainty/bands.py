@@ -1,4 +1,4 @@
-"""Prediction intervals: from the parameters' covariance, or from errors on held-out rows."""
+"""Intervals for any expression, from a fit's `Spread` or from errors that were calibrated."""
 
 from __future__ import annotations
 
@@ -10,19 +10,18 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symphys.data.columns import Label, labels
-from symphys.errors import FitError, StorageError
+from symphys.data.columns import columns
+from symphys.errors import FitError
+from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
-from symphys.symbolic.atoms import Array, symbol
+from symphys.symbolic.atoms import Array, number
 from symphys.symbolic.compiler import compile_expressions
-from symphys.symbolic.operators import Applied, apply
-from symphys.training.optimisers.interface import Grouped
-from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.points import Points
-from symphys.training.problem.posing import respond
+from symphys.symbolic.operators import apply
+from symphys.symbolic.printing import to_text
 from symphys.training.problem.targets import Target
-
-_MOST_ERRORS = 2000
+from symphys.training.uncertainty.links import VALUE, from_target, slope_by_target
+from symphys.training.uncertainty.scatter import checked_sizes, quantile, sizes_of, student
+from symphys.training.uncertainty.spread import Spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,111 +33,102 @@ class Calibrated:
 
     @classmethod
     def of(cls, errors: Array, scale: Model | None = None) -> Calibrated:
-        """Keep the sizes of the finite errors, thinned to quantiles if there are many."""
-        sizes = np.sort(np.abs(errors[np.isfinite(errors)]))
-        if len(sizes) > _MOST_ERRORS:
-            sizes = np.quantile(sizes, np.linspace(0, 1, _MOST_ERRORS))
-        return cls(sizes, scale)
+        return cls(sizes_of(errors), scale)
 
-    def half_width(self, model: Model, target: Target, table: Any, level: float) -> Any:
-        from scipy.special import ndtri
-
-        if not (count := len(self.errors)):
+    def half_width(self, table: Any, level: float) -> Any:
+        if not len(self.errors):
             raise FitError("There were no held-out rows from which to judge the error.")
-        reach = count / (count + 1)
-        size = np.quantile(self.errors, min(level / reach, 1.0), method="inverted_cdf")
-        if level > reach:
-            # Too few errors were seen for this level, so a normal tail extends the largest.
-            size *= ndtri(0.5 + level / 2) / ndtri(0.5 + reach / 2)
-        return size * (self.scale.predict(table) if self.scale else 1.0)
+        return quantile(self.errors, level) * (self.scale.predict(table) if self.scale else 1.0)
 
     def to_dict(self) -> dict[str, Any]:
         errors = np.asarray(self.errors, float).tolist()
         return {"errors": errors, "scale": self.scale and self.scale.to_dict()}
 
-
-@dataclass(frozen=True, eq=False)
-class Covariance:
-    """The noise, and a factor of the covariance of the fitted coordinates."""
-
-    slots: Sequence[tuple[str, Label | None]]
-    factor: Array
-    sigma: float
-    freedom: float
-
-    def half_width(self, model: Model, target: Target, table: Any, level: float) -> Any:
-        from scipy.special import stdtrit
-
-        if not math.isfinite(self.sigma):
-            raise FitError("The fit has no rows to spare from which to judge the noise.")
-        trace = model.trace(table)
-        blank = np.zeros(len(trace[model.output]))
-        groups = {column: labels(table, column) for column in model.groups}
-        groups = {k: (names, np.full(len(blank), codes)) for k, (names, codes) in groups.items()}
-        rows = Points(len(blank), trace, groups)
-        coordinates = Coordinates(model.updated(nets=model.freeze().nets), rows)
-        order = {tuple(slot): index for index, slot in enumerate(self.slots)}
-        factor = self.factor[[order[slot.name, slot.label] for slot in coordinates.slots]]
-        with np.errstate(all="ignore"):
-            response, vector = respond(coordinates, [target.expression], rows), coordinates.start
-            parts = map(response.take, response.blocks())
-            blocks = (p.jacobian(p.at(vector), vector, np.ones((1, p.rows))) for p in parts)
-            dense = (block.dense() if isinstance(block, Grouped) else block for block in blocks)
-            variance = np.concatenate([((block.T @ factor) ** 2).sum(axis=1) for block in dense])
-        return stdtrit(self.freedom, 0.5 + level / 2) * np.sqrt(variance + self.sigma**2)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "slots": [list(slot) for slot in self.slots],
-            "factor": self.factor.tolist(),
-            "sigma": self.sigma,
-            "freedom": self.freedom,
-        }
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Calibrated:
+        scale = saved["scale"]
+        return cls(
+            checked_sizes(saved["errors"]), None if scale is None else Model.from_dict(scale)
+        )
 
 
-def spread_from_dict(saved: Any, model: Model) -> Calibrated | Covariance | None:
-    if saved is None:
-        return None
-    if "errors" in saved:
-        errors, scale = np.array(saved["errors"], float), saved["scale"]
-        if errors.ndim != 1 or not np.all(errors >= 0):
-            raise StorageError("its held-out errors are not a list of sizes.")
-        return Calibrated(errors, None if scale is None else Model.from_dict(scale))
-    slots = [(name, label) for name, label in saved["slots"]]
-    factor = np.array(saved["factor"], float, ndmin=2)[: len(slots)]
-    free = {name: param for name, param in model.params.items() if not param.fixed}
-    wanted = {(name, label) for name, param in free.items() for label in param.values or [None]}
-    if set(slots) != wanted or factor.ndim != 2 or len(factor) != len(slots):
-        raise StorageError("its covariance does not match its parameters.")
-    return Covariance(slots, factor, float(saved["sigma"]), float(saved["freedom"]))
+@one_blas_thread()
+@np.errstate(all="ignore")
+def bounds(
+    spread: Spread | Calibrated,
+    model: Model,
+    targets: Sequence[Target],
+    expression: sympy.Expr,
+    table: Any,
+    level: float,
+    noise: bool,
+) -> tuple[Array, Array]:
+    """Return an interval that is even on the scale on which the errors are."""
+    links = [(own, from_target(model, own, expression)) for own in targets]
+    links = sorted(links, key=lambda pair: (pair[1] is None, pair[1] != VALUE))
+    target, link = links[0]
+    carrier = target.expression
+    if link is None:
+        _check_unlinked(spread, model, targets, expression, noise)
+        carrier, link = _unbounded(model, expression)
+    centre = model.evaluate(carrier, table)
+    if isinstance(spread, Calibrated):
+        half = spread.half_width(table, level)
+    elif spread.loss == "poisson" and carrier == target.expression:
+        half = spread.half_width(carrier, table, level, False)
+        excess = spread.noises[list(targets).index(target)].size
+        return _carried(link, model, table, _counts(centre, half, excess, level, noise))
+    else:
+        half = spread.half_width(carrier, table, level, noise)
+    return _carried(link, model, table, (centre - half, centre + half))
 
 
-def output_at(model: Model, target: Target, trace: Mapping[str, Array], values: Array) -> Array:
-    """Return the outputs at which the target would have these values."""
-    output, expression, inverse = symbol(model.output), target.expression, symbol("`target")
-    while expression != output:
-        holding = [argument for argument in expression.args if argument.has(output)]
-        undone = None
-        if len(holding) == 1 and list(target.measured) == [model.output]:
-            undone = _undo(expression, holding[0], inverse)
-        if undone is None:
-            raise FitError(
-                f"An interval for {model.output} does not follow from a fit to {target.text}. "
-                f"Fit {model.output}, or its logarithm or a power of it."
-            )
-        expression, inverse = holding[0], undone
-    with np.errstate(all="ignore"):
-        return compile_expressions(("`target", *trace), (inverse,))(values, *trace.values())[0]
+def _carried(
+    link: sympy.Expr, model: Model, table: Any, ends: Sequence[Array]
+) -> tuple[Array, Array]:
+    found = columns(table, model.inputs)
+    function = compile_expressions((VALUE.name, *found), (link,))
+    first, second = (function(end, *found.values())[0] for end in ends)
+    return np.minimum(first, second), np.maximum(first, second)
 
 
-def _undo(expression: sympy.Expr, inner: sympy.Expr, value: sympy.Expr) -> sympy.Expr | None:
-    others = [argument for argument in expression.args if argument != inner]
-    if expression.is_Add:
-        return value - sympy.Add(*others)
-    if expression.is_Mul:
-        return value / sympy.Mul(*others)
-    if expression.is_Pow and inner == expression.base and abs(expression.exp) != 2:
-        return apply("relu", value) ** (1 / expression.exp)
-    name = expression.operator.name if isinstance(expression, Applied) else ""
-    inverses = {"log": apply("exp", value), "log10": 10**value, "asinh": apply("sinh", value)}
-    return inverses.get(name)
+def _check_unlinked(
+    spread: Spread | Calibrated,
+    model: Model,
+    targets: Sequence[Target],
+    expression: sympy.Expr,
+    noise: bool,
+) -> None:
+    text, fitted = to_text(expression), ", ".join(target.text for target in targets)
+    if isinstance(spread, Calibrated):
+        raise FitError(f"This fit knows the error of {fitted}, and that of {text} does not follow.")
+    is_measured = any(text in target.measured for target in targets)
+    if noise and is_measured and not any(slope_by_target(model, targets, expression)):
+        raise FitError(
+            f"The noise of {text} does not follow from a fit to {fitted}. "
+            f"Ask for its true value with noise=False, or fit {text} itself."
+        )
+
+
+def _unbounded(model: Model, expression: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
+    """Return the scale on which a network with bounds has none, and the way back."""
+    nodes = {name: node for names, node in model.nodes.items() for name in names}
+    net = nodes.get(expression.name) if expression.is_Symbol else None
+    low, high = getattr(net, "bounds", None) or (-math.inf, math.inf)
+    if math.isinf(low) and math.isinf(high):
+        return expression, VALUE
+    above = apply("log", expression - number(low)) if math.isfinite(low) else 0
+    below = apply("log", number(high) - expression) if math.isfinite(high) else 0
+    return above - below, net.link(VALUE)  # type: ignore[union-attr]
+
+
+def _counts(mean: Array, half: Array, excess: float, level: float, noise: bool) -> Sequence[Array]:
+    """Return bounds on a mean, or on a count whose mean is so uncertain: a negative binomial."""
+    mean = np.maximum(mean, 1e-12)
+    if not noise:
+        ratio = np.exp(half / mean)
+        return mean / ratio, np.minimum(mean * ratio, mean + 2 * half)
+    from scipy.stats import nbinom
+
+    variance = max(excess**2, 1 + 1e-9) * mean + (half / student(math.inf, level)) ** 2
+    return nbinom.interval(level, mean**2 / (variance - mean), mean / variance)

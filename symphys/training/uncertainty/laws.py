@@ -1,0 +1,133 @@
+"""Assesses a fit with no trained network: by the textbook, unless its residuals say otherwise."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from symphys.model.model import Model
+from symphys.symbolic.atoms import Array
+from symphys.training.problem.design import Linear, linearise
+from symphys.training.problem.leverage import without_clusters
+from symphys.training.problem.observations import Observations
+from symphys.training.problem.posing import is_known, slopes_of
+from symphys.training.recipes.reweighting import ROBUST_WEIGHTS
+from symphys.training.recipes.solved import HeldOut, Solved
+from symphys.training.uncertainty.assessment import (
+    ROUNDING,
+    SLIGHT,
+    Assessment,
+    is_misfit,
+    relative_size,
+)
+from symphys.training.uncertainty.covariance import Covariance, tangles_of
+from symphys.training.uncertainty.scatter import Noise, growth_of, sizes_of
+from symphys.training.uncertainty.sharing import are_replicates, cluster_share, correlated
+from symphys.training.uncertainty.spread import Spread
+from symphys.training.uncertainty.widening import Widening
+
+_COPIES = 0.8
+"""Replicates that share more of their variance than this are all but copies of one row."""
+_NEEDED = 1e5
+
+
+def assess_law(solved: Solved, model: Model) -> Assessment:
+    loss = solved.loss
+    problem, vector, rows = solved.problem, solved.solution.vector, solved.observations
+    point = problem.at(vector)
+    linear, places = linearise(point, vector, problem.space), point.places
+    residuals, measured = point.residuals[places], np.nan_to_num(rows.measured)
+    slopes = slopes_of(problem, solved.errors() + measured if loss == "poisson" else measured)
+    predicted = measured + residuals / slopes
+    spare = np.count_nonzero(slopes, axis=1) - linear.leverages[places].sum(axis=1)
+    left, cost = float(spare.sum()), max(float((residuals**2).sum()), problem.floor)
+    seen = math.sqrt(cost / left) if left > 0.5 else math.nan
+    noise, freedom = (problem.noise, math.inf) if problem.noise else (seen, left)
+    chi_squared = cost / noise**2 if is_known(rows, loss).all() else None
+    stated = wide = Covariance.of(noise * linear.inverse.factor, linear.reduced.blocks, noise)
+    noises = _noises(solved, loss, residuals, slopes, predicted, spare)
+    held = _held_out(rows, linear, point.residuals, places)
+
+    patterned, notes, size = False, [], relative_size(residuals, slopes)
+    if size > ROUNDING and left > 0.5:
+        if chi_squared and is_misfit(chi_squared, left):
+            noise, freedom = seen, left
+        growth = growth_of(noises, predicted)
+        patterned, chain = correlated(rows, residuals / growth)
+        share = cluster_share(rows, residuals / growth, np.count_nonzero(slopes) - left)
+        clustered = bool(share) or rows.batches is not None
+        widening = Widening(linear, places, noise, freedom)
+        if chain:
+            widening = widening.along(chain, point.residuals, left)
+        if clustered:
+            widening = widening.within(rows.clusters, residuals, held)
+        elif any(own.growth for own in noises):
+            widening = widening.growing(growth)
+        wide, freedom = widening.covariance(), widening.freedom
+        if chain or clustered:
+            noises = tuple(widening.noise_of(own, 1.0 if chain else share) for own in noises)
+            batched = clustered and (share > _COPIES or not are_replicates(rows))
+            applies = batched or bool(chain and size > SLIGHT)
+            notes = _notes(wide, stated, applies, bool(chain))
+            stated = wide if applies else stated
+
+    judged = HeldOut(np.arange(len(rows)), held / slopes)
+    spread = Spread(model, rows, noises, loss, wide.opened(linear.inverse, noise), freedom)
+    if patterned and any(np.ptp(rows.columns[name]) for name in rows.inputs):
+        spread = replace(spread, held=HeldOut(judged.rows[:0], judged.errors[:, :0]))
+    tangles = tangles_of(linear.design, linear.reduced.blocks, linear.inverse)
+    return Assessment(spread, stated, tangles, judged, left, chi_squared, patterned, tuple(notes))
+
+
+def _notes(wide: Covariance, textbook: Covariance, applies: bool, serial: bool) -> list[str]:
+    ratio = np.nan_to_num(wide.deviations() / textbook.deviations()).max(initial=0)
+    cause = "Errors are correlated along the data" if serial else "Rows share their errors"
+    if ratio < 1.2:
+        return []
+    if applies:
+        return [f"{cause}, so the standard errors are up to {ratio:.2g} times the textbook's."]
+    return [
+        f"{cause}. The intervals allow for that. The standard errors are the textbook's, "
+        f"and would be up to {ratio:.2g} times larger."
+    ]
+
+
+def _held_out(rows: Observations, linear: Linear, residuals: Array, places: np.ndarray) -> Array:
+    """Return the residuals without their clusters, or without the row if its cluster is needed."""
+    basis, own = linear.inverse.basis, linear.reduced.leverage[places]
+    errors, gains = without_clusters(basis, residuals, places, rows.clusters)
+    if gains.max() > _NEEDED and rows.clusters.max() + 1 < len(rows):
+        alone = without_clusters(basis, residuals, places, np.arange(len(rows)))
+        errors, gains = np.where(gains > _NEEDED, alone, (errors, gains))
+    return np.where(gains < _NEEDED * (1 - own), errors / (1 - own), np.nan)
+
+
+def _noises(
+    solved: Solved, loss: str, residuals: Array, slopes: Array, predicted: Array, spare: Array
+) -> tuple[Noise, ...]:
+    """Return each target's noise: as it was given, unless the residuals plainly show more."""
+    rows, problem, noises = solved.observations, solved.problem, []
+    for place, known in enumerate(is_known(rows, loss)):
+        used, left = slopes[place] > 0, float(spare[place])
+        own = residuals[place, used]
+        if known:
+            chi_squared = float(own @ own) / (problem.noise or 1.0) ** 2
+            misfit = is_misfit(chi_squared, left)
+            noise = Noise(math.sqrt(chi_squared / left), left) if misfit else Noise(1.0, math.inf)
+        elif left <= 0.5:
+            noise = Noise(math.nan, left)
+        elif rows.input_sigmas and solved.noises is not None:
+            noise = Noise(float(solved.noises[place]), left)
+        else:
+            units = rows.precisions[place, used] / slopes[place, used]
+            errors, fitted = own * units, predicted[place, used]
+            size = math.sqrt(max(errors @ errors, problem.floor * units.min() ** 2) / left)
+            is_noise = relative_size(own, units) > ROUNDING
+            noise = Noise.of(errors, fitted, size, left) if is_noise else Noise(size, left)
+            if is_noise and loss in ROBUST_WEIGHTS:
+                errors /= noise.size * growth_of([noise], fitted[None])[0]
+                noise = noise._replace(errors=sizes_of(errors * math.sqrt(len(errors) / left)))
+        noises.append(noise)
+    return tuple(noises)
