@@ -272,14 +272,11 @@ class Fit(Displayed):
             "notes": list(self.notes),
             "before": self.before and [self.before.audit.to_dict(), self.before.rmse],
             "suggested": {name: values.tolist() for name, values in self.suggested.items()},
-            "held_out_rmse": self.held_out_rmse,
-            **saving.present(
-                held_out={text: own for text, own in self.held_out.items() if text != self.target},
-                loss=None if self.loss == "squared" else self.loss,
-                chi_squared=self.chi_squared,
-                freedom=self.freedom,
-                patterned=self.patterned or None,
-            ),
+            "held_out": dict(self.held_out),
+            "loss": self.loss,
+            "chi_squared": self.chi_squared,
+            "freedom": self.freedom,
+            "patterned": self.patterned,
         }
 
     @classmethod
@@ -287,9 +284,8 @@ class Fit(Displayed):
         from symphys.proof import Audit
 
         model, before = Model.from_dict(saved["model"]), saved["before"]
-        rows, freedom = saving.loaded_rows(saved, model), saved.get("freedom")
-        chi_squared = float(saved["chi_squared"]) if "chi_squared" in saved else None
-        held_out = {rows.target.text: saved.get("held_out_rmse"), **saved.get("held_out", {})}
+        rows = saving.loaded_rows(saved, model)
+        chi_squared, freedom = (saved[k] and float(saved[k]) for k in ("chi_squared", "freedom"))
         return cls(
             model,
             rows,
@@ -307,9 +303,9 @@ class Fit(Displayed):
             tuple(map(str, saved["notes"])),
             before and Before(Audit.from_dict(before[0]), float(before[1])),
             columns(saved["suggested"], model.inputs) if saved["suggested"] else {},
-            {str(text): float(error) for text, error in held_out.items() if error is not None},
-            one_of(saved.get("loss", "squared"), LOSSES, "a loss"),
+            {str(text): float(error) for text, error in saved["held_out"].items()},
+            one_of(saved["loss"], LOSSES, "a loss"),
             chi_squared,
-            None if freedom is None and chi_squared is None else float(saved["freedom"]),
-            bool(saved.get("patterned")),
+            freedom,
+            bool(saved["patterned"]),
         )

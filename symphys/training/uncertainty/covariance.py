@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symphys.errors import StorageError
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.interface import Space
+from symphys.training.problem.coordinates import Coordinates, Slot
 from symphys.training.problem.design import Blocks, Design, Inverse, lengths_of
 
 _INVOLVED = 1e-4
@@ -68,21 +68,25 @@ class Covariance(NamedTuple):
         more[: len(inverse.norms)] = noise * inverse.open_factor
         return self._replace(factor=np.hstack([self.factor, more]))
 
-    def to_dict(self) -> dict[str, Any]:
-        return {name: part.tolist() for name, part in self._asdict().items() if part is not None}
+    def to_dict(self, slots: Sequence[Slot]) -> dict[str, Any]:
+        parts = {name: part.tolist() for name, part in self._asdict().items() if part is not None}
+        return {"slots": [[slot.name, slot.label] for slot in slots], **parts}
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any], space: Space) -> Covariance:
-        parts = {name: np.array(saved[name], float) for name in saved}
+    def from_dict(cls, saved: Mapping[str, Any], coordinates: Coordinates) -> Covariance:
+        parts = {name: np.array(saved[name], float) for name in cls._fields if name in saved}
+        places = {(name, label): place for place, (name, label) in enumerate(saved["slots"])}
+        order = [places.get(slot[:2], -1) for slot in coordinates.slots]
+        space = coordinates.space
         groups, own = (space.groups, space.per_group) if "roots" in parts else (0, 0)
-        shared = len(space.low) - groups * own
-        if not shared:
+        if not (shared := len(order) - groups * own):
             parts["factor"] = np.zeros((0, 0))
-        shapes = {"factor": (shared, parts["factor"].shape[-1])}
+        shapes: dict[str, tuple[int, ...]] = {"factor": (shared, parts["factor"].shape[-1])}
         shapes |= {"roots": (groups, own, own), "carried": (groups, own, shared)} if own else {}
-        if {name: part.shape for name, part in parts.items()} != shapes:
+        named = (order if own else sorted(order)) == list(range(len(places)))
+        if not named or {name: part.shape for name, part in parts.items()} != shapes:
             raise StorageError("its covariance does not match its parameters.")
-        return cls(**parts)
+        return cls(**parts) if own else cls(parts["factor"][order])
 
 
 def _placed(own: Array, codes: np.ndarray, groups: int) -> Array:

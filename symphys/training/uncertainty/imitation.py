@@ -15,7 +15,7 @@ import sympy
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.program.steps import dense_in
-from symphys.symbolic.atoms import Array
+from symphys.symbolic.atoms import Array, symbol
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import invert, norms_of
 from symphys.training.problem.points import Points
@@ -31,6 +31,8 @@ def imitable(
     model: Model, names: Sequence[str], expressions: Sequence[sympy.Expr], points: Points
 ) -> list[set[str]]:
     """Return the sets of parameters that the networks can make up for."""
+    if model.states:
+        return _in_rates(model, names, expressions, points)
     random, inputs = np.random.default_rng(0), [len(model.nets[name].inputs) for name in names]
     counts = {size: min(2 * math.comb(size + 4, 4), _MOST_UNITS) for size in inputs}
     steps = dense_in(model.draft(*expressions).steps)
@@ -65,6 +67,20 @@ def imitable(
     norms, matched = norms_of(np.vstack(whole))[seen], _MATCHED_FAR if far else _MATCHED_NEAR
     null = invert(np.vstack(left)[:, seen], norms, matched).null
     return [{slots[place].name for place in seen[own]} for own in linked(null, 0.03)]
+
+
+def _in_rates(
+    model: Model, names: Sequence[str], expressions: Sequence[sympy.Expr], points: Points
+) -> list[set[str]]:
+    """Ask of the rates, at the states that the runs pass through."""
+    rates, states = model.rates(), list(map(symbol, model.states))
+    values = values_at(Coordinates(model, points), states, points)
+    columns = {**points.columns, **dict(zip(model.states, values, strict=True))}
+    flows = [symbol(name) for name in rates.flow.rates.values()] if rates.flow else []
+    found = imitable(rates, names, [*flows, *expressions], points._replace(columns=columns))
+    initial = model.draft(*(state.initial for state in model.states.values()))
+    opening = {name for step in initial.steps for name in step.inputs}.union(initial.outputs)
+    return [own for own in found if not own & opening]
 
 
 def _evened(slopes: Array) -> Array:

@@ -40,8 +40,7 @@ class Noise(NamedTuple):
         return cls(size, freedom, growth)
 
     def to_dict(self) -> dict[str, Any]:
-        errors = None if self.errors is None else self.errors.tolist()
-        return {"size": self.size, "freedom": self.freedom, "growth": self.growth, "errors": errors}
+        return self._asdict() | {"errors": None if self.errors is None else self.errors.tolist()}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Noise:
@@ -50,7 +49,7 @@ class Noise(NamedTuple):
             raise StorageError(f"its noise is {size}.")
         errors = None if saved["errors"] is None else checked_sizes(saved["errors"])
         growth = growth and Growth(*map(float, growth))
-        return cls(size, freedom, growth, errors)
+        return cls(size, freedom, growth, errors, bool(saved["weighted"]))
 
 
 class Scatter(NamedTuple):

@@ -204,7 +204,7 @@ class Spread:
         return {
             "noises": [noise.to_dict() for noise in self.noises],
             "loss": self.loss,
-            "covariance": self.covariance and self.covariance.to_dict(),
+            "covariance": self.covariance and self.covariance.to_dict(self._law.coordinates.slots),
             "freedom": self.freedom,
             "learned": list(self.learned),
             "held": self.held and [part.tolist() for part in self.held],
@@ -221,7 +221,7 @@ class Spread:
         if not all(model.nets[name].stacks for name in learned):
             raise StorageError("its errors speak of a network that has no weights.")
         if covariance:
-            covariance = Covariance.from_dict(covariance, Coordinates(model, rows.points).space)
+            covariance = Covariance.from_dict(covariance, Coordinates(model, rows.points))
         return cls(
             model, rows, noises, saved["loss"], covariance, float(saved["freedom"]), learned, held
         )
