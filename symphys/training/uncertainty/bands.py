@@ -63,7 +63,7 @@ def bounds(
     level: float,
     noise: bool,
 ) -> tuple[Array, Array]:
-    """Return an interval that is even on the scale on which the errors are."""
+    """Return an interval, worked out on the scale on which the errors are even."""
     links = [(own, from_target(model, own, expression)) for own in targets]
     links = sorted(links, key=lambda pair: (pair[1] is None, pair[1] != VALUE))
     target, link = links[0]
@@ -73,14 +73,14 @@ def bounds(
         carrier, link = _unbounded(model, expression)
     centre = model.evaluate(carrier, table)
     if isinstance(spread, Calibrated):
-        half = spread.half_width(table, level)
+        below = above = spread.half_width(table, level)
     elif spread.loss == "poisson" and carrier == target.expression:
-        half = spread.half_width(carrier, table, level, False)
+        reach = spread.reach(carrier, table, level, False).max(axis=0)
         excess = spread.noises[list(targets).index(target)].size
-        return _carried(link, model, table, _counts(centre, half, excess, level, noise))
+        return _carried(link, model, table, _counts(centre, reach, excess, level, noise))
     else:
-        half = spread.half_width(carrier, table, level, noise)
-    return _carried(link, model, table, (centre - half, centre + half))
+        below, above = spread.reach(carrier, table, level, noise)
+    return _carried(link, model, table, (centre - below, centre + above))
 
 
 def _carried(

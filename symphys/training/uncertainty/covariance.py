@@ -29,7 +29,7 @@ class Covariance(NamedTuple):
     def of(cls, factor: Array, blocks: Blocks | None, noise: float) -> Covariance:
         return cls(factor, noise * blocks.roots, blocks.carried) if blocks else cls(factor)
 
-    def _parts(self, design: Design) -> tuple[Array, Array]:
+    def parts(self, design: Design) -> tuple[Array, Array]:
         """Return each row's slopes by the shared noise, and by that of its group."""
         if self.roots is None or self.carried is None:
             whole = design.shared
@@ -43,12 +43,12 @@ class Covariance(NamedTuple):
 
     def variance(self, design: Design) -> Array:
         """Return the variance at each row."""
-        shared, own = self._parts(design)
+        shared, own = self.parts(design)
         return np.einsum("ij,ij->i", shared, shared) + np.einsum("ij,ij->i", own, own)
 
     def joint(self, design: Design) -> Array:
         """Return F, where F @ F.T is the covariance of the rows. The shared noise comes first."""
-        shared, own = self._parts(design)
+        shared, own = self.parts(design)
         present, codes = np.unique(design.codes, return_inverse=True)
         return np.hstack([shared, _placed(own, codes, len(present))])
 

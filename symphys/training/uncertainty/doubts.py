@@ -28,7 +28,7 @@ from symphys.training.problem.posing import respond
 from symphys.training.problem.scaling import scale_of
 from symphys.training.problem.stack import Stack
 
-_WIDEST = 0.25
+_WIDEST, _KNEE = 0.25, 1.0
 _LEAST_RELEVANCE = 0.3
 _STEP = 1e-4
 
@@ -57,7 +57,11 @@ def draw_units(inputs: Array, count: int, relevance: Array | float = 1.0) -> Uni
     # The golden ratio spreads the units of each width evenly.
     shares = np.arange(count) * 0.6180339887498949 % 1
     centres = along.min(axis=0) - reach + shares * (np.ptp(along, axis=0) + 2 * reach)
-    return Units(scale, np.vstack([directions, -centres]) * _WIDEST * sharpness, sharpness)
+    return Units(
+        scale,
+        np.vstack([directions, -centres]) * _WIDEST * sharpness,
+        np.hypot(1, _WIDEST * sharpness / _KNEE),
+    )
 
 
 def unit_count(inputs: int, functions: int) -> int:

@@ -21,6 +21,7 @@ from symphys.training.uncertainty.sharing import correlated
 from symphys.training.uncertainty.spread import Spread
 
 _MOST_HELD, _MOST_SLOPES = 3000, 2**25
+_WILD = 6.0
 _FLEXIBLE = 5
 """Networks approximate, so their pattern must be this many times `SLIGHT` to be a fault."""
 
@@ -72,7 +73,11 @@ def _left_out(solved: Solved, residuals: Array) -> Array:
     problem, rows = solved.problem, solved.observations
     size, ridge = problem.coordinates.size, problem.prior.strengths
     if rows.count * size <= _MOST_SLOPES and not problem.space.groups:
-        return left_out(problem.at(solved.solution.vector), ridge, rows.clusters)
+        errors = left_out(problem.at(solved.solution.vector), ridge, rows.clusters)
+        # A lone row at the edge has a leverage near 1, where the linearised fit runs wild.
+        usual = np.nanquantile(np.where(rows.precisions > 0, np.abs(errors), np.nan), 0.8, axis=1)
+        most = np.maximum(_WILD * usual[:, None], 2 * np.abs(residuals))
+        return np.clip(errors, -most, most)
     spent = min(size, rows.count / 2)
     if problem.space.groups:
         spent = degrees_of_freedom(problem.at(solved.solution.vector), ridge, problem.space)

@@ -35,6 +35,7 @@ from symphys.training.uncertainty.scatter import Scatter
 
 _MOST_ROWS, _MOST_BATCHES = 3000, 300
 _DECADES = 30.0
+_TRUSTED = 0.3
 
 
 class Posterior:
@@ -64,7 +65,9 @@ class Posterior:
     ) -> None:
         self.rows, self.expressions = rows, [own.expression for own in rows.targets]
         varying = [name for name in rows.inputs if np.ptp(rows.columns[name])]
-        sees_all = any(set(varying) <= set(model.nets[name].inputs) for name in learned)
+        wide = {name for name in varying if _spans_decades(rows.columns[name])}
+        nets = [model.nets[name] for name in learned]
+        sees_all = any(set(varying) <= set(n.inputs) and wide <= set(n.log or ()) for n in nets)
         self.inputs = [] if sees_all else varying
         functions = sum(model.nets[name].stacks[0][-1].bias.size for name in learned)
         functions += bool(self.inputs) * len(rows.targets)
@@ -91,7 +94,7 @@ class Posterior:
         places = []
         for name in self.inputs:
             known, values = self.rows.columns[name], points.columns[name]
-            wide = 0 < _DECADES * known.min() < known.max()
+            wide = _spans_decades(known)
             places.append(np.arcsinh(10 * values / known.min()) if wide else values)
         return np.array(places)
 
@@ -106,6 +109,20 @@ class Posterior:
         learned = self.doubted.learned([expression], points).T
         shared = np.hstack([design.shared, *self._missed(points, gains), learned])
         return design._replace(shared=shared)
+
+    def opinion(
+        self, expression: sympy.Expr, points: Points, slopes: Array, growth: Array
+    ) -> tuple[Array, Array]:
+        """Return how far the process's mean is above the model's value, and its variance."""
+        design = self.design(expression, points, slopes * growth)
+        factor, roots, carried = self.covariance
+        shift = Covariance(factor[:, -1:], roots, carried).parts(design)[0][:, 0]
+        variance = Covariance(factor[:, :-1], roots, carried).variance(design)
+        # Errors of the size of the data's whole spread are past what a linear model can tell.
+        whole = _TRUSTED * np.sqrt(np.nanvar(self.rows.measured, axis=1) @ slopes**2)
+        size = np.sqrt(variance) / np.where(whole > 0, whole, np.inf)
+        share = np.where(size > 0, np.arcsinh(size) / size, 1.0)
+        return share * shift, share**2 * variance
 
     def _condition(self, problem: Problem, scatter: Scatter) -> None:
         kept, doubted, point = self.kept, self.doubted, problem.at(self.doubted.vector)
@@ -167,6 +184,10 @@ class Posterior:
         alone = 1 / np.maximum(1 - reduced.leverage[places], 0.05)
         self.errors = left.errors * alone / slopes
         self.variances = left.variances * alone * (ridge.noise / slopes) ** 2
+
+
+def _spans_decades(values: Array) -> bool:
+    return bool(0 < _DECADES * values.min() < values.max())
 
 
 def _rms(values: Array) -> Array:

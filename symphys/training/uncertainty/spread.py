@@ -94,12 +94,13 @@ class Spread:
 
     @cached_property
     def _sizes(self) -> list[Array | None]:
-        """For each target, held-out errors over the deviations that the posterior gave them."""
+        """For each target, how many deviations held-out rows lay beyond both opinions."""
         if not (self.learned and self.posterior and self.held):
             return [noise.errors for noise in self.noises]
         places, errors = np.searchsorted(self.posterior.kept, self.held.rows), self.held.errors
-        apart = errors - self.posterior.errors[:, places]
-        sizes = np.abs(errors) / np.sqrt(self.posterior.variances[:, places] + apart**2)
+        others = self.posterior.errors[:, places]
+        beyond = np.minimum(np.abs(errors), np.abs(others)) * (errors * others > 0)
+        sizes = beyond / np.sqrt(self.posterior.variances[:, places])
         return [own[np.isfinite(own)] for own in sizes]
 
     def _values(self, expressions: list[sympy.Expr], points: Points) -> Array:
@@ -133,8 +134,8 @@ class Spread:
             {name: (known, np.full(count, codes)) for name, (known, codes) in groups.items()},
         )
 
-    def _noise(self, expression: sympy.Expr, table: Any, points: Points) -> tuple[Array, Array]:
-        """Return how the expression moves with each target, times its growth; and its noise."""
+    def _noise(self, expression: sympy.Expr, table: Any, points: Points) -> tuple[Array, ...]:
+        """Return the expression's slope by each target, that one's growth, and the variance."""
         rows = self.rows
         imprecisions = np.ones((len(rows.targets), points.rows))
         for place, noise in enumerate(self.noises):
@@ -144,7 +145,7 @@ class Spread:
         }
         scatter = self._scatter(points, imprecisions, sigmas)
         slopes = self._values(slope_by_target(self.model, rows.targets, expression), points)
-        return slopes * scatter.growth, np.where(slopes == 0, 0, slopes * scatter.deviations) ** 2
+        return slopes, scatter.growth, np.where(slopes == 0, 0, slopes * scatter.deviations) ** 2
 
     def multipliers(self, level: float) -> Array:
         """Return for each target how many standard deviations of its noise hold this share."""
@@ -157,43 +158,44 @@ class Spread:
             ]
         )
 
-    def half_width(self, expression: sympy.Expr, table: Any, level: float, noise: bool) -> Array:
-        """Return how far an expression's true value, or a measurement of it, may be from ours."""
+    def reach(self, expression: sympy.Expr, table: Any, level: float, noise: bool) -> Array:
+        """Return how far below our value, and how far above, the truth or a measurement may be."""
         if not all(math.isfinite(own.size) for own in self.noises):
             raise FitError("The fit has no rows to spare from which to judge the noise.")
         points = self._points(table)
-        gains, scatter = self._noise(expression, table, points)
-        scatter *= noise
-        normal = np.array([student(own.freedom, level) for own in self.noises])
-        seen = self.multipliers(level)
-        squares = np.zeros(points.rows)
+        slopes, growth, scatter = self._noise(expression, table, points)
+        seen, squares, shift = self.multipliers(level), np.zeros(points.rows), 0.0
         if self.covariance:
             variance = self.covariance.variance(self._law.design(expression, points))
-            squares += student(self.freedom, level) ** 2 * variance + seen**2 @ scatter
+            squares += student(self.freedom, level) ** 2 * variance + noise * seen**2 @ scatter
         if posterior := self.posterior:
-            design = posterior.design(expression, points, gains)
-            unknown, own = posterior.covariance.variance(design), posterior.levels**2
-            involved = gains.any(axis=1) | ~gains.any()
+            shift, unknown = posterior.opinion(expression, points, slopes, growth)
+            involved, own = slopes.any(axis=1) | ~slopes.any(), posterior.levels**2
+            usual = max(student(self.noises[k].freedom, level) for k in np.flatnonzero(involved))
             if self.covariance:
                 # A law's noise already holds what its equations miss at the fitted rows.
-                beyond = np.maximum(unknown - np.maximum(1 - own, 0) @ scatter, 0)
-                squares += normal[involved].max() ** 2 * beyond
+                held = noise * np.maximum(1 - own, 0) @ scatter
+                squares += usual**2 * np.maximum(unknown - held, 0)
+                shift = np.sign(shift) * np.sqrt(np.maximum(shift**2 - held, 0))
             else:
-                near = np.minimum(unknown, own @ scatter)
-                squares += (seen**2 * own) @ scatter + seen[involved].max() ** 2 * near
-                squares += np.maximum(seen, normal)[involved].max() ** 2 * (unknown - near)
-        return np.sqrt(squares)
+                # Held-out rows vouch for a variance of the size of the noise, and no more.
+                near, most = noise * np.minimum(unknown, own @ scatter), seen[involved].max()
+                squares += noise * (seen**2 * own) @ scatter + most**2 * near
+                squares += max(most, usual) ** 2 * (unknown - near)
+        return np.sqrt(squares) + np.maximum(np.multiply.outer([-1, 1], shift + 0 * squares), 0)
 
     @one_blas_thread()
     @np.errstate(all="ignore")
     def uncertainty(self, expression: sympy.Expr, table: Any) -> Uncertainty:
         points = self._points(table)
-        gains, scatter = self._noise(expression, table, points)
+        slopes, growth, scatter = self._noise(expression, table, points)
         parts: list[tuple[Covariance, Design]] = []
         if self.covariance:
             parts.append((self.covariance, self._law.design(expression, points)))
         if posterior := self.posterior:
-            parts.append((posterior.covariance, posterior.design(expression, points, gains)))
+            parts.append(
+                (posterior.covariance, posterior.design(expression, points, slopes * growth))
+            )
             scatter *= posterior.levels[:, None] ** 2
         factor = np.hstack([covariance.joint(design) for covariance, design in parts])
         own = parts[0][0].factor[: len(self._law.flat[0])]
