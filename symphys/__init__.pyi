@@ -3,6 +3,8 @@ from . import sklearn as sklearn
 from . import studies as studies
 from . import testing as testing
 from .data.tables import read_table as read_table
+from .design.experiments.result import Suggestion as Suggestion
+from .design.experiments.suggesting import suggest as suggest
 from .design.formulas.replacing import to_formula as to_formula
 from .design.formulas.result import FormulaFit as FormulaFit
 from .design.optima.optimizing import optimize as optimize

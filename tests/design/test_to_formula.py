@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import symphys
-from symphys import Model, Net, Root, fit, to_formula
+from symphys import Model, Net, Root, State, fit, to_formula
 from symphys.design.formulas import moves
 from symphys.design.formulas.kernel import STEPS, Misfit, fit_tapes
 from symphys.design.formulas.search import values_of
@@ -93,6 +93,16 @@ def test_it_works_inside_a_root():
     wide = learned.model.replaced({"u": Root("u + g = z", (-0.05, 6))})
     result = to_formula(fit(wide, data, starts=1))
     assert "narrow the bracket" in str(result) and result.rmse < 0.01
+
+
+def test_it_works_inside_a_rate():
+    time = np.tile(np.linspace(0.25, 6, 20), 3)
+    runs = {"time": time, "run": np.repeat([1, 2, 3], 20), "s0": np.repeat([1.0, 3.0, 8.0], 20)}
+    batch = Model({"uptake": "2*s/(1 + 0.8*s)", "s": State("-uptake", "s0")}, by="run")
+    data = runs | {"s": batch.predict(runs) + 0.005 * NOISE[:60]}
+    result = to_formula(fit(batch.replaced({"uptake": Net(["s"], hidden=3)}), data))
+    assert result.equation == "c1*s/(1 + c2*s)"
+    assert result.params == pytest.approx({"c1": 2, "c2": 0.8}, rel=0.02)
 
 
 def test_it_says_when_no_short_formula_will_do():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import fields, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -73,37 +73,28 @@ def to_formula(
     physical = sum(len(p.values) or 1 for p in fit.model.params.values() if not p.fixed)
     if (most := min(constants, (rows.count - physical) // 2)) < 1:
         raise DataError(f"{rows.count} rows are too few to choose a formula. Add data.")
-    options = Options(starts=1, loss=getattr(fit, "loss", "squared"))
+    options = Options(starts=1, loss=fit.loss)
     with one_blas_thread(), np.errstate(all="ignore"):
         chooser = Chooser(learned, rows, options, most)
         refits, rows = chooser.choose(), chooser.weighted_rows
         probes = _probes(fit, learned, net, seconds)
         chosen, result = _settled(refits, fit.model, rows, options, probes, seconds / 2)
-    network, box = learned.alone(), chooser.map.box
+    network, box, count = learned.alone(), chooser.map.box, chosen.candidate.constants
     fitted = learned._replace(model=result.model)
-    formula, own = (
-        _written(fitted),
-        Alternative(chosen.candidate.constants, "", result.rmse, result.model),
+    own = Alternative(count, _written(fitted), result.rmse, result.model)
+    common = {field.name: getattr(result, field.name) for field in fields(Fit)}
+    whole = FormulaFit(
+        **common | {"notes": (*result.notes, *_notes(chooser, chosen))},
+        name=learned.name,
+        formula=own.formula,
+        network=network,
+        gap=_gap(fitted.alone(), network, box, seconds / 6),
+        gap_domain=box,
+        network_rmse=Fit(fit.model, rows).rmse,
+        as_good=_is_as_good(fit, result, count, chooser.weights(chooser.growth)),
+        alternatives=_front(own, refits, learned),
     )
-    return with_alarms(
-        FormulaFit(
-            **_fields(replace(result, notes=(*result.notes, *_notes(chooser, chosen)))),
-            name=learned.name,
-            formula=formula,
-            network=network,
-            gap=_gap(fitted.alone(), network, box, seconds / 6),
-            gap_domain=box,
-            network_rmse=Fit(fit.model, rows).rmse,
-            as_good=_is_as_good(
-                fit, result, chosen.candidate.constants, chooser.weights(chooser.growth)
-            ),
-            alternatives=_front(own._replace(formula=formula), refits, learned),
-        )
-    )
-
-
-def _fields(result: Fit) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in result.__dataclass_fields__}
+    return cast(FormulaFit, with_alarms(whole))
 
 
 def _learned(fit: Any, name: Any) -> tuple[Learned, Net]:

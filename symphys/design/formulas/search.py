@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -132,7 +132,7 @@ def search(
     return sorted(found, key=lambda candidate: candidate.score)
 
 
-def best_of_each_length(ranked: list[Candidate]) -> list[Candidate]:
+def best_of_each_length(ranked: Sequence[Candidate]) -> list[Candidate]:
     best = {candidate.constants: candidate for candidate in reversed(ranked)}
     return [best[length] for length in sorted(best)]
 

@@ -158,7 +158,7 @@ def rescaled(terms: Sum, units: Sequence[float]) -> Sum:
                     gain *= math.pow(size, exponent(power))
                 if kind == "sum" and not is_free(power) and max(c for c, _ in argument) < 0:
                     argument = tuple((-value, rest) for value, rest in argument)
-                    coefficient *= (-1) ** (abs(power) // ONE)
+                    coefficient *= -1 if power // ONE % 2 else 1
             changed.append((kind, argument, power))
         result.append((coefficient if gain == 1 else coefficient * gain, tuple(changed)))
     return tuple(result)

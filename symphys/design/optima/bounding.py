@@ -110,7 +110,7 @@ class Contender:
         splitter.goal, waited = goal, search.claim.load_kernel()
         self._deadline += waited
         splitter.run(deadline + waited, max(_FIRST_BOXES, _GROWTH * splitter.judged))
-        points = scope.whole[0, :, :0]
+        points = scope.inside(splitter.lowest(_LOWEST_BOXES), 0.5)
         if search.worst is not None:
             points = np.column_stack([points, search.worst])
         if points.shape[1]:

@@ -79,7 +79,7 @@ class Caution:
 
     def tightened(self) -> Scope:
         """Return the scope with further conditions, which every point that passes meets."""
-        model, ends = inner_ends(self.fit, self.scope, self.uncertain, self.level)
+        model, ends = inner_ends(self.fit, self.uncertain, self.level)
         rules = []
         for part, margin in self.margins:
             known = [term for term in _terms(margin) if term in ends]
@@ -114,11 +114,8 @@ class Cautious(Landscape):
 
     def __call__(self, points: Array) -> Array:
         values, stated = super().__call__(points), 1 + len(self._caution.singles)
-        strict = np.array([[False], *([part.strict] for part in self.parts)])
-        met, valid = np.where(strict, values > 0, values >= 0), np.isfinite(values).all(axis=0)
-        for start, end in self.clauses:
-            # The conditions after the user's are the model's own, without which it has no interval.
-            valid &= met[start:end].any(axis=0) | (start < stated)
+        # The conditions after the user's are the model's own, without which it has no interval.
+        valid = self.meets(values, stated) & np.isfinite(values).all(axis=0)
         if valid.any():
             ends, worst = self._intervals(points[:, valid]), values[1:stated, valid]
             for corner in product(*ends.values()):

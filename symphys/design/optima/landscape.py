@@ -81,6 +81,14 @@ class Landscape:
         unmet = sum(short[start:end].min(axis=0) for start, end in self.clauses)
         return np.where(np.isfinite(values[0]), unmet, math.inf)
 
+    def meets(self, values: Array, first: int = 1) -> np.ndarray:
+        """Return where the objective has a value, and the conditions from some row on hold."""
+        strict = np.array([[False], *([part.strict] for part in self.parts)])
+        met = np.where(strict, values > 0, values >= 0)
+        met[self.is_equality] = self._shortfalls(values)[self.is_equality] <= EQUAL_WITHIN
+        clauses = (met[start:end].any(axis=0) for start, end in self.clauses if start >= first)
+        return np.all([np.isfinite(values[0]), *clauses], axis=0)
+
     def nearest_parts(self, values: Array) -> np.ndarray:
         """Return for each point which part of each clause it is nearest to meeting."""
         short, chosen = self._shortfalls(values), np.zeros(values.shape, bool)

@@ -1,0 +1,1 @@
+"""The experiments that would teach a fit most."""
