@@ -1,6 +1,8 @@
 """The compiled evaluator against NumPy, mpmath and autograd."""
 
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -281,3 +283,10 @@ def test_systems_have_the_roots_and_slopes_of_the_float_solver(equations, bracke
     assert (solved := np.isfinite(roots[0])).any()
     np.testing.assert_allclose(found[:, 0], roots, rtol=1e-12)
     np.testing.assert_allclose(found[:, 1, solved], np.array(slopes)[:, solved], 1e-8, 1e-14)
+
+
+def test_a_small_prediction_loads_no_compiler():
+    code = "import sys, symphys; symphys.Model({'y': '2*x'}).predict({'x': range(1000)}); "
+    subprocess.run(
+        [sys.executable, "-c", code + "assert 'llvmlite' not in sys.modules"], check=True
+    )

@@ -1,18 +1,18 @@
 """Steps and their first derivatives at many rows, on the compiled evaluator."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from symphys.kernels.evaluator.columns import Columns
 from symphys.kernels.evaluator.derivatives import jacobian
-from symphys.kernels.evaluator.fused import Fused, can_fuse
 from symphys.kernels.evaluator.graph import Node
-from symphys.kernels.evaluator.tape import Tape
 from symphys.model.program.lowering import (
     Lowering,
     Network,
@@ -22,6 +22,11 @@ from symphys.model.program.lowering import (
 )
 from symphys.model.program.steps import Stacks, Step
 from symphys.symbolic.atoms import Array
+
+# LLVM is imported where it is used, so that no model waits for it.
+if TYPE_CHECKING:
+    from symphys.kernels.evaluator.fused import Fused
+    from symphys.kernels.evaluator.tape import Tape
 
 
 class Evaluator:
@@ -108,6 +113,8 @@ class Evaluator:
 
 @lru_cache(maxsize=256)
 def _tape(structure: Structure, shapes: Shapes, strict: tuple[bool, ...], *names: Any) -> Tape:
+    from symphys.kernels.evaluator.tape import Tape
+
     lowered = Lowering(structure, shapes, *names)
     return Tape(_nodes(lowered, strict), lowered.columns, lowered.scalars)
 
@@ -116,6 +123,9 @@ def _tape(structure: Structure, shapes: Shapes, strict: tuple[bool, ...], *names
 def _loop(
     structure: Structure, shapes: Shapes, strict: tuple[bool, ...], *names: Any
 ) -> Fused | Tape | None:
+    from symphys.kernels.evaluator.fused import Fused, can_fuse
+    from symphys.kernels.evaluator.tape import Tape
+
     lowered = Lowering(structure, shapes, *names)
     arguments = (nodes := _nodes(lowered, strict)), lowered.columns, lowered.scalars
     if can_fuse(nodes):

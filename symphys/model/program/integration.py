@@ -1,19 +1,21 @@
 """Integrates states whose rates are steps of a program, with their sensitivities."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from symphys.kernels.evaluator.derivatives import jacobian, kinks
-from symphys.kernels.evaluator.foreign import raise_if_interrupted
-from symphys.kernels.evaluator.tape import Tape
-from symphys.kernels.evaluator.vectors import LANES
 from symphys.model.program.lowering import Lowering, Network, Shapes, Structure
 from symphys.model.program.steps import Stacks, Step
 from symphys.symbolic.atoms import Array
+
+if TYPE_CHECKING:
+    from symphys.kernels.evaluator.tape import Tape
 
 MAX_STEPS = 500_000
 """The steps that one run may take, beyond two for each of its rows."""
@@ -138,6 +140,7 @@ class Integrator:
         max_steps: int = MAX_STEPS,
     ) -> Trajectories:
         """Integrate each run. ``initial`` and ``constants`` have a row for each, or one for all."""
+        from symphys.kernels.evaluator.foreign import raise_if_interrupted
         from symphys.kernels.integrator.driver import integrate
         from symphys.kernels.integrator.stepping import REASONS
 
@@ -185,6 +188,9 @@ class Integrator:
 
 @lru_cache(maxsize=64)
 def _tapes(structure: Structure, shapes: Shapes, sensitivities: bool, *names: Any) -> _Tapes:
+    from symphys.kernels.evaluator.tape import Tape
+    from symphys.kernels.evaluator.vectors import LANES
+
     lowered = Lowering(structure, shapes, *names)
     rates, sources = lowered.outputs, lowered.sources if sensitivities else []
     states = lowered.columns[: len(rates)]

@@ -97,6 +97,12 @@ class Observations:
             own /= self.sigmas.get(target.text, 1.0)
         return precisions
 
+    @cached_property
+    def filled(self) -> Array:
+        """``measured``, with zero where a value is missing."""
+        missing = np.isnan(self.measured)
+        return np.where(missing, 0.0, self.measured) if missing.any() else self.measured
+
     @property
     def count(self) -> int:
         """The number of values that have any weight."""

@@ -36,7 +36,7 @@ def pose(
     ``noises`` has for each target the standard deviation of a value whose precision is 1, and
     ``shares`` multiplies each value's weight. The noise of every residual is then the same.
     """
-    observed, precisions = np.nan_to_num(rows.measured), rows.precisions
+    observed, precisions = rows.filled, rows.precisions
     spreads = spreads_of(rows)
     if loss == "poisson":
         spreads /= np.sqrt(np.maximum(observed.mean(axis=1), 1e-3))
@@ -76,7 +76,7 @@ def slopes_of(problem: Problem, predicted: Array) -> Array:
 
 def spreads_of(rows: Observations) -> Array:
     """Return for each target the size of a constant model's errors, times their precisions."""
-    return np.array(list(map(_spread, np.nan_to_num(rows.measured), rows.precisions)))
+    return np.array(list(map(_spread, rows.filled, rows.precisions)))
 
 
 def is_known(rows: Observations, loss: str) -> np.ndarray:
@@ -115,8 +115,12 @@ def _priors(coordinates: Coordinates, level: float) -> Iterator[Residual]:
 def _spread(values: Array, precisions: Array) -> float:
     if not (size := float(np.abs(values).max())):
         return 1.0
-    most, used = precisions.max(), np.count_nonzero(precisions)
-    unit, weights = values / size, (precisions / most) ** 2
-    centred = unit - unit @ weights / weights.sum()
-    spread = math.sqrt(centred**2 @ weights / used)
+    most, unit = precisions.max(), values / size
+    if precisions.min() == most:
+        unit -= unit.sum() / len(unit)
+        spread = math.sqrt(unit @ unit / len(unit))
+    else:
+        weights = (precisions / most) ** 2
+        centred = unit - unit @ weights / weights.sum()
+        spread = math.sqrt(centred**2 @ weights / np.count_nonzero(precisions))
     return size * most * (spread if spread > 1e-12 else 1.0)

@@ -164,6 +164,8 @@ class Point(Linearised):
     def places(self) -> np.ndarray:
         """Where the data's residuals are, in shape (targets, rows)."""
         response, losses = self.problem.data
+        if len(losses) == 1:
+            return np.arange(response.rows)[None]
         parts = self._evaluated()[: len(response.blocks())]
         ends = np.cumsum([len(part.residuals) for part in parts])
         pieces = np.split(np.arange(ends[-1]), ends[:-1])
