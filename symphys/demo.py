@@ -1,4 +1,4 @@
-"""The whole path on a measured emulsion: fit, predict an unseen formulation, prove, save."""
+"""The whole path on a measured emulsion: fit, predict an unseen formulation, prove, decide."""
 
 import os
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from symphys.display import Displayed, Table, new_figure, png
 from symphys.files import make_folder, write_atomically
 from symphys.model.model import Model
 from symphys.model.net import Net
+from symphys.model.param import Param
 from symphys.rheology.examples import example_family
 from symphys.rheology.families.baselines import interpolate_neighbours, plain_network
 from symphys.rheology.instruments.measurements import TARGET
@@ -25,9 +26,10 @@ RULES = ("d(viscosity, phi) > 0", "d(viscosity, shear_rate) <= 0", "d(stress, sh
 
 
 def physics_encoded() -> Model:
-    """The stress-driven Quemada chain, in which a small network learns the critical stress."""
-    critical = Net(["phi"], hidden=(3,), bounds=(0, None), monotone={"phi": "increasing"})
-    return quemada("stress", stress_c=critical).rename({"rate": "shear_rate", "eta": "viscosity"})
+    """The stress-driven Quemada chain, with small networks for its critical stress and C."""
+    rising = Net(["phi"], hidden=(3,), bounds=(0, None), monotone={"phi": "increasing"})
+    chain = quemada("stress", stress_c=rising, C=rising, phi_m=Param(1.0, fixed=True))
+    return chain.rename({"rate": "shear_rate", "eta": "viscosity"})
 
 
 def hold_out_inner_curves(data: Any) -> CrossValidation:

@@ -74,6 +74,16 @@ print(f"Readings inside the 90% band: {inside.mean():.0%}")
 print(f"Yield stress: {family.yield_stress({'phi': 0.7})[0]:.3g} Pa")
 
 # %% [markdown]
+# Most of that error is the level of the whole curve. One viscometer reading on the new batch fixes
+# it.
+
+# %%
+batch = family.given(kept_back.iloc[[len(kept_back) // 2]])
+closer = batch.flow_curve(kept_back)["stress"] / stress
+print(f"Typical error, given one reading: {np.median(np.abs(closer - 1)):.1%}")
+print("Yield stress between", *np.round(batch.interval({"phi": 0.7}, of="yield_stress"), 2).flat)
+
+# %% [markdown]
 # One curve can be luck. Cross-validation holds out each in turn, and scores interpolation between
 # the neighbouring curves and a plain network on the same folds. The gain is greatest at the ends
 # of the range, where a straight line between curves knows nothing of jamming.
