@@ -14,7 +14,7 @@ from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.param import Param
 from symphys.rheology.examples import example_family
-from symphys.rheology.families.baselines import interpolate_neighbours, plain_network
+from symphys.rheology.families.baselines import interpolate_neighbours
 from symphys.rheology.instruments.measurements import TARGET
 from symphys.rheology.suspensions.models import quemada
 from symphys.symbolic.atoms import Array
@@ -23,6 +23,9 @@ from symphys.training.result import Fit
 from symphys.training.validation import CrossValidation, Refit, compare, split
 
 RULES = ("d(viscosity, phi) > 0", "d(viscosity, shear_rate) <= 0", "d(stress, shear_rate) > 0")
+SLOW, WANTED = 0.01, 10
+"""The lowest measured rate, where the stress is nearly the yield stress, and the target there."""
+GOAL = f"stress(shear_rate={SLOW}) >= {WANTED}"
 
 
 def physics_encoded() -> Model:
@@ -33,9 +36,8 @@ def physics_encoded() -> Model:
 
 
 def hold_out_inner_curves(data: Any) -> CrossValidation:
-    """Predict each curve but the first and the last from the others, in three ways."""
-    plain = plain_network(["phi"])
-    rows = observe(plain, data, TARGET)
+    """Predict each curve but the first and the last from the others, with physics and without."""
+    rows = observe(physics_encoded(), data, TARGET)
 
     def neighbours(train: np.ndarray, test: np.ndarray) -> Array:
         return np.log10(interpolate_neighbours(data.iloc[train], data.iloc[test], ["phi"]))
@@ -43,39 +45,46 @@ def hold_out_inner_curves(data: Any) -> CrossValidation:
     folds = dict(sorted(split(data, len(data), "phi", None, 0).items())[1:-1])
     methods: dict[str, Any] = {
         "physics-encoded": Refit.of(physics_encoded(), rows, starts=1),
-        "plain network": Refit.of(plain, rows),
         "neighbours": neighbours,
     }
     return compare(TARGET, rows.observed, folds, methods)
 
 
-def draw(data: Any, held_out: CrossValidation, result: Fit) -> bytes:
-    figure, (whole, unseen) = new_figure(1, 2)
-    for index, (phi, curve) in enumerate(data.sort_values("shear_rate").groupby("phi")):
-        rate = curve["shear_rate"]
-        whole.loglog(rate, curve["stress"], f"C{index}o", markersize=3, label=f"{phi:g}")
-        whole.loglog(rate, result.predict(curve) * rate, f"C{index}-")
-    whole.legend(title="phi", fontsize="small", ncols=2)
-    whole.set_title("Fitted to every curve")
-    phi, rows = list(held_out.folds.items())[len(held_out.folds) // 2]
-    rows = rows[np.argsort(data["shear_rate"].to_numpy()[rows])]
-    rate = data["shear_rate"].to_numpy()[rows]
-    unseen.loglog(rate, data["stress"].to_numpy()[rows], "ko", markersize=4, label="measured")
-    for name, predicted in held_out.methods.items():
-        unseen.loglog(rate, 10 ** predicted[rows] * rate, label=name)
-    unseen.legend(fontsize="small")
-    unseen.set_title(f"Predicted with phi = {phi:g} held out")
-    for axis in (whole, unseen):
-        axis.set(xlabel="shear rate (1/s)", ylabel="stress (Pa)")
+def draw(data: Any, result: Fit, chosen: float, suggested: float) -> bytes:
+    figure, (curves, decision) = new_figure(1, 2)
+    figure.set_figwidth(11.5)
+    rates = np.geomspace(*result.model.domain["shear_rate"], 50)
+
+    def stress(phi: Any, rate: Any) -> Array:
+        return result.predict({"phi": phi, "shear_rate": rate}) * rate
+
+    for index, (phi, curve) in enumerate(data.groupby("phi")):
+        curves.loglog(curve["shear_rate"], curve["stress"], f"C{index}o", ms=3, label=f"{phi:g}")
+        curves.loglog(rates, stress(phi, rates), f"C{index}-")
+    curves.loglog(rates, stress(chosen, rates), "k--", label=f"{chosen:.3f}, chosen")
+    curves.legend(title="phi", fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
+    curves.set(xlabel="shear rate (1/s)", ylabel="stress (Pa)", title="Measured and fitted")
+
+    slowest = data.loc[data.groupby("phi")["shear_rate"].idxmin()]
+    fractions = np.linspace(*result.model.domain["phi"], 100)
+    decision.semilogy(slowest["phi"], slowest["stress"], "ko", ms=4, label="lowest reading")
+    decision.semilogy(fractions, stress(fractions, SLOW), "C0", label="model")
+    decision.axhline(WANTED, color="0.6", linewidth=1, label="target")
+    decision.plot(chosen, WANTED, "C3*", ms=13, label="least oil that meets it")
+    decision.axvline(suggested, color="C2", linestyle=":", label="measure next")
+    decision.legend(fontsize="small", loc="lower right")
+    decision.set(xlabel="phi", ylabel=f"stress at {SLOW} 1/s (Pa)", title="The decision")
     return png(figure)
 
 
 @dataclass(frozen=True, repr=False)
 class Demo(Displayed):
-    """The errors on held-out curves, and the fit to all of them with its audit."""
+    """The errors on held-out curves, the fit to all of them with its audit, and two decisions."""
 
     held_out: CrossValidation
     fit: Fit
+    best: Any
+    plan: Any
     folder: Path
 
     def blocks(self) -> list[str | Table]:
@@ -85,6 +94,9 @@ class Demo(Displayed):
             *self.held_out.blocks(),
             "",
             *self.fit.blocks(),
+            f"\nThe least oil that gives {GOAL}: phi = {np.ceil(1e3 * self.best.at['phi']) / 1e3:.3f}.",
+            f"It is proved that none below {np.floor(1e3 * self.best.bound) / 1e3:.3f} does, in this model.",
+            f"The emulsion most worth measuring next: phi = {self.plan['phi'].iloc[0]:.3f}.",
             f"\nSaved emulsion.json and emulsion.png in {self.folder}.",
         ]
 
@@ -93,8 +105,10 @@ def run(out: str | os.PathLike[str] = "symphys-demo") -> Demo:
     """Run the demo, and save its model and figure in a folder."""
     data, folder = example_family("dinkgreve2015_fig2"), make_folder(out)
     held_out = hold_out_inner_curves(data)
-    result = symphys.fit(physics_encoded(), data, TARGET, RULES)
-    figure = draw(data, held_out, result)
+    result = symphys.fit(physics_encoded(), data, TARGET, RULES, starts=1)
+    best = symphys.optimize(result, minimize="phi", where=GOAL, tol=1e-3)
+    plan = symphys.suggest(result)
+    figure = draw(data, result, best.at["phi"], plan["phi"].iloc[0])
     symphys.save(result, folder / "emulsion.json")
     write_atomically(folder / "emulsion.png", figure)
-    return Demo(held_out, result, folder)
+    return Demo(held_out, result, best, plan, folder)

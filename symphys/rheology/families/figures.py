@@ -21,12 +21,13 @@ _UNITS |= dict.fromkeys(("eta", "eta_0", "eta_inf"), "Pa s")
 
 
 def plot_family(family: Any, new: Any, y: str) -> Figure:
-    """Each band is a pair of thin lines round a pale fill, over the formulation's own rates."""
+    """Each curve runs over its own rates. A band that would hide another is left out."""
     figure, (axis, residuals) = new_figure(1, 2)
     figure.set_size_inches(12, 5.2)
     rows, space, windows = family.known.rows, family.known.space, family.known.windows
     (places, owner), rate = rows.formulations, rows.table["shear_rate"]
     sweeps = owner if rows.sweeps is None else rows.sweeps
+    banded: list[np.ndarray] = []
 
     def draw(place: np.ndarray, colour: Any, style: str, prefix: str = "") -> None:
         point, ends = space.point(place), windows(space.scaled(place[None]))[0]
@@ -34,8 +35,11 @@ def plot_family(family: Any, new: Any, y: str) -> Figure:
         name = prefix + describe_point(point) + " (outside)" * bool(curve["outside"].all())
         axis.plot(curve["shear_rate"], curve[y], style, color=colour, label=label(name))
         band = curve[[f"{y}_low", f"{y}_high"]].to_numpy()
-        axis.fill_between(curve["shear_rate"], *band.T, color=colour, alpha=0.1, linewidth=0)
-        axis.plot(curve["shear_rate"], band, color=colour, linewidth=0.5)
+        middle = band[len(band) // 2]
+        if prefix or all(middle[0] > high or middle[1] < low for low, high in banded):
+            banded.append(middle)
+            axis.fill_between(curve["shear_rate"], *band.T, color=colour, alpha=0.15, linewidth=0)
+            axis.plot(curve["shear_rate"], band, color=colour, linewidth=0.5)
 
     shown, replicated = spaced(len(places), _MOST_CURVES), False
     for k, colour in zip(shown, colormaps["viridis"](np.linspace(0, 0.9, len(shown))), strict=True):
@@ -54,7 +58,8 @@ def plot_family(family: Any, new: Any, y: str) -> Figure:
         draw(place, "crimson", "--", "new: ")
     finish(axis, residuals, y)
     some = f", {len(shown)} of {len(places)} shown" * (len(places) > len(shown))
-    axis.set_title(f"Flow curves, with 90% bands for a new batch{some}")
+    apart = " where they fit" * (len(banded) < len(shown) + len(new))
+    axis.set_title(f"Flow curves, with 90% bands{apart}{some}")
     residuals.set_title("Residuals")
     hollow = Line2D([], [], color="0.3", marker="s", fillstyle="none", linestyle="")
     hollow.set_label("replicates")
