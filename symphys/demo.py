@@ -88,14 +88,16 @@ class Demo(Displayed):
     folder: Path
 
     def blocks(self) -> list[str | Table]:
+        enough = np.ceil(1e3 * self.best.at["phi"]) / 1e3
+        too_little = np.floor(1e3 * self.best.bound) / 1e3
         return [
             "A protein-stabilised emulsion at several volume fractions, each inner one held out in "
             "turn\n(Dinkgreve et al., doi:10.1103/PhysRevE.92.012305).\n",
             *self.held_out.blocks(),
             "",
             *self.fit.blocks(),
-            f"\nThe least oil that gives {GOAL}: phi = {np.ceil(1e3 * self.best.at['phi']) / 1e3:.3f}.",
-            f"It is proved that none below {np.floor(1e3 * self.best.bound) / 1e3:.3f} does, in this model.",
+            f"\nThe least oil that gives {GOAL}: phi = {enough:.3f}.",
+            f"In this model, it is proved that no phi below {too_little:.3f} does.",
             f"The emulsion most worth measuring next: phi = {self.plan['phi'].iloc[0]:.3f}.",
             f"\nSaved emulsion.json and emulsion.png in {self.folder}.",
         ]
@@ -106,7 +108,7 @@ def run(out: str | os.PathLike[str] = "symphys-demo") -> Demo:
     data, folder = example_family("dinkgreve2015_fig2"), make_folder(out)
     held_out = hold_out_inner_curves(data)
     result = symphys.fit(physics_encoded(), data, TARGET, RULES, starts=1)
-    best = symphys.optimize(result, minimize="phi", where=GOAL, tol=1e-3)
+    best: Any = symphys.optimize(result, minimize="phi", where=GOAL, tol=1e-3)
     plan = symphys.suggest(result)
     figure = draw(data, result, best.at["phi"], plan["phi"].iloc[0])
     symphys.save(result, folder / "emulsion.json")

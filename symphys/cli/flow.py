@@ -35,7 +35,8 @@ def fit_flow(options: Namespace) -> Outcome:
     readings = _readings(by, points, options.given)
     rules = Names([*by, *_QUANTITIES]).in_rules(options.rule)
     result = rheology.fit_family(data, by=by, batch=batch, rules=rules)
-    shown, facts, writers = [], {}, {}
+    shown: list[object] = []
+    facts, writers = {}, {}
     if options.check:
         held_out = symphys.cross_validate(result, data, by=batch or by, n_jobs=-1)
         shown.append(held_out)

@@ -148,7 +148,7 @@ def _tangents(
     return Tangents(np.array(hidden) * units, slopes / units)
 
 
-def _least_change(slopes: Array, wanted: Array, inverses: Sequence[Array]) -> Array | None:
+def _least_change(slopes: Array, wanted: Array, inverses: Sequence[np.ndarray]) -> Array | None:
     """Solve the dual problem. There is no change if the rules contradict each other."""
     from scipy.optimize import nnls
 

@@ -146,28 +146,28 @@ class FamilyFit(FlowFit):
         table = self.known.space.table(places)
         if "yield_stress" in self.model.quantities:
             return self.model.evaluate("yield_stress", table | {"shear_rate": 1.0})[owner]
-        x = np.linspace(*np.log10(self.model.domain["shear_rate"]), 200)
+        x = np.log10(np.geomspace(*self.model.domain["shear_rate"], 200))
         points = (self.known.space.point(place) | {"shear_rate": 10**x} for place in places)
         curves = np.array([self.model.evaluate("log_stress", point) for point in points])
         lowest, share = plateaus(x, curves, self._ends(places))
         return (np.maximum(share, 0) * 10**lowest)[owner]
 
     def interval(
-        self, data: Data, level: float = 0.9, of: str | None = None, **options: Any
+        self, data: Data, level: float = 0.9, of: Any = None, noise: bool = True
     ) -> tuple[Array, Array]:
         """Return bounds on a new batch's viscosity, or else ``of`` its stress or yield stress."""
-        if of is not None:
-            of = one_of(of, ("viscosity", "stress", "yield_stress"), "a quantity with a band")
         if of == "yield_stress":
             places, owner = self._places(data)
             table = self.known.space.table(places) | {"shear_rate": 10 ** self._ends(places)[:, 0]}
             lowest = self.predict(table) * table["shear_rate"]
-            band = self.interval(table, level, "stress", **options)
+            band = self.interval(table, level, "stress", noise)
             low, high = bounds(self.yield_stress(table), lowest, band, level)
             return low[owner], high[owner]
+        if of != "stress":
+            return super().interval(data, level, of, noise)
         table = self.in_si(data)
-        rate = columns(table, ["shear_rate"])["shear_rate"] if of == "stress" else 1
-        low, high = super().interval(table, level, **options)
+        low, high = super().interval(table, level, None, noise)
+        rate = columns(table, ["shear_rate"])["shear_rate"]
         return low * rate, high * rate
 
     def given(self, readings: Data) -> FamilyFit:
@@ -219,7 +219,11 @@ class FamilyFit(FlowFit):
     def cross_validate(self, data: Data, by: By | None = None, **options: Any) -> CrossValidation:
         """Fit the family afresh without each group of curves, as `symphys.cross_validate` does."""
         others = [rule for rule in self._rules if rule != RISING]
-        own = {"rising": RISING in self._rules, "rules": others, "batch": self.batch}
+        own: dict[str, Any] = {
+            "rising": RISING in self._rules,
+            "rules": others,
+            "batch": self.batch,
+        }
         return cross_validate_family(data, self.by, by, **own | options)
 
     def law_parameters(self, formulation: Data, law: str | None = None) -> pd.DataFrame:
@@ -232,7 +236,7 @@ class FamilyFit(FlowFit):
         name = one_of(law_name(law or self.leading_law), CURVE_LAWS, "a law of one curve")
         (places, owner), space, found = self._places(formulation), self.known.space, []
         for place, ends in zip(places, self._ends(places), strict=True):
-            rates = np.logspace(*ends, 30)
+            rates = np.logspace(ends[0], ends[1], 30)
             curve = self.predict(space.point(place) | {"shear_rate": rates})
             found.append(determined(fit_plain(name, rates, curve)))
         table = pd.concat([pd.DataFrame(space.table(places)), pd.DataFrame(found)], axis=1)

@@ -31,7 +31,7 @@ def plot_family(family: Any, new: Any, y: str) -> Figure:
 
     def draw(place: np.ndarray, colour: Any, style: str, prefix: str = "") -> None:
         point, ends = space.point(place), windows(space.scaled(place[None]))[0]
-        curve = family.flow_curve(point | {"shear_rate": np.logspace(*ends, 60)})
+        curve = family.flow_curve(point | {"shear_rate": np.logspace(ends[0], ends[1], 60)})
         name = prefix + describe_point(point) + " (outside)" * bool(curve["outside"].all())
         axis.plot(curve["shear_rate"], curve[y], style, color=colour, label=label(name))
         band = curve[[f"{y}_low", f"{y}_high"]].to_numpy()
@@ -83,7 +83,7 @@ def _measured(family: Any, law: str) -> list[tuple[dict[str, Any], dict[str, flo
 def plot_parameters(family: Any, law: str, along: str) -> Figure:
     space, table, measured = family.known.space, family.known.rows.table, _measured(family, law)
     others = {a.name: float(np.median(table[a.name])) for a in space.numeric if a.name != along}
-    path, lines = np.linspace(*family.model.domain[along], 30), []
+    path, lines = np.linspace(table[along].min(), table[along].max(), 30), []
     for codes in space.categories:
         labels = {name: space.levels[name][code] for name, code in codes.items()}
         lines.append((labels, family.law_parameters(labels | others | {along: path}, law)))

@@ -93,7 +93,7 @@ class TeachingPoints:
         """The mean square of a smooth change to an output, as a form in the last layer."""
         return self._form(1e-6)
 
-    def last_layer(self, outputs: Array) -> Array:
+    def last_layer(self, outputs: Array) -> np.ndarray:
         """Return the weights that give these outputs at the points."""
         return np.linalg.solve(self._form(1e-9), self._hidden(self.t).T * self._share @ outputs)
 

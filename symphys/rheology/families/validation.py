@@ -94,8 +94,11 @@ def cross_validate_family(
     for name, other in (baselines or {}).items():
         own = observe(as_model(other), rows.with_stress | rows.named, target)
         methods[name] = Refit.of(as_model(other), own, seed=seed)
-    for name, own in (("neighbours", neighbours), ("plain network", partial(_plain_network, seed))):
-        methods.setdefault(name, OnCurves(own, rows, target))
+    for name, predictor in (
+        ("neighbours", neighbours),
+        ("plain network", partial(_plain_network, seed)),
+    ):
+        methods.setdefault(name, OnCurves(predictor, rows, target))
     by = by or batch or ()
     held = held_out_curves(rows, [by] if isinstance(by, str) else by, folds, seed)
     result = compare(target, _scored(target, rows.table), held, methods, n_jobs)

@@ -55,7 +55,7 @@ class Measurements:
         for name, own in self.levels.items():
             present, codes = np.unique(table[name], return_inverse=True)
             table[name], levels[name] = codes.astype(float), [own[int(k)] for k in present]
-        blank = {"notes": (), "source": None, "usable": None}
+        blank: dict[str, Any] = {"notes": (), "source": None, "usable": None}
         return replace(self, table=table, levels=levels, **blank, **kept)
 
     def in_batches(self, column: str | None) -> Measurements:
