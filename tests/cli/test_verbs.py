@@ -199,5 +199,6 @@ def test_the_module_runs_as_a_program(tmp_path):
 def test_the_demo_predicts_unseen_curves_and_ends_proved(run):
     facts = run("demo --json --out demo")
     assert np.mean(list(facts["held_out"]["errors"].values())) <= 0.12
-    assert set(facts["held_out"]["scores"]) == {"physics-encoded", "plain network", "neighbours"}
+    assert set(facts["held_out"]["scores"]) == {"physics-encoded", "neighbours"}
+    assert facts["rmse"] < 0.03
     assert symphys.load("demo/emulsion.json").audit.verdict == "proved"
