@@ -125,7 +125,7 @@ def mud():
         return family, np.sqrt(np.mean(errors**2))
 
     sizes = [5, 7, 10, 14, 20] if FULL else [5, 8, 12]
-    replay("Mud: RMSE of log10 stress on all curves", settings, learn, sizes, 6 if FULL else 1)
+    replay("Mud: RMSE of log10 stress on all curves", settings, learn, sizes, 4 if FULL else 1)
 
 
 def yacht():
@@ -137,7 +137,7 @@ def yacht():
         return result, np.sqrt(np.mean((result.predict(data) - data.resistance) ** 2))
 
     sizes = [20, 30, 42, 60, 85] if FULL else [20, 30, 42]
-    replay("Yacht: RMSE on all rows", settings, learn, sizes, 4 if FULL else 1)
+    replay("Yacht: RMSE on all rows", settings, learn, sizes, 3 if FULL else 1)
 
 
 def operon(data, inputs):

@@ -4,9 +4,11 @@ import pytest
 import symphys
 from symphys import Model, Net, Root, State, fit, to_formula
 from symphys.design.formulas import moves
-from symphys.design.formulas.kernel import STEPS, Misfit, fit_tapes
+from symphys.design.formulas.algebra import cleared, rescaled
+from symphys.design.formulas.kernel import STEPS, TERM, Misfit, fit_tapes
+from symphys.design.formulas.monomials import Monomials
 from symphys.design.formulas.search import values_of
-from symphys.design.formulas.trees import rescaled, to_tape, to_text, with_constants
+from symphys.design.formulas.trees import to_tape, to_text, with_constants
 from symphys.errors import ModelError
 
 RANDOM = np.random.default_rng(0)
@@ -122,7 +124,7 @@ def test_the_search_and_the_model_read_every_formula_alike():
     points = np.array([X, Z])
     none = np.zeros((0, 80))
     misfit = Misfit(points, np.log(points), np.ones(80), none, none, np.sqrt(X) + Z)
-    monomials, random, checked = moves.Monomials(points), np.random.default_rng(1), 0
+    monomials, random, checked = Monomials(points), np.random.default_rng(1), 0
     for _ in range(40):
         formula = ((1.0, (("x", 0, 12),)),)
         for change in (True, True, False):
@@ -133,9 +135,9 @@ def test_the_search_and_the_model_read_every_formula_alike():
         (cost,), _ = fit_tapes(tape, np.array([len(tape)]), misfit, STEPS)
         if cost < np.inf:
             fitted = with_constants(
-                formula, iter(tape[(tape[:, 3] > 0) | (tape[:, 0] == 5), 2].tolist())
+                formula, iter(tape[(tape[:, 3] > 0) | (tape[:, 0] == TERM), 2].tolist())
             )
-            text = to_text(rescaled(fitted, [3.0, 0.5]), ["x", "z"], repr)
+            text = to_text(cleared(rescaled(fitted, [3.0, 0.5])), ["x", "z"], repr)
             values = Model({"y": f"{text} + 0*x*z"}).predict({"x": 3 * X, "z": 0.5 * Z})
             assert values == pytest.approx(values_of(fitted, misfit), rel=1e-6)
             assert ((values - misfit.observed) ** 2).sum() == pytest.approx(
@@ -143,6 +145,12 @@ def test_the_search_and_the_model_read_every_formula_alike():
             )
             checked += 1
     assert checked > 25
+
+
+def test_a_fraction_in_a_denominator_is_cleared():
+    bracket = ((1, ()), (0.5, (("x", 0, -12),)), (0.25, (("x", 0, 12),)))
+    haldane = ((2.0, (("sum", bracket, -12),)),)
+    assert to_text(cleared(haldane), ["s"], repr) == "2.0*s/(0.5 + s + 0.25*s**2)"
 
 
 def test_bad_questions_are_refused(saturating):

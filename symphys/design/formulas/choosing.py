@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symphys.design.formulas.algebra import cleared
 from symphys.design.formulas.linearising import Learned, Linearised, linearise
 from symphys.design.formulas.search import Candidate, Evidence, best_of_each_length, search
 from symphys.design.formulas.trees import to_text
@@ -53,7 +54,7 @@ def with_formula(learned: Learned, candidate: Candidate) -> Model:
         params[own := next(names)] = Param(value or 1e-300, log=True)
         return own
 
-    text = to_text(candidate.formula, list(map(quote, learned.inputs)), name)
+    text = to_text(cleared(candidate.formula), list(map(quote, learned.inputs)), name)
     return learned.model.replaced({learned.name: text}, params)
 
 

@@ -16,8 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from symphys.design.formulas import kernel, moves
+from symphys.design.formulas.algebra import rescaled
 from symphys.design.formulas.kernel import Misfit, evaluate_tape, fit_tapes
-from symphys.design.formulas.trees import Sum, describe, rescaled, to_tape, with_constants
+from symphys.design.formulas.monomials import Monomials
+from symphys.design.formulas.trees import Sum, describe, to_tape, with_constants
 from symphys.symbolic.atoms import Array
 
 MOST_CONSTANTS = 8
@@ -151,7 +153,7 @@ def _fragility(candidate: Candidate, misfit: Misfit, beyond: Misfit) -> float:
 
 
 def _explore(pool: Pool, budget: float) -> None:
-    monomials = moves.Monomials(pool.misfit.points)
+    monomials = Monomials(pool.misfit.points)
     powers = tuple(("x", j, 0.1) for j, unsigned in enumerate(monomials.unsigned) if unsigned)
     pool.add([((1.0, ()),), ((1.0, powers),), *(((1.0, own),) for own in monomials.factors)])
     grown: dict[str, float] = {}
@@ -199,7 +201,7 @@ def _residuals(parent: Candidate, misfit: Misfit) -> tuple[Array, Array, Array]:
 
 
 def _promising(
-    monomials: moves.Monomials,
+    monomials: Monomials,
     misfit: Misfit,
     values: Array,
     residuals: Array,

@@ -138,36 +138,10 @@ def with_constants(terms: Sum, values: Iterator[float]) -> Sum:
     return tuple(filled)
 
 
-def rescaled(terms: Sum, units: Sequence[float]) -> Sum:
-    """Return a formula of ``x / units`` as one of ``x``."""
-    result = []
-    for coefficient, factors in terms:
-        gain, changed = 1.0, []
-        for kind, argument, power in factors:
-            if kind == "x":
-                gain *= math.pow(units[argument], -exponent(power))
-            else:
-                before, argument = argument, rescaled(argument, units)
-                pivot = next((k for k, term in enumerate(before) if not is_free(term[0])), None)
-                if kind == "sum" and pivot is not None and is_free(argument[pivot][0]):
-                    size = abs(argument[pivot][0])
-                    argument = tuple(
-                        (before[k][0] if k == pivot else value / size, rest)
-                        for k, (value, rest) in enumerate(argument)
-                    )
-                    gain *= math.pow(size, exponent(power))
-                if kind == "sum" and not is_free(power) and max(c for c, _ in argument) < 0:
-                    argument = tuple((-value, rest) for value, rest in argument)
-                    coefficient *= -1 if power // ONE % 2 else 1
-            changed.append((kind, argument, power))
-        result.append((coefficient if gain == 1 else coefficient * gain, tuple(changed)))
-    return tuple(result)
-
-
 def to_text(terms: Sum, inputs: Sequence[str], name: Callable[[float], str]) -> str:
     """Write a formula as an equation. ``name`` is called for each constant, from left to right."""
     text = ""
-    for coefficient, factors in sorted(terms, key=lambda term: term[0] < 0):
+    for coefficient, factors in sorted(terms, key=lambda term: (term[0] < 0, bool(term[1]))):
         above = [name(abs(coefficient))] if is_free(coefficient) else []
         ordered = sorted(factors, key=lambda factor: (factor[2] < 0, factor[0] != "x"))
         parts = [(factor[2] < 0, _factor_text(factor, inputs, name)) for factor in ordered]

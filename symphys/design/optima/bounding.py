@@ -40,11 +40,11 @@ class Contender:
         self.least: Least | None = None
         self._bounding = False
         if hint is not None:
-            self._improve(hint[:, None], landscape(hint[:, None]), 1)
-        self._improve(*landscape.sample[:2], _FIRST_STARTS if hint is None else _LATER_STARTS)
+            self._improve(hint[:, None], 1)
+        self._improve(landscape.sample, _FIRST_STARTS if hint is None else _LATER_STARTS)
 
-    def _improve(self, points: Array, values: Array, count: int) -> None:
-        for start in self.landscape.ranked(points, values, count).T:
+    def _improve(self, points: Array, count: int) -> None:
+        for start in self.landscape.ranked(points, count).T:
             self._offer(start)
             if time.monotonic() < self._deadline:
                 any(map(self._offer, descend(self.landscape, start, self._deadline)))
@@ -114,13 +114,13 @@ class Contender:
         if search.worst is not None:
             points = np.column_stack([points, search.worst])
         if points.shape[1]:
-            self._improve(points, self.landscape(points), _LATER_STARTS)
+            self._improve(points, _LATER_STARTS)
         return waited
 
 
 def allowed_gap(best: Contender, tol: float) -> float:
     """Return a share of the best value, kept within reach of how much the objective varies."""
-    spread, size = float(best.landscape.sample.sizes[0]), abs(best.value)
+    spread, size = float(best.landscape.sizes[0]), abs(best.value)
     return tol * min(max(size, 1e-3 * spread), spread) + 1e-12 * size
 
 

@@ -65,7 +65,7 @@ def prices(landscape: Landscape, point: Array) -> dict[int, float]:
     """Return the Lagrange multiplier of each condition that must hold and that binds here."""
     from scipy.optimize import lsq_linear
 
-    local, sizes = _Local(landscape, point), landscape.sample.sizes
+    local, sizes = _Local(landscape, point), landscape.sizes
     values, slopes = local(local.start)
     rows = [low for low, high in landscape.clauses if high == low + 1 and values[low] < _ACTIVE]
     inner = np.abs(local.start - 0.5) < 0.5 - _ACTIVE
@@ -82,7 +82,7 @@ def conflict(landscape: Landscape) -> dict[int, float]:
     from scipy.optimize import least_squares
 
     rows = [low for low, high in landscape.clauses if high == low + 1]
-    starts = landscape.ranked(*landscape.sample[:2], 1)
+    starts = landscape.ranked(landscape.sample, 1)
     if len(rows) < 2 or not starts.size:
         return {}
     local = _Local(landscape, starts[:, 0])
@@ -95,7 +95,7 @@ def conflict(landscape: Landscape) -> dict[int, float]:
         return local(shares)[1][rows] * (misses(shares) != 0)[:, None]
 
     left = least_squares(misses, local.start, slopes, (0, 1), gtol=None, max_nfev=200).fun
-    weights = -left / (np.abs(left).max() or 1.0) / landscape.sample.sizes[rows]
+    weights = -left / (np.abs(left).max() or 1.0) / landscape.sizes[rows]
     return {row: weight for row, weight in zip(rows, weights.tolist(), strict=True) if weight}
 
 
@@ -116,7 +116,7 @@ class _Local:
             steps = _NUDGE * np.eye(sides)
             around = (shares[:, None] + np.c_[np.zeros(sides), steps, -steps]).clip(0, 1)
             values = landscape(landscape.scope.inside(self.cell, around))
-            values /= landscape.sample.sizes[:, None]
+            values /= landscape.sizes[:, None]
             widths = (around[:, 1 : 1 + sides] - around[:, 1 + sides :]).diagonal()
             slopes = (values[:, 1 : 1 + sides] - values[:, 1 + sides :]) / widths
             # Where the model has no value, the search is sent back.

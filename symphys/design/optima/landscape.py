@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -23,14 +22,6 @@ EQUAL_WITHIN = 1e-9
 def smooth(part: Single) -> sympy.Expr:
     """Return what is zero where an equality holds, or not negative where another part does."""
     return part.difference if isinstance(part, Equality) else part.margin
-
-
-class Sample(NamedTuple):
-    """Points that are scattered over a scope, and the typical size of each expression there."""
-
-    points: Array
-    values: Array
-    sizes: Array
 
 
 class Landscape:
@@ -57,21 +48,26 @@ class Landscape:
         return np.array([np.resize(values, points.shape[1]) for values in found], float)
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> Array:
+        """Points that are scattered over the scope, some of them on its faces."""
         scope, random = self.scope, np.random.default_rng(0)
         count = _SAMPLES if scope.free else 1
         cells = scope.cells[:, :, random.integers(scope.cells.shape[2], size=count)]
-        points = scope.inside(cells, random.uniform(-0.1, 1.1, cells.shape[1:]))
-        values = self(points)
+        return scope.inside(cells, random.uniform(-0.1, 1.1, cells.shape[1:]))
+
+    @cached_property
+    def sizes(self) -> Array:
+        """How much each row of values varies in the model itself."""
+        values = Landscape.__call__(self, self.sample)
         sizes = np.ones(len(values))
         for row, own in enumerate(values):
             if len(own := own[np.isfinite(own)]):
                 spread = np.abs(own - (np.median(own) if row else own.min()))
                 sizes[row] = np.median(spread) or spread.max() or abs(own[0]) or 1.0
-        return Sample(points, values, sizes)
+        return sizes
 
     def _shortfalls(self, values: Array) -> Array:
-        scaled = values / self.sample.sizes[:, None]
+        scaled = values / self.sizes[:, None]
         short = np.where(self.is_equality[:, None], np.abs(scaled), np.maximum(-scaled, 0))
         return np.nan_to_num(short, nan=math.inf, posinf=math.inf)
 
@@ -96,10 +92,10 @@ class Landscape:
             chosen[start + short[start:end].argmin(axis=0), np.arange(values.shape[1])] = True
         return chosen
 
-    def ranked(self, points: Array, values: Array, count: int) -> Array:
+    def ranked(self, points: Array, count: int) -> Array:
         """Return the best points: by the conditions first, and by both at once."""
-        violation = self.violation(values)
-        merit = values[0] / self.sample.sizes[0] + 3 * violation
+        violation = self.violation(values := self(points))
+        merit = values[0] / self.sizes[0] + 3 * violation
         orders = np.array([np.lexsort((values[0], violation)), np.argsort(merit, kind="stable")])
         order = list(dict.fromkeys(orders[:, :count].T.ravel().tolist()))
         return points[:, [k for k in order if violation[k] < math.inf][:count]]
@@ -127,5 +123,5 @@ class Landscape:
 
     def _loosened(self, row: int) -> str:
         part = self.parts[row - 1]
-        room = EQUAL_WITHIN * float(self.sample.sizes[row]) * bool(self.is_equality[row])
+        room = EQUAL_WITHIN * float(self.sizes[row]) * bool(self.is_equality[row])
         return f"{source_text(part.margin)} {'>' if part.strict else '>='} {-room!r}"

@@ -107,6 +107,7 @@ class Optimum(Displayed):
             with scope.working():
                 values = landscape(points)
                 barred = landscape.violation(values) > 1e-8
+            axes.sharey(panels[0])
             axes.plot(along, values[0])
             if barred.any():
                 style = {"color": "0.88", "transform": axes.get_xaxis_transform(), "zorder": 0}
