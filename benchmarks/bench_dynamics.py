@@ -47,7 +47,9 @@ def race():
         for peer in (peers.scipy, peers.casadi, peers.diffrax)[: 2 + (FULL or not problem.stiff)]:
             squares, cold = timed(solve := peer(problem))
             times[peer] = best_time(solve, repeats=2) if squares < 1.001 * least else np.nan
-        shown = [1e3 * times.get(peer, np.nan) for peer in (peers.scipy, peers.casadi, peers.diffrax)]
+        shown = [
+            1e3 * times.get(peer, np.nan) for peer in (peers.scipy, peers.casadi, peers.diffrax)
+        ]
         rows.append((name, f"{least:.6g}", 1e3 * own, *shown, np.nanmin(shown) / own / 1e3))
         if peers.diffrax in times:
             firsts.append((name, first, cold, first / cold))
@@ -101,7 +103,11 @@ def hidden_term():
             learned = result.model.evaluate("eaten", {name: exact[name] for name in truth.states})
             errors.append(np.sqrt(np.mean((learned - exact["eaten"]) ** 2)) / exact["eaten"].std())
         rows.append((law, len(errors), float(np.median(errors)), float(max(errors))))
-    show("A hidden term from 5% noise: its error over its spread", ("truth", "seeds", "median", "worst"), rows)
+    show(
+        "A hidden term from 5% noise: its error over its spread",
+        ("truth", "seeds", "median", "worst"),
+        rows,
+    )
 
 
 def scaling():

@@ -31,7 +31,9 @@ class Problem(NamedTuple):
 def _one_run(rates, seen, initial, table, sigmas, start, stiff=False):
     times, observed = table["time"].to_numpy()[None], table[list(sigmas)].to_numpy()[None]
     sizes, slots = np.array(list(sigmas.values())), np.arange(len(start))[None]
-    return Problem(rates, seen, np.array([initial], float), slots, times, observed, sizes, np.log(start), stiff)
+    return Problem(
+        rates, seen, np.array([initial], float), slots, times, observed, sizes, np.log(start), stiff
+    )
 
 
 def pinene(table, sigmas, start):
@@ -40,7 +42,9 @@ def pinene(table, sigmas, start):
         formed = k[1] * y[0] - k[2] * y[2] - lost + back
         return [-(k[0] + k[1]) * y[0], k[0] * y[0], formed, k[2] * y[2], lost - back]
 
-    return _one_run(rates, lambda y: [y[k] for k in range(5)], [100, 0, 0, 0, 0], table, sigmas, start)
+    return _one_run(
+        rates, lambda y: [y[k] for k in range(5)], [100, 0, 0, 0, 0], table, sigmas, start
+    )
 
 
 def gas_oil(table, sigmas, start):
@@ -55,10 +59,14 @@ def theophylline(table, sigmas, start):
         return [-k[0] * y[0], k[0] * y[0] / k[2] - k[1] * y[1]]
 
     runs = table["subject"].nunique()
-    doses, times, observed = (table[k].to_numpy().reshape(runs, -1) for k in ("dose", "time", "conc"))
+    doses, times, observed = (
+        table[k].to_numpy().reshape(runs, -1) for k in ("dose", "time", "conc")
+    )
     slots = np.array([[run, runs, runs + 1] for run in range(runs)])
     initial, start = doses[:, :1] * [1, 0], np.log([*[start[0]] * runs, *start[1:]])
-    return Problem(rates, lambda y: [y[1]], initial, slots, times, observed[..., None], np.ones(1), start)
+    return Problem(
+        rates, lambda y: [y[1]], initial, slots, times, observed[..., None], np.ones(1), start
+    )
 
 
 def stat5(table, sigmas, start):
@@ -92,19 +100,34 @@ def _floor(problem):
 def scipy(problem):
     def residuals(logs):
         found = []
-        for initial, slots, times in zip(problem.initial, problem.slots, problem.times, strict=True):
-            options = {"rtol": TOLERANCE, "atol": _floor(problem), "tfirst": True, "mxstep": 100_000}
-            states = odeint(problem.rates, initial, [0, *times], (np.exp(logs[slots]), np), **options)
+        for initial, slots, times in zip(
+            problem.initial, problem.slots, problem.times, strict=True
+        ):
+            options = {
+                "rtol": TOLERANCE,
+                "atol": _floor(problem),
+                "tfirst": True,
+                "mxstep": 100_000,
+            }
+            states = odeint(
+                problem.rates, initial, [0, *times], (np.exp(logs[slots]), np), **options
+            )
             found.append(np.transpose(problem.seen(states[1:].T)))
         return ((found - problem.observed) / problem.sigmas).ravel()
 
-    return lambda: 2 * least_squares(residuals, problem.start, diff_step=1e-5 * problem.stiff or None).cost
+    return lambda: (
+        2 * least_squares(residuals, problem.start, diff_step=1e-5 * problem.stiff or None).cost
+    )
 
 
 def casadi(problem):
     import casadi as ca
 
-    t, y, k = ca.SX.sym("t"), ca.SX.sym("y", problem.initial.shape[1]), ca.SX.sym("k", problem.slots.shape[1])
+    t, y, k = (
+        ca.SX.sym("t"),
+        ca.SX.sym("y", problem.initial.shape[1]),
+        ca.SX.sym("k", problem.slots.shape[1]),
+    )
     system = {"t": t, "x": y, "p": k, "ode": ca.vertcat(*problem.rates(t, y, k, ca))}
     seen = ca.Function("seen", [y], [ca.vertcat(*problem.seen(y))])
     options = {"reltol": TOLERANCE, "abstol": _floor(problem)}
@@ -119,7 +142,9 @@ def casadi(problem):
     slopes = values.factory("slopes", ["i0"], ["jac:o0:i0"])
 
     def fit():
-        found = least_squares(lambda x: values(x).full().ravel(), problem.start, lambda x: slopes(x).full())
+        found = least_squares(
+            lambda x: values(x).full().ravel(), problem.start, lambda x: slopes(x).full()
+        )
         return 2 * found.cost
 
     return fit
@@ -152,7 +177,11 @@ def diffrax(problem):
 
     def residuals(logs, _):
         given = problem.initial, jnp.exp(logs[problem.slots]), problem.times
-        found = jax.vmap(run)(*given) if len(problem.times) > 1 else run(*(jnp.array(v[0]) for v in given))
+        found = (
+            jax.vmap(run)(*given)
+            if len(problem.times) > 1
+            else run(*(jnp.array(v[0]) for v in given))
+        )
         return ((found - problem.observed) / problem.sigmas).ravel()
 
     @jax.jit
@@ -189,6 +218,15 @@ def casadi_tanks(table, steps=60):
     levels = ca.fmin(ca.horzcat(x[6], states[1, :]), 10).T + x[7]
     values = ca.Function("values", [x], [ca.vertcat(levels - table["level"].to_numpy(), x[8:])])
     slopes = values.factory("slopes", ["i0"], ["jac:o0:i0"])
-    start = [*np.log([0.05, 1, 0.05, 0.05]), 0.5, 5, 5, 0, *np.random.default_rng(0).normal(0, 0.1, 30)]
+    start = [
+        *np.log([0.05, 1, 0.05, 0.05]),
+        0.5,
+        5,
+        5,
+        0,
+        *np.random.default_rng(0).normal(0, 0.1, 30),
+    ]
     never = {"ftol": None, "gtol": None, "xtol": 1e-15, "max_nfev": steps}
-    return lambda: least_squares(lambda v: values(v).full().ravel(), start, lambda v: slopes(v).full(), **never)
+    return lambda: least_squares(
+        lambda v: values(v).full().ravel(), start, lambda v: slopes(v).full(), **never
+    )

@@ -19,6 +19,7 @@ from symphys.model.closed_form import closed_form
 from symphys.model.dynamics import unfolding
 from symphys.model.dynamics.simulation import RunPredictor
 from symphys.model.dynamics.state import Flow, State, Timing
+from symphys.model.dynamics.system import System
 from symphys.model.graph import Node, Nodes
 from symphys.model.net import Net
 from symphys.model.param import Param
@@ -135,7 +136,7 @@ class Model(Displayed):
         """Keep the steps, and note those that have a value only once a name is replaced."""
         unbound = dependents(steps, self._placeholders) if self._placeholders else ()
         self._unbound = {*self._placeholders, *(name for step in unbound for name in step.outputs)}
-        self._steps = steps
+        self._steps, self._systems = steps, dict[Any, System]()
 
     def _define(self, name: str, param: Param | None = None) -> None:
         if name in self._names:
@@ -398,6 +399,7 @@ class Model(Displayed):
         model._params = self._params | dict(params or {})
         model._seen = self._seen if seen is None else seen
         if nets:
+            model._systems = {}
             model._nodes = {names: nets.get(names[0], node) for names, node in self._nodes.items()}
             plain = unfolding.with_initial_values(model._nodes, self._flow)
             model._hold(lower_again(plain, self._params))
@@ -445,6 +447,13 @@ class Model(Displayed):
             {name: replace(p, fixed=name not in loose) for name, p in self._params.items()},
             {name: replace(net, frozen=name not in loose) for name, net in self.nets.items()},
         )
+
+    def system(self, free: Sequence[str] = (), networks: Sequence[tuple[str, int]] = ()) -> System:
+        """Return what integrates the states, with sensitivities to some parameters and networks."""
+        key = (*free,), (*networks,), (*(param.per for param in self._params.values()),)
+        if key not in self._systems:
+            self._systems[key] = System(self, free, networks)
+        return self._systems[key]
 
     def rates(self) -> Model:
         """Return the model of one instant, in which states are inputs. Any other is its own.

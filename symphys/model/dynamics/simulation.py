@@ -18,22 +18,32 @@ from symphys.symbolic.atoms import Array, At, Slope, names_in
 from symphys.symbolic.printing import to_text
 
 _PREDICTING = Limits(1e-10)
-_ROWS_FOR_RANGES = 300
+_ROWS_FOR_RANGES = 100
+
+
+class Simulable(Evaluable, Dynamic, Protocol):
+    """What predictions need of a model with states."""
+
+    def system(self) -> System: ...
 
 
 class Simulator:
     """Follows a model's states through tables."""
 
-    def __init__(self, model: Dynamic) -> None:
-        self._model, self._system = model, System(model)
+    def __init__(self, model: Simulable) -> None:
+        self._model, self._system = model, model.system()
 
     def __call__(self, table: Any) -> dict[str, Array]:
         """Return each state at each row."""
         columns, groups = self._read(table)
+        if not len(columns[self._system.timing.time]):
+            return {name: np.empty(0) for name in self._system.states}
+        return self._follow(self._system.schedule(columns, groups, table), columns, groups)
+
+    def _follow(
+        self, schedule: Schedule, columns: Mapping[str, Array], groups: Groups
+    ) -> dict[str, Array]:
         system, values = self._system, dict[str, Any](columns)
-        if not len(columns[system.timing.time]):
-            return {name: np.empty(0) for name in system.states}
-        schedule = system.schedule(columns, groups, table)
         for name, param in self._model.params.items():
             values[name] = param.start
             if param.per:
@@ -69,10 +79,6 @@ class Simulator:
             {name: np.full(rows, values) for name, values in found.items()},
             {name: (own, np.full(rows, codes)) for name, (own, codes) in groups.items()},
         )
-
-
-class Simulable(Evaluable, Dynamic, Protocol):
-    """What a predictor needs of a model with states."""
 
 
 class RunPredictor(Predictor):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -23,7 +24,6 @@ from symphys.data.columns import (
 from symphys.display import describe_point
 from symphys.errors import DataError, ModelError
 from symphys.model.dynamics.simulation import check_along_runs
-from symphys.model.dynamics.system import System
 from symphys.model.model import Model
 from symphys.model.values import Box, one_of
 from symphys.symbolic.atoms import Array
@@ -202,14 +202,14 @@ def _stretches(model: Model, rows: Observations) -> np.ndarray:
     """Check the runs, and cut them until enough can be held out. Each keeps its own parameters."""
     for target in rows.targets:
         check_along_runs(model, target.expression)
-    schedule = System(model).schedule(rows.columns, rows.groups, rows.source)
+    schedule = model.system().schedule(rows.columns, rows.groups, rows.source)
     own = any(param.per and not param.fixed for param in model.params.values())
     return schedule.stretches(max(_LEAST_STRETCHES, 3 * own * len(schedule.starts)))
 
 
 def _column(table: Any, name: str, others: Sequence[str], gaps: bool) -> Array:
     """Return a column of numbers. With ``gaps``, an empty cell is NaN and no error."""
-    if not gaps:
+    with suppress(*[DataError] * gaps):
         return numbers(table, name, others)
     import pandas as pd
 

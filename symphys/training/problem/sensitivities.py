@@ -11,14 +11,47 @@ import numpy as np
 from autograd import make_vjp
 from autograd.tracer import getval
 
-from symphys.model.dynamics.system import Limits, System
+from symphys.model.dynamics.system import Limits, System, names_read
 from symphys.model.program.compiled import Evaluator
 from symphys.model.program.integration import MAX_STEPS, Runs, Trajectories
-from symphys.model.program.program import Program
+from symphys.model.program.program import Program, Stacks
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.networks import Network, NetworkKey
 from symphys.training.problem.primitives import Run, rows_of, traced
+
+_FEW_SOURCES = 10
+
+
+class Formulas:
+    """A program's outputs, and their slopes by some states, the free parameters and the weights.
+
+    If the outputs are just some of the states, ``picked`` says which.
+    """
+
+    def __init__(
+        self, program: Program, coordinates: Coordinates, states: Sequence[str] = ()
+    ) -> None:
+        self.program, self.coordinates, self.states = program, coordinates, states
+        plain = set(program.outputs) <= set(states)
+        self.picked = [states.index(name) for name in program.outputs if plain]
+
+    @cached_property
+    def _evaluator(self) -> tuple[list[str], Evaluator]:
+        program, coordinates = self.program, self.coordinates
+        wrt, read = [*self.states, *coordinates.free], names_read(program)
+        names = [k for k in (*program.inputs, *program.constants) if k in read or k in wrt]
+        return names, Evaluator(
+            program.steps, program.outputs, names, (), wrt, [*coordinates.networks]
+        )
+
+    def __call__(self, values: Mapping[str, Any], stacks: Stacks, rows: int) -> Array:
+        """Return an array of shape (outputs, 1 + slopes, rows)."""
+        names, evaluator = self._evaluator
+        columns = np.empty((len(names), rows))
+        for column, name in zip(columns, names, strict=True):
+            column[:] = values[name]
+        return evaluator(list(columns), (), stacks)
 
 
 class Along(Protocol):
@@ -32,13 +65,15 @@ class Along(Protocol):
     limits: Limits
     places: np.ndarray
     run_of_row: np.ndarray
-    outputs: Evaluator
-    initial: Evaluator
+    outputs: Formulas
+    initial: Formulas
 
     @property
     def expressions(self) -> Sequence[Any]: ...
     @property
     def most_steps(self) -> int: ...
+    @property
+    def fixed_initial(self) -> Array | None: ...
     def parameters(self, vector: Array) -> list[Any]: ...
     def opening(self, vector: Array) -> dict[str, Array]: ...
 
@@ -46,37 +81,49 @@ class Along(Protocol):
 class Followed:
     """An `Evaluation` on the compiled evaluator. A run that fails has NaN for its values.
 
-    Sensitivities are integrated only when asked for, as many points are only ever rejected.
+    Many sensitivities are integrated only when asked for, as some points are only ever rejected.
     """
 
     def __init__(self, response: Along, vector: Array, summed: bool) -> None:
         self.response, self.vector, self.summed = response, vector, summed
-        coordinates, count = response.coordinates, len(response.expressions)
+        coordinates, count, system = (
+            response.coordinates,
+            len(response.expressions),
+            response.system,
+        )
         networks = coordinates.networks.items()
         self.stacks = {key: own.layers(vector[coordinates.spans[key]]) for key, own in networks}
         self.opening, self.limits = response.opening(vector), response.limits
-        self.initial = response.initial(list(self.opening.values()), (), self.stacks)
-        self.found = self.integrate(False)
+        initial, runs = response.fixed_initial, len(response.runs.starts)
+        self.initial = (
+            response.initial(self.opening, self.stacks, runs) if initial is None else initial
+        )
+        eager = not (summed or system.networks) and len(system.sources) <= _FEW_SOURCES
+        self.found = self.integrate(eager)
         cut_short = self.found.failure and self.found.failure.reason == "limit"
         if cut_short and self.limits.steps < MAX_STEPS and self.limits.steps < response.most_steps:
             self.limits = self.limits._replace(steps=response.most_steps)
-            self.found = self.integrate(False)
+            self.found = self.integrate(eager)
         states = self.found.states.T[:, response.places]
-        given = [*states, *response.parameters(vector), *response.known.values()]
-        self.outputs = response.outputs(given, (), self.stacks)
-        self.values, self.margins = self.outputs[:count, 0], self.outputs[count:, 0]
+        if picked := response.outputs.picked:
+            self.values, self.margins = states[picked[:count]], states[picked[count:]]
+        else:
+            given = dict(zip(system.states, states, strict=True)) | response.known
+            given |= zip(coordinates.free, response.parameters(vector), strict=True)
+            self.outputs = response.outputs(given, self.stacks, len(response.places))
+            self.values, self.margins = self.outputs[:count, 0], self.outputs[count:, 0]
         if self.found.failure:
             self.values[:] = np.nan
 
     def integrate(self, sensitivities: bool) -> Trajectories:
         response, options = self.response, (self.limits, self.stacks, sensitivities)
-        return response.system.integrate(
-            response.runs, self.initial[:, 0].T, self.opening, *options
-        )
+        initial = self.initial[:, 0].T
+        return response.system.integrate(response.runs, initial, self.opening, *options)
 
     def sensitivities(self) -> Array:
         """Return the integrator's, in shape (rows, states, columns)."""
-        found = self.integrate(True).sensitivities
+        found = self.found.sensitivities
+        found = self.integrate(True).sensitivities if found is None else found
         assert found is not None
         return found[self.response.places]
 
@@ -85,11 +132,14 @@ class Followed:
         """Each expression's derivative by the free parameters and the weights, at each row."""
         response, system = self.response, self.response.system
         coordinates, count = response.coordinates, len(system.states)
-        outputs = self.outputs[: len(response.expressions)]
-        totals = outputs[:, 1 + count :].copy()
-        through = (outputs[:, 1 : 1 + count].transpose(2, 0, 1) @ self.sensitivities()).transpose(
-            1, 2, 0
-        )
+        if picked := response.outputs.picked[: len(response.expressions)]:
+            through = self.sensitivities().transpose(1, 2, 0)[picked]
+            width = len(coordinates.free) + coordinates.size - coordinates.physical
+            totals = np.zeros((len(picked), width, through.shape[2]))
+        else:
+            outputs = self.outputs[: len(response.expressions)]
+            by_states, totals = outputs[:, 1 : 1 + count], outputs[:, 1 + count :].copy()
+            through = (by_states.transpose(2, 0, 1) @ self.sensitivities()).transpose(1, 2, 0)
         named, moving = len(system.sources), len(system.moving)
         totals[:, [list(coordinates.free).index(k) for k in system.sources]] += through[:, :named]
         if moving:

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symphys.model.dynamics.system import Limits, System
-from symphys.model.program.compiled import Evaluator
+from symphys.model.dynamics.system import Limits
 from symphys.model.program.integration import MAX_STEPS
 from symphys.model.rules import Inequality
 from symphys.symbolic.atoms import Array
@@ -21,7 +20,7 @@ from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.networks import NetworkKey
 from symphys.training.problem.points import Points
 from symphys.training.problem.response import Evaluation, Response
-from symphys.training.problem.sensitivities import Followed, TracedRuns
+from symphys.training.problem.sensitivities import Followed, Formulas, TracedRuns
 
 TOLERANCE, NETWORK_TOLERANCE = 1e-8, 1e-5
 _STEPS, _STEPS_A_ROW, _STEPS_OF_START = 3000, 100, 20
@@ -49,19 +48,14 @@ class AlongRuns(Response):
         super().__init__(coordinates, expressions, points, requires)
         # Measured states are no inputs: the integrator supplies their values.
         self.known = {k: v for k, v in self.known.items() if k not in coordinates.model.states}
-        self.system = System(coordinates.model, list(coordinates.free), list(coordinates.networks))
+        self.system = coordinates.model.system(list(coordinates.free), list(coordinates.networks))
         self._follow(points, np.arange(points.rows))
         steps = _STEPS + _STEPS_A_ROW * int(np.diff(self.schedule.offsets).max())
         tolerance = NETWORK_TOLERANCE if coordinates.networks else TOLERANCE
         self.limits, self._whole = Limits(tolerance, min(steps, MAX_STEPS)), self
         self.resolution = tolerance / 10
-        states, free, keys = self.system.states, list(coordinates.free), list(coordinates.networks)
-        self.outputs, self.initial = (
-            Evaluator(
-                own.steps, own.outputs, [*given, *free, *self.known], (), [*given, *free], keys
-            )
-            for own, given in ((self.program, states), (self.system.initial, ()))
-        )
+        self.outputs = Formulas(self.program, coordinates, self.system.states)
+        self.initial = Formulas(self.system.initial, coordinates)
 
     def _follow(self, history: Points, chosen: np.ndarray) -> None:
         self.history, self.chosen, coordinates = history, chosen, self.coordinates
@@ -84,12 +78,19 @@ class AlongRuns(Response):
         return dict(zip(self.coordinates.free, values, strict=True)) | self._opening
 
     @cached_property
+    def fixed_initial(self) -> Array | None:
+        """The initial states, if nothing that is fitted moves them."""
+        if self.system.moving:
+            return None
+        return self.system.initial_states(self._opening)[:, None].T
+
+    @cached_property
     def most_steps(self) -> int:
         """The steps that a trial point may take in one run, if the usual limit is too few."""
         if self is not self._whole:
             return self._whole.most_steps
         patient = self.within(steps=MAX_STEPS)
-        found = Followed(patient, self.coordinates.start, False).found
+        found = Followed(patient, self.coordinates.start, True).found
         return 0 if found.failure else min(_STEPS_OF_START * found.steps, MAX_STEPS)
 
     def within(self, **limits: Any) -> AlongRuns:
@@ -108,6 +109,7 @@ class AlongRuns(Response):
         part, chosen = super().take(rows), self.chosen[rows]
         assert isinstance(part, AlongRuns)
         leading = self.schedule.leading_to(chosen)
+        vars(part).pop("fixed_initial", None)
         part._follow(self.history.take(leading), np.searchsorted(leading, chosen))
         return part
 

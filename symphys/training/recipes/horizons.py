@@ -32,7 +32,7 @@ from symphys.training.recipes.solved import Options, Solved
 
 _SCREENING = 1e-4
 """The integrator's tolerance while starts are compared, and the least gain worth a step."""
-_FINAL_GAIN = 1e-10
+_FINAL_GAIN = 1e-9
 _GROWTH, _STEPS, _MOST_STEPS = 1.6, 15, 300
 _MOST_STARTS, _AGREEMENT, _SAME_COST = 16, 3, 1.01
 _LEAST_ROWS, _MANY_ROWS = 4, 200
@@ -50,10 +50,15 @@ def search(problem: Problem, options: Options, rows: Observations) -> Solution:
         return fit_law(problem, options, rows)
     if problem.rows * problem.data.response.width > _SLOW_CALL:
         problem = within(problem, n_jobs=options.n_jobs)
-    start = problem.coordinates.start
-    if options.starts == 1 and (found := _polished(problem, start, options)).cost < math.inf:
-        return found
-    rough, stages = within(problem, tolerance=_SCREENING), horizons(problem, rows)
+    start, rough = problem.coordinates.start, within(problem, tolerance=_SCREENING)
+    if options.starts == 1:
+        # Far from the minimum, a coarse integration points the same way as a fine one.
+        near = (
+            start if options.steps or options.solver == "lbfgs" else _settled(rough, start).vector
+        )
+        if (found := _polished(problem, near, options)).cost < math.inf:
+            return found
+    stages = horizons(problem, rows)
     # The shortest horizon is the cheapest to search, and the whole has the most to tell.
     numbers = list(dict.fromkeys([0, len(stages), *range(1, len(stages))]))
     if problem.coordinates.networks:
