@@ -194,7 +194,7 @@ def diffrax(problem):
 
 
 def casadi_tanks(table, steps=60):
-    """Return a call that takes so many steps on the hybrid tanks, with one Runge-Kutta step a row."""
+    """Return a call that takes so many steps on the hybrid tanks, by one Runge-Kutta step a row."""
     import casadi as ca
 
     y, pump, p = ca.SX.sym("y", 2), ca.SX.sym("pump"), ca.SX.sym("p", 38)

@@ -399,7 +399,6 @@ class Model(Displayed):
         model._params = self._params | dict(params or {})
         model._seen = self._seen if seen is None else seen
         if nets:
-            model._systems = {}
             model._nodes = {names: nets.get(names[0], node) for names, node in self._nodes.items()}
             plain = unfolding.with_initial_values(model._nodes, self._flow)
             model._hold(lower_again(plain, self._params))
