@@ -35,7 +35,7 @@ def tank(eaten, **params):
 # own way. They are taken at irregular times, with 5% noise, and some are missing.
 
 # %%
-nature = tank("prey**1.2 * predators**0.85", gain=0.6, death=1.2)
+nature = tank("prey**1.08 * predators**0.95", gain=0.6, death=1.2)
 random = np.random.default_rng(0)
 counts = {
     "tank": np.repeat(["A", "B", "C"], 40),
