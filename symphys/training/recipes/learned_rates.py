@@ -33,8 +33,8 @@ from symphys.training.recipes.solved import Options, Solved
 
 _CLOSE = 0.1
 """Physics that leaves less than this share of the variance needs no growing horizon."""
-_CORRECTING, _LEARNING, _LEAST, _MOST = 1.0, 1e-2, 1e-12, 1e3
-"""The first decay for a network that corrects such physics, and for any other; then its limits."""
+_CORRECTING, _LEARNING, _LEAST, _MOST = 0.03, 1e-2, 1e-14, 1e3
+"""The first decay: as a share of the cost of such physics, or else as it is. Then its limits."""
 _FACTOR, _PATIENCE, _STEPS, _LEAST_GAIN = 10**0.5, 2, 12, 1e-3
 _MOST_STARTS, _CHEAP = 5, 20_000
 """By default there are further starts only if a Jacobian has fewer entries than this."""
@@ -98,7 +98,8 @@ def _from_start(
     number: int,
 ) -> _Stop:
     random = np.random.default_rng([options.seed, number])
-    vector, decay = start(problem, base, number, random), _LEARNING if stages else _CORRECTING
+    vector = start(problem, base, number, random)
+    decay = _LEARNING if stages else _CORRECTING * min(map(problem.cost, (base, vector))) + _LEAST
     for stage in (*stages, slice(None)) if stages else ():
         part, networks = rows.take(stage), problem.coordinates.networks
         problem = pose(
@@ -108,12 +109,14 @@ def _from_start(
         problem, vector = rescaled(problem, vector, part) or (problem, vector)
     first = best = _stop(problem, decay, vector, rows, options)
     for factor in (1 / _FACTOR, _FACTOR):
-        stop, strength, idle = first, decay, 0
+        stop, strength, idle = first, decay, 0.0
         for _ in progress(range(round(math.log(_MOST / _LEAST, _FACTOR))), "weight decay"):
-            if idle == _PATIENCE or not _LEAST <= (strength := strength * factor) <= _MOST:
+            if idle >= _PATIENCE or not _LEAST <= (strength := strength * factor) <= _MOST:
                 break
             stop = _stop(problem, strength, _jolted(stop, strength, random), rows, options)
-            idle = 0 if stop.score < 0.97 * best.score else idle + 1
+            # Where the score is level, the decay may only have kept the network from waking.
+            level = factor < 1 and stop.score < 1.01 * best.score
+            idle = 0 if stop.score < 0.97 * best.score else idle + (0.5 if level else 1)
             best = min(best, stop, key=_score)
         if best.score < 0.97 * first.score:
             break
