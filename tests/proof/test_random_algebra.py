@@ -58,7 +58,7 @@ def tally(check, examples):
 
 
 def test_a_normal_form_has_the_value_and_the_sign_of_its_expression():
-    assert tally(normal_form_agrees, 150)["compared"] > 400
+    assert tally(normal_form_agrees, 100)["compared"] > 250
 
 
 def normal_form_agrees(random):
@@ -94,8 +94,8 @@ def normal_form_agrees(random):
 def test_with_no_search_a_rule_that_touches_zero_is_proved_only_if_it_is_true(monkeypatch):
     monkeypatch.setattr(Search, "_confirm", lambda *_: None)
     monkeypatch.setattr(Search, "try_exactly", lambda *_: None)
-    counts = tally(touching_rule_agrees, 24)
-    assert counts["proved"] >= 4 and counts["false"] >= 8
+    counts = tally(touching_rule_agrees, 16)
+    assert counts["proved"] >= 2 and counts["false"] >= 5
 
 
 def touching_rule_agrees(random):

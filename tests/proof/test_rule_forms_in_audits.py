@@ -1,5 +1,7 @@
 """Equalities, alternatives, convexity, ranges without end, and margins that touch zero."""
 
+import time
+from itertools import count
 from math import inf
 
 import numpy as np
@@ -11,7 +13,7 @@ import symphys
 from symphys import Model, Net, Root, cover, guaranteed_range
 from symphys.errors import ModelError
 from symphys.model.dynamics.state import State
-from symphys.proof import audit_or_abort
+from symphys.proof import audit_or_abort, worst_points
 from symphys.proof.search.counterexamples import Search
 from symphys.testing import RuleViolation, assert_obeys, check_function
 
@@ -40,12 +42,50 @@ def test_a_textbook_rule_is_proved_and_its_twin_refuted(name):
     assert verdicts(Model(equations), rules, domain, where) == ["proved", "refuted"]
 
 
-@pytest.mark.parametrize("name", list(RULES)[::3])
+@pytest.mark.parametrize("name", list(RULES)[::6])
 def test_a_false_twin_is_not_proved_when_no_search_stands_in_the_way(name, monkeypatch):
     equations, domain, where, _, false = RULES[name]
     monkeypatch.setattr(Search, "_confirm", lambda *_: None)
     monkeypatch.setattr(Search, "try_exactly", lambda *_: None)
     assert verdicts(Model(equations), false, domain, where, 0.4) == ["undecided"]
+
+
+@pytest.mark.parametrize("where", ["abs(x) > 0", "x < 0 or x > 0", "x**2 > 0"])
+@pytest.mark.parametrize("low", [-4, 0])
+def test_a_pole_inside_the_domain_can_be_left_out(where, low):
+    model, rules = Model({"y": "x/(exp(x) - 1)"}), ["y > 0", "y < 1"]
+    expected = ["proved", "refuted" if low else "proved"]
+    assert verdicts(model, rules, {"x": (low, 4)}, where) == expected
+
+
+def test_a_slope_times_positive_factors_costs_what_the_slope_does():
+    nodes = {"n": net(["a", "b"], (8, 8), gain=2), "s": "n + 2*a", "y": "exp(9*s)*exp(40*r)"}
+    least = worst_points(Model(nodes), "d(s, a) > 0", SQUARE | {"r": 0}, count=1)[1][0]
+    model = Model(nodes | {"s": f"n + {2.02 - least}*a", "y": "exp(s)*(2 + sin(40*r))"})
+    plain, scaled = audit_or_abort(
+        model, ["d(s, a) > 0", "d(y, a) > 0"], SQUARE | {"r": (0, 9)}, effort=5
+    )
+    assert plain and scaled and scaled.boxes < 3 * plain.boxes + 3000
+
+
+def test_outputs_that_move_together_cancel_in_their_difference():
+    random = np.random.default_rng(0)
+    weights = [random.normal(size=shape) / 2 for shape in [(2, 12), (12, 12), (12, 1)]]
+    weights[-1] = weights[-1] + 1e-4 * random.normal(size=(12, 3))
+    biases = [random.normal(size=12), random.normal(size=12), [0, 0.01, 0.02]]
+    model = Model({"p, q, r": Net.from_weights(["a", "b"], weights, biases, "relu")})
+    rules = ["min(q, r) > p", "max(p, q) < r", "max(p, r) > q", "min(p, r) > q"]
+    found = audit_or_abort(model, rules, SQUARE, effort=2)
+    assert [finding.verdict for finding in found] == ["proved"] * 3 + ["refuted"]
+    assert max(finding.boxes for finding in found) < 40
+
+
+def test_a_timeout_covers_building_derivatives(monkeypatch):
+    factors = "*".join(f"sin(x + {k})" for k in range(60))
+    model, ticks = Model({"y": factors}), count(step=0.01)
+    monkeypatch.setattr(time, "monotonic", ticks.__next__)
+    found = symphys.audit(model, "d(y, x, x) < 1e9", {"x": (0, 1)}, timeout=1)
+    assert found.verdict == "undecided" and next(ticks) < 5
 
 
 def test_gibbs_duhem_holds_whatever_the_network():

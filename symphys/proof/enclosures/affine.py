@@ -94,15 +94,22 @@ def side(interval: Interval, position: int, count: int) -> Enclosure:
     )
 
 
-def settled(interval: Interval, form: Form, sources: Sequence[Form]) -> Enclosure:
-    """Let a range and a form of one quantity improve each other."""
+def settled(
+    interval: Interval, form: Form, sources: Sequence[Form], relative: bool = False
+) -> Enclosure:
+    """Let a range and a form of one quantity improve each other.
+
+    If the form is of no use, its ``sources`` take the blame: ``relative`` to their sizes, where
+    their units differ.
+    """
     reach = form.radius + rounding(0) * form.size
     finite = np.isfinite(reach)
     bounds = Interval(form.centre - reach, form.centre + reach)
     interval = interval.within(bounds if finite.all() else bounds.only(finite))
     useful = finite & (form.error <= interval.high / 2 - interval.low / 2)
     if not useful.all():
-        plain = flat(interval, reduce(add, (source.spread for source in sources)))
+        spreads = (s.spread / (s.size + ABSOLUTE_ERROR) if relative else s.spread for s in sources)
+        plain = flat(interval, reduce(add, spreads))
         form = _chosen(useful, form, plain)
     return Enclosure(interval, form)
 
@@ -156,7 +163,7 @@ def product(first: Enclosure, second: Enclosure) -> Enclosure:
             + np.abs(right.centre) * left.blame
             + (left.spread * right.radius + right.spread * left.radius) / 2,
         )
-        return settled(interval, form, [left, right])
+        return settled(interval, form, [left, right], relative=True)
     if moving := left or right:
         factor, doubt = centred(second.range if left else first.range)
         return settled(interval, _line(moving, factor, 0.0, doubt * moving.size), [moving])

@@ -98,7 +98,7 @@ def enclose_root(step: Solve, values: Evaluator, count: int) -> Enclosure:
     forms = [form for name in step.inputs if (form := values.named(name).form)]
     if not newton.form:
         return Enclosure(interval)
-    return affine.settled(interval, newton.form, forms)
+    return affine.settled(interval, newton.form, forms, relative=True)
 
 
 def _fenced(

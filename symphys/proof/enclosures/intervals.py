@@ -18,8 +18,9 @@ from symphys.symbolic.operators import Operator
 from symphys.symbolic.range_rules import absolute, outward
 
 _LEAST = math.ulp(0.0)
-_NEVER_ZERO = {"exp", "sigmoid", "softplus", "cosh"}
+_NEVER_ZERO = {"exp", "sigmoid", "softplus", "cosh", "erfc", "gamma"}
 _ZERO_ONLY_AT_ZERO = {"tanh", "atan", "sinh", "asinh", "erf", "abs", "silu", "min", "max"}
+_ZERO_ONLY_AT_ZERO |= {"expm1", "log1p", "asin", "atanh", "lambertw"}
 _RISING_THROUGH = {"exp": 1.0, "sigmoid": 0.5}
 _AT_ZERO = {"cos": 1.0, "cosh": 1.0, "sin": 0.0, "tan": 0.0}
 _LOGARITHMS = {"log", "log10"}

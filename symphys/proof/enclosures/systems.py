@@ -128,7 +128,7 @@ def enclose_system(step: Solve, values: Evaluator, count: int) -> list[Enclosure
     found &= _is_alone(step, values, np.flatnonzero(found), low, high)
     ranges = [root.range.only(found) for root in roots]
     return [
-        affine.settled(ends, root.form, forms) if root.form else Enclosure(ends)
+        affine.settled(ends, root.form, forms, relative=True) if root.form else Enclosure(ends)
         for ends, root in zip(ranges, roots, strict=True)
     ]
 

@@ -15,6 +15,7 @@ from symphys.data.columns import Label
 from symphys.display import describe_point
 from symphys.model.rules import Rule
 from symphys.proof.claims.arguments import argument
+from symphys.proof.claims.branches import branches
 from symphys.proof.claims.claim import Claim
 from symphys.proof.claims.digits import exact_point
 from symphys.proof.claims.scope import Scope
@@ -36,7 +37,8 @@ def decide(
 ) -> list[Decision]:
     """Decide each rule for every group, until the time is up or one of ``ended_by`` is raised."""
     groups = list(scope.groups())
-    cases = [[_Case(rule, *group, n_jobs, clock) for group in groups] for rule in rules]
+    parts = [(labels, part) for labels, own in groups for part in branches(own)]
+    cases = [[_Case(rule, *part, n_jobs, clock) for part in parts] for rule in rules]
     scope.model.check_rules(rules)
     start = clock.now()
     # A rule that cannot be lowered is refused before time goes into the others.
@@ -45,7 +47,10 @@ def decide(
             groups[0][1].model.program(*(part.margin for part in rule.parts))
     with scope.working(), suppress(*ended_by):
         _share_time(cases, seconds - (clock.now() - start), clock)
-    return [_merged(row, scope) for row in cases]
+    for row in cases:
+        if any(all(case.is_empty for case in row if case.labels == labels) for labels, _ in groups):
+            raise scope.empty()
+    return [_merged([case for case in row if not case.is_empty], scope) for row in cases]
 
 
 def _share_time(cases: Sequence[Sequence[_Case]], seconds: float, clock: Clock) -> None:
@@ -72,7 +77,7 @@ def _share_time(cases: Sequence[Sequence[_Case]], seconds: float, clock: Clock) 
 
 
 class _Case:
-    """The audit of one rule for one group. It can give a finding at any moment."""
+    """The audit of one rule for one group and branch. It can give a finding at any moment."""
 
     def __init__(
         self, rule: Rule, labels: dict[str, Label], scope: Scope, n_jobs: int, clock: Clock
@@ -83,6 +88,7 @@ class _Case:
         self._splitter: Splitter | None = None
         self._seconds = 0.0
         self._proof = ""
+        self.is_empty = False
 
     @property
     def verdict(self) -> str:
@@ -133,8 +139,7 @@ class _Case:
         finally:
             self._seconds += time.monotonic() - start
         if splitter.is_complete:
-            if not splitter.has_points:
-                raise self.scope.empty()
+            self.is_empty = not splitter.has_points
             self._proof = (
                 f"proved by bounding {splitter.judged:,} box{'es' * (splitter.judged > 1)}"
                 + ", with algebra" * splitter.uses_algebra
@@ -169,10 +174,11 @@ def _merged(cases: Sequence[_Case], scope: Scope) -> Decision:
         findings,
         key=lambda f: (VERDICTS.index(f.verdict), math.inf if f.margin is None else f.margin),
     )
-    several = len(cases) > 1 and worst.verdict == "proved"
+    groups = len({tuple(case.labels.items()) for case in cases})
+    several = groups > 1 and worst.verdict == "proved"
     return replace(
         worst,
-        argument=f"proved for all {len(cases)} groups" if several else worst.argument,
+        argument=f"proved for all {groups} groups" if several else worst.argument,
         share=sum(finding.share for finding in findings) / len(findings),
         boxes=sum(finding.boxes for finding in findings),
         seconds=sum(finding.seconds for finding in findings),

@@ -58,6 +58,8 @@ def judge(
         scores += ~goal.holds(values) * _promise(goal, values)
     for goal in claim.conditions:
         scores += ~goal.holds(conditions) * _promise(goal, conditions) / 2
+    # A form that has no value cannot tell that one side has been cut enough.
+    scores = np.where(valid, scores, scores * claim.scope.widths(boxes))
     form = _deciding(claim.margins[0], values)
     return Judgement(
         holds=valid & every(met, count),

@@ -17,7 +17,6 @@ _TOUCHING = 1e-9
 _MOST_SIDES = 3
 """With a network in more inputs, its slopes cost more than they close."""
 _TRIED = 128
-_BETTER = 0.9
 _BOXES_FOR_IDENTITY = 5000
 
 
@@ -45,12 +44,12 @@ class Reviewer:
                 return cutter
             claim.clock.charge((closer := Closer(claim)).clock.now())
             return Cutter(claim, closer)
-        if cutter.closer or not judged or not self._twins:
+        if cutter.closer or cutter.twin or not judged or not self._twins:
             return cutter
         boxes = waiting.boxes[:, :, :: max(1, waiting.size // _TRIED)]
         lacks = [self._lack(twin, boxes) for twin in self._twins]
-        if min(lacks) > _BETTER * self._lack(claim, boxes):
-            return Cutter(claim)
+        if min(lacks) > self._lack(claim, boxes):
+            return cutter
         return Cutter(claim, None, (best := int(np.argmin(lacks)), self._twins[best]))
 
     def _lack(self, claim: Claim, boxes: Array) -> float:

@@ -109,10 +109,7 @@ class Splitter:
         while not self.is_over and self.judged < most and self.claim.clock.now() < deadline:
             waiting = sum(pile.size for pile in self._piles)
             if self.judged >= self._next_review:
-                self._cutter = self._reviewer.reviewed(
-                    self._cutter, joined(self._piles), self.judged
-                )
-                self._next_review = max(4 * self.judged, _FIRST_REVIEW)
+                self._review()
             if self.search.obstacle:
                 self._budget = min(
                     self._budget,
@@ -149,6 +146,16 @@ class Splitter:
     def lowest(self, count: int) -> Array:
         """Return the boxes of lowest bound among those that are not closed."""
         return _lowest(joined([self._stuck, *self._piles, *self._lent]), count).boxes
+
+    def _review(self) -> None:
+        before = self._cutter
+        self._cutter = self._reviewer.reviewed(before, joined(self._piles), self.judged)
+        self._next_review = max(4 * self.judged, _FIRST_REVIEW)
+        if self._cutter.twin and not before.twin:
+            # The cuts so far were chosen for another margin, and would only multiply the work.
+            cells = self.claim.scope.cells
+            self._piles = deque([Boxes(cells, np.full(cells.shape[2], -np.inf))])
+            self._proved = self._outside = 0.0
 
     def _share_out(self, count: int, parts: int, deadline: float) -> None:
         from joblib import Parallel, delayed
