@@ -138,7 +138,8 @@ def _draw_line(axes: Any, found: _Slice, claim: Claim, order: list[int]) -> None
         bars = list(zip(low, high - low, strict=True))
         axes.broken_barh(bars, (0, 1), color=colour, transform=axes.get_xaxis_transform())
     points = _along(found.scope, 600)
-    margins = _margins(claim, points)
+    # Rounding can put a margin that is proved to touch zero just below it.
+    margins = np.maximum(_margins(claim, points), -np.inf if found.states.size else 0)
     axes.plot(points[0], margins, color="#12395b")
     if len(sizes := np.abs(margins[np.abs(margins) > 0])) and sizes.max() > 100 * np.median(sizes):
         usual = max(np.median(sizes), 1e-12 * sizes.max())

@@ -78,6 +78,8 @@ class Finding(Decision, Displayed):
         text = f"{self.rule}: {self.argument}."
         if self.verdict == "proved" and "(by the weights" in chain:
             text = f"{self.rule}: {method}, from the weights."
+        elif self.verdict == "proved" and ("..." in chain or self.shortened(chain) != chain):
+            text = f"{self.rule}: {method}."
         if self.verdict == "undecided" and self.worst:
             text += f" The least margin seen is at {describe_point(self.worst)}."
         if self.verdict == "refuted" and self.distance is not None:

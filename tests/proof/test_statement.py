@@ -135,3 +135,10 @@ def test_an_audit_is_true_only_if_it_proved_something_and_all_of_it(rules, truth
     found = audit(Model({"y": "x"}), rules, UNIT)
     assert list(map(bool, found)) == truths
     assert bool(found) == (found.verdict == "proved") == (truths == [True, True])
+
+
+def test_a_finding_does_not_repeat_long_names():
+    given, result = "Cement (component 1)(kg in a m^3 mixture)", "Strength (MPa, megapascals)"
+    model = Model({result: f"log(`{given}`)"}, domain={given: (100, 540)})
+    found = audit(model, f"d(`{result}`, `{given}`) > 0")[0]
+    assert found.sentence() == "d(Strength, Cement) > 0: proved by signs and the chain rule."

@@ -23,8 +23,8 @@ def argument(claim: Claim) -> str:
     if names <= statement.identities:
         return "proved by algebra: its sides are equal"
     if names <= {goal.name for bowl in claim.by_composition for goal in bowl.goals}:
-        weights = "the signs of the weights, and " * bool(claim.networks)
-        return f"proved by {weights}the way in which convex functions compose"
+        signs = "the signs of the weights, and " * bool(claim.networks)
+        return f"proved by {signs}the way in which convex functions compose"
     named = [step for step in claim.steps if not step.outputs[0].startswith("`")]
     slopes = [step for step in named if step.outputs[0].startswith(("d(", "∂("))]
     ending = [text for goal in claim.margins for text in _margin(claim, goal.name)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 
@@ -112,7 +112,7 @@ def _extremes(margin: sympy.Expr) -> tuple[list[sympy.Expr], bool] | None:
     return None
 
 
-def _arguments(call: sympy.Expr, function: type) -> list[sympy.Expr]:
+def _arguments(call: sympy.Expr, function: Any) -> list[sympy.Expr]:
     if not isinstance(call, function):
         return [call]
     return [each for argument in call.args for each in _arguments(argument, function)]

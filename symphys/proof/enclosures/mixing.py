@@ -28,12 +28,16 @@ def mixed(steps: Sequence[Step]) -> tuple[Step, ...]:
     mixtures: dict[Dense, dict[str, list[float]]] = {step: {} for step in owners.values()}
     result: list[Step] = []
     for step in steps:
-        if owners and isinstance(step, Assign):
-            terms = _terms(step.expression, linear)
+        # A term that cancels must still have a value, so such a sum stays as it is.
+        if (
+            owners
+            and isinstance(step, Assign)
+            and all((terms := _terms(step.expression, linear)).values())
+        ):
             if any(term in owners for term in terms):
                 linear[symbol(step.name)] = dict(terms)
             for network, own in mixtures.items():
-                weights = [terms.get(symbol(name), 0) for name in network.outputs]
+                weights = [terms.get(symbol(name), Fraction(0)) for name in network.outputs]
                 if sum(map(bool, weights)) > 1 and all(
                     abs(w) < 1e99 and float(w) == w for w in weights
                 ):

@@ -6,7 +6,7 @@ pieces, each of which has no root, or none that differs from that one.
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,7 +86,7 @@ def _is_regular(jacobian: list[list[Interval]]) -> np.ndarray:
             result = result - term if k % 2 else result + term
         return result
 
-    regular = (newton.spread(weights) < weights).all(axis=0)
+    regular: Any = (newton.spread(weights) < weights).all(axis=0)
     return (
         regular | minor(tuple(range(count))).signed if count <= _MOST_FOR_DETERMINANT else regular
     )

@@ -104,7 +104,7 @@ class Closer:
         Returns which hold, and the cost.
         """
         scope, clock = self.claim.scope, WorkClock()
-        holds, endless = np.zeros(boxes.shape[2], bool), np.isinf(boxes).any(axis=(0, 1))
+        holds, endless = np.zeros(boxes.shape[2], bool), np.isinf(boxes).sum(axis=(0, 1)) > 0
         widest = np.argsort(-scope.widths(boxes).prod(axis=0), kind="stable")
         for index in widest[endless[widest]][:_MOST_TAILS]:
             sides = dict(zip(scope.free, map(tuple, boxes[:, :, index].T.tolist()), strict=True))
