@@ -84,7 +84,8 @@ def _deciding(goal: Goal, values: Evaluator) -> Form | None:
     room = np.nan_to_num([form.centre / form.radius for form in forms])
     chosen = room.argmax(axis=0) if goal.is_choice else room.argmin(axis=0)
     fields = zip(*((f.centre, f.slopes, f.error, f.blame) for f in forms), strict=True)
-    return Form(*(np.choose(chosen, field) for field in fields))
+    masks = [chosen == place for place in range(len(forms))]
+    return Form(*(np.select(masks, field) for field in fields))
 
 
 def _promise(goal: Goal, values: Evaluator) -> Array | float:

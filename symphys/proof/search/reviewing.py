@@ -47,14 +47,13 @@ class Reviewer:
         if cutter.closer or cutter.twin or not judged or not self._twins:
             return cutter
         boxes = waiting.boxes[:, :, :: max(1, waiting.size // _TRIED)]
-        lacks = [self._lack(twin, boxes) for twin in self._twins]
-        if min(lacks) > self._lack(claim, boxes):
+        closed = [self._closed(twin, boxes) for twin in self._twins]
+        # A twin that closes as many has fewer factors to mislead the choice of cuts.
+        if max(closed) < max(self._closed(claim, boxes), 1):
             return cutter
-        return Cutter(claim, None, (best := int(np.argmin(lacks)), self._twins[best]))
+        return Cutter(claim, None, (best := int(np.argmax(closed)), self._twins[best]))
 
-    def _lack(self, claim: Claim, boxes: Array) -> float:
-        """Return how far some boxes are from holding: 0 if they do, and 1 at the most."""
+    def _closed(self, claim: Claim, boxes: Array) -> int:
         self._claim.clock.charge(claim.cost(boxes.shape[2]))
         found = judge(claim, boxes)
-        lack = 0.2 + np.nan_to_num(found.shortfall, nan=1).clip(0, 1) * 0.8
-        return float(np.mean(np.where(found.valid, lack, 1) * ~(found.holds | found.outside)))
+        return int(np.sum(found.holds & ~found.outside))

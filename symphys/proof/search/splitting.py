@@ -107,9 +107,9 @@ class Splitter:
         self._piles.extend(self._lent)
         self._lent.clear()
         while not self.is_over and self.judged < most and self.claim.clock.now() < deadline:
-            waiting = sum(pile.size for pile in self._piles)
-            if self.judged >= self._next_review:
+            if self.judged >= self._next_review and not self.search.obstacle:
                 self._review()
+            waiting = sum(pile.size for pile in self._piles)
             if self.search.obstacle:
                 self._budget = min(
                     self._budget,
