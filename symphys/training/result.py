@@ -237,19 +237,18 @@ class Fit(Displayed):
         """Return whether each row lies where all the fit's rules are proved; with none, False."""
         from symphys.proof.membership import proved_rows
 
-        if len(self.audit):
-            return proved_rows(self.audit, data)
-        return np.zeros_like(self.outside(data))
+        if not len(self.audit):
+            return np.zeros_like(self.outside(data))
+        if self.model.states:
+            data = {**as_table(data), **self.model.trace(data)}
+        return proved_rows(self.audit, data)
 
     def plot(self) -> Figure:
-        """Draw the fit against the data, and its residuals."""
+        """Draw the response to each input and each learned term, with bands; and the residuals."""
         from symphys.training.figures import plot_fit
+        from symphys.training.run_figures import plot_runs
 
-        table = self.observations.table()
-        inputs = {name: table[name] for name in self.model.inputs}
-        return plot_fit(
-            self.target, self.observations.observed, self.residuals, inputs, self.history
-        )
+        return plot_runs(self) if self.model.states else plot_fit(self)
 
     def blocks(self) -> list[str | Table]:
         return wording.describe(self)

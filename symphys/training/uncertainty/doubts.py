@@ -28,40 +28,39 @@ from symphys.training.problem.posing import respond
 from symphys.training.problem.scaling import scale_of
 from symphys.training.problem.stack import Stack
 
-_WIDEST, _KNEE = 0.25, 1.0
-_LEAST_RELEVANCE = 0.3
+_WIDEST, _SPARSITY = 0.25, 0.5
+_LEAST_RELEVANCE = 0.2
 _STEP = 1e-4
 
 
 class Units(NamedTuple):
-    """Units ``tanh(weights.T @ [standard inputs, 1])``, and each one's relative sharpness."""
+    """Units ``tanh(weights.T @ [standard inputs, 1])``."""
 
     scale: Scale
     weights: Array
-    sharpness: Array
 
     def __call__(self, inputs: Array) -> Array:
         """Return their values, in shape (rows, units)."""
         return np.tanh(self.scale.standard(inputs).T @ self.weights[:-1] + self.weights[-1])
 
 
-def draw_units(inputs: Array, count: int, relevance: Array | float = 1.0) -> Units:
+def draw_units(
+    inputs: Array, count: int, relevance: Array | float = 1.0, widest: float = _WIDEST
+) -> Units:
     """Spread units over and around some points, from nearly linear to as fine as their spacing."""
     random, scale = np.random.default_rng(0), scale_of(inputs)
     finest = np.clip(2 * inputs.shape[1] ** (1 / len(inputs)), 4, 60)
-    sharpness = (finest / _WIDEST) ** np.linspace(0, 1, count) ** 0.7
+    sharpness = widest * (finest / widest) ** np.linspace(0, 1, count) ** 0.7
     directions = random.standard_normal((len(inputs), count))
+    # Many units then look along one input or a few, as the terms of a sum do.
+    directions *= np.exp(_SPARSITY * random.standard_normal(directions.shape))
     directions *= np.reshape(relevance, (-1, 1)) / np.linalg.norm(directions, axis=0)
     along = scale.standard(inputs).T @ directions
-    reach = 0.5 + 1 / (_WIDEST * sharpness)
+    reach = 0.5 + 1 / sharpness
     # The golden ratio spreads the units of each width evenly.
     shares = np.arange(count) * 0.6180339887498949 % 1
     centres = along.min(axis=0) - reach + shares * (np.ptp(along, axis=0) + 2 * reach)
-    return Units(
-        scale,
-        np.vstack([directions, -centres]) * _WIDEST * sharpness,
-        np.hypot(1, _WIDEST * sharpness / _KNEE),
-    )
+    return Units(scale, np.vstack([directions, -centres]) * sharpness)
 
 
 def unit_count(inputs: int, functions: int) -> int:
@@ -95,7 +94,7 @@ class Doubted:
     ) -> None:
         self.model, self.names, self.points = model, names, points
         blank = {
-            name: Units(Scale.none(size := len(model.nets[name].inputs)), *_ones(size))
+            name: Units(Scale.none(size := len(model.nets[name].inputs)), np.ones((size + 1, 1)))
             for name in names
         }
         seen = {}
@@ -114,7 +113,7 @@ class Doubted:
         physical = places[: self.coordinates.physical]
         self.flat = [physical[physical >= 0], *(own[:, -1] for own in lasts)]
         pairs = zip(lasts, self.units.values(), strict=True)
-        self.sharpness = [units.sharpness for last, units in pairs for _ in last]
+        self.sets = [units.weights[:-1] for last, units in pairs for _ in last]
         # Physical parameters, each function's constant, then each function's units.
         self.columns = np.concatenate([*self.flat, *(own[:, :-1].ravel() for own in lasts)])
 
@@ -123,7 +122,7 @@ class Doubted:
         for name, units in chosen.items():
             net = self.model.nets[name]
             stacks, outputs = net.stacks[: MAX_MEMBERS - 1], net.stacks[0][-1].bias.size
-            stack = Stack(len(net.inputs), [len(units.sharpness)], "tanh", outputs)
+            stack = Stack(len(net.inputs), [units.weights.shape[1]], "tanh", outputs)
             ends = np.full(stack.size, np.inf)
             network = Network(stack, (-ends, ends), units.scale, Scale.none(outputs))
             weights.append(np.pad(units.weights.ravel(), (0, stack.size - units.weights.size)))
@@ -164,10 +163,6 @@ def values_at(coordinates: Coordinates, expressions: Sequence[sympy.Expr], point
     """Return expressions of a fitted model, in shape (expressions, rows). Nothing is checked."""
     response, vector = respond(coordinates, expressions, points), coordinates.start
     return np.hstack([response.take(rows).at(vector, True).values for rows in response.blocks()])
-
-
-def _ones(inputs: int) -> tuple[Array, Array]:
-    return np.ones((inputs + 1, 1)), np.ones(1)
 
 
 def _times(stacks: Sequence[tuple[Layer, ...]], gain: float) -> tuple[tuple[Layer, ...], ...]:

@@ -46,7 +46,7 @@ def imitable(
         sizes = np.geomspace(0.1, 2, count) if far else np.geomspace(0.01, 0.3, count)
         weights = random.standard_normal((len(seen) + 1, count)) / len(seen) ** 0.5
         weights[:-1] *= sizes
-        return Units(scale_of(seen), weights, sizes)
+        return Units(scale_of(seen), weights)
 
     left, whole = [], []
     for centre in random.choice(points.rows, 1 if far else _PLACES):

@@ -35,7 +35,9 @@ from symphys.training.uncertainty.scatter import Scatter
 
 _MOST_ROWS, _MOST_BATCHES = 3000, 300
 _DECADES = 30.0
-_TRUSTED = 0.3
+_TRUSTED = 0.2
+_WIDEST_MISSED = 0.8
+"""A broader miss would have been taken up by the fit itself."""
 
 
 class Posterior:
@@ -78,7 +80,7 @@ class Posterior:
         self.doubted = Doubted(model, learned, self.expressions, rows.points, units)
         if self.inputs:
             count = unit_count(len(self.inputs), functions) * 2 // 3
-            self.missed = draw_units(self._places(rows.points), count)
+            self.missed = draw_units(self._places(rows.points), count, widest=_WIDEST_MISSED)
         count = len(rows) if rows.groups else _MOST_ROWS
         self.kept = np.union1d(np.random.default_rng(0).permutation(len(rows))[:count], wanted)
 
@@ -104,17 +106,15 @@ class Posterior:
         return [own[:, None] * units for own in gains]
 
     def design(self, expression: sympy.Expr, points: Points, gains: Array) -> Design:
-        """Return an expression's slopes. ``gains`` are those by each target, times its growth."""
+        """Return an expression's slopes. ``gains`` are those by each target."""
         design = self.doubted.design(expression, points)
         learned = self.doubted.learned([expression], points).T
         shared = np.hstack([design.shared, *self._missed(points, gains), learned])
         return design._replace(shared=shared)
 
-    def opinion(
-        self, expression: sympy.Expr, points: Points, slopes: Array, growth: Array
-    ) -> tuple[Array, Array]:
+    def opinion(self, expression: sympy.Expr, points: Points, slopes: Array) -> tuple[Array, Array]:
         """Return how far the process's mean is above the model's value, and its variance."""
-        design = self.design(expression, points, slopes * growth)
+        design = self.design(expression, points, slopes)
         factor, roots, carried = self.covariance
         shift = Covariance(factor[:, -1:], roots, carried).parts(design)[0][:, 0]
         variance = Covariance(factor[:, :-1], roots, carried).variance(design)
@@ -141,7 +141,7 @@ class Posterior:
             return whole.reshape(count, -1)
 
         gains = slopes * scatter.growth[:, kept]
-        missed = placed(self._missed(self.rows.points.take(kept), gains))
+        missed = placed(self._missed(self.rows.points.take(kept), slopes))
         common = placed([own[:, None] * offsets for own in gains / _rms(gains)[:, None]])
         learned = slopes * doubted.learned(self.expressions, self.rows.points)[:, kept]
         design = Design.of(point.jacobians(), count, problem.space, doubted.columns)
@@ -150,8 +150,8 @@ class Posterior:
         design = design.without(
             on_bound(doubted.vector, problem.space)[: problem.coordinates.physical]
         )
-        sets = doubted.sharpness + ([self.missed.sharpness] * len(places) if self.inputs else [])
-        sets += [np.ones(common.shape[1])] * bool(common.size)
+        sets = doubted.sets + ([self.missed.weights[:-1]] * len(places) if self.inputs else [])
+        sets += [np.zeros((0, common.shape[1]))] * bool(common.size)
 
         # Parameters and constants have flat priors, so the units explain what those leave.
         reduced, flat = eliminate(design), sum(map(len, doubted.flat))
@@ -163,7 +163,7 @@ class Posterior:
         units, values, rank = rest[:, :-1], rest[:, -1], len(absorbed)
         used = np.count_nonzero(slopes) + count - places.size
         spare = max(used - rank - reduced.leverage.sum(), 1.0)
-        ridge = likeliest(units, values, sets, len(doubted.sharpness) or 1, spare)
+        ridge = likeliest(units, values, sets, len(doubted.sets) or 1, spare)
 
         lower = np.zeros((rest.shape[1], rank + rest.shape[1]))
         lower[:-1, rank:-1], lower[:, -1] = ridge.noise * ridge.factor, [*ridge.weights, -1]

@@ -134,8 +134,8 @@ class Spread:
             {name: (known, np.full(count, codes)) for name, (known, codes) in groups.items()},
         )
 
-    def _noise(self, expression: sympy.Expr, table: Any, points: Points) -> tuple[Array, ...]:
-        """Return the expression's slope by each target, that one's growth, and the variance."""
+    def _noise(self, expression: sympy.Expr, table: Any, points: Points) -> tuple[Array, Array]:
+        """Return the expression's slope by each target, and the variance that each gives it."""
         rows = self.rows
         imprecisions = np.ones((len(rows.targets), points.rows))
         for place, noise in enumerate(self.noises):
@@ -145,7 +145,7 @@ class Spread:
         }
         scatter = self._scatter(points, imprecisions, sigmas)
         slopes = self._values(slope_by_target(self.model, rows.targets, expression), points)
-        return slopes, scatter.growth, np.where(slopes == 0, 0, slopes * scatter.deviations) ** 2
+        return slopes, np.where(slopes == 0, 0, slopes * scatter.deviations) ** 2
 
     def multipliers(self, level: float) -> Array:
         """Return for each target how many standard deviations of its noise hold this share."""
@@ -163,13 +163,13 @@ class Spread:
         if not all(math.isfinite(own.size) for own in self.noises):
             raise FitError("The fit has no rows to spare from which to judge the noise.")
         points = self._points(table)
-        slopes, growth, scatter = self._noise(expression, table, points)
+        slopes, scatter = self._noise(expression, table, points)
         seen, squares, shift = self.multipliers(level), np.zeros(points.rows), 0.0
         if self.covariance:
             variance = self.covariance.variance(self._law.design(expression, points))
             squares += student(self.freedom, level) ** 2 * variance + noise * seen**2 @ scatter
         if posterior := self.posterior:
-            shift, unknown = posterior.opinion(expression, points, slopes, growth)
+            shift, unknown = posterior.opinion(expression, points, slopes)
             involved, own = slopes.any(axis=1) | ~slopes.any(), posterior.levels**2
             usual = max(student(self.noises[k].freedom, level) for k in np.flatnonzero(involved))
             if self.covariance:
@@ -188,14 +188,12 @@ class Spread:
     @np.errstate(all="ignore")
     def uncertainty(self, expression: sympy.Expr, table: Any) -> Uncertainty:
         points = self._points(table)
-        slopes, growth, scatter = self._noise(expression, table, points)
+        slopes, scatter = self._noise(expression, table, points)
         parts: list[tuple[Covariance, Design]] = []
         if self.covariance:
             parts.append((self.covariance, self._law.design(expression, points)))
         if posterior := self.posterior:
-            parts.append(
-                (posterior.covariance, posterior.design(expression, points, slopes * growth))
-            )
+            parts.append((posterior.covariance, posterior.design(expression, points, slopes)))
             scatter *= posterior.levels[:, None] ** 2
         factor = np.hstack([covariance.joint(design) for covariance, design in parts])
         own = parts[0][0].factor[: len(self._law.flat[0])]
