@@ -16,6 +16,7 @@ from symphys.symbolic.atoms import Array, symbol
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import Points, equal_rows
+from symphys.training.problem.scaling import spans_decades
 from symphys.training.uncertainty.doubts import values_at
 
 _MOST_POINTS, _MOST_CURVES, _MOST_PANELS, _COLUMNS, _STEPS = 3000, 8, 14, 3, 200
@@ -157,7 +158,7 @@ def _setting(rows: Observations, row: int, but: str) -> str:
 
 
 def _scale(values: Array) -> str:
-    return "log" if 0 < 100 * values.min() < values.max() else "linear"
+    return "log" if spans_decades(values) else "linear"
 
 
 def _residuals(fit: Any, shown: np.ndarray, axis: Any) -> None:

@@ -30,7 +30,8 @@ class Design(NamedTuple):
         cls, parts: Iterable[tuple[Any, Jacobian]], rows: int, space: Space, columns: np.ndarray
     ) -> Design:
         """Gather blocks of a Jacobian, with only some columns of its shared part."""
-        shared, own = np.zeros((rows, len(columns))), np.zeros((rows, space.per_group))
+        # Contiguous columns, which is how sums over the rows and LAPACK read them.
+        shared, own = np.zeros((len(columns), rows)).T, np.zeros((rows, space.per_group))
         codes = np.zeros(rows, int)
         for place, part in parts:
             if isinstance(part, Grouped):

@@ -38,8 +38,8 @@ def without_clusters(
 ) -> LeftOut:
     """Leave out each cluster of the residuals at ``places``. The hat matrix is basis @ basis.T."""
     if len(places) == 1 and clusters.max() + 1 == len(clusters):
-        variances = _gain(np.einsum("ij,ij->i", basis, basis)[places])
-        return LeftOut(residuals[places] * variances, variances)
+        variances = _gain(np.einsum("ij,ij->i", basis, basis).take(places))
+        return LeftOut(residuals.take(places) * variances, variances)
     order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
     found, firsts = np.empty((2, *places.shape)), np.cumsum(sizes) - sizes
     for size in np.unique(sizes[sizes > 0]):

@@ -27,13 +27,17 @@ class Growth(NamedTuple):
 
 def error_growth(errors: Array, predicted: Array) -> Growth | None:
     """Return the likeliest growth under Laplace errors, if it clearly beats none."""
-    known = np.isfinite(errors) & np.isfinite(predicted)
-    sizes, predicted = np.abs(errors[known]), predicted[known]
-    if not (sizes.any() and np.ptp(predicted) > 0):
+    every = slice(None, None, 1 + len(errors) // _MOST_ROWS)
+    known = np.isfinite(errors[every] + predicted[every])
+    sizes, sample = np.abs(errors[every][known]), predicted[every][known]
+    if len(sizes) < 2 or not (sizes.any() and (span := float(np.ptp(sample)))):
         return None
-    flat = Growth(1.0, float(predicted.min()), float(np.ptp(predicted)))
-    every = slice(None, None, 1 + len(sizes) // _MOST_ROWS)
-    sizes, scales = sizes[every], flat._replace(ratio=_RATIOS[:, None])(predicted[every])
+    flat = Growth(1.0, float(sample.min()), span)
+    # Most fits end here: where the sizes do not lean with the prediction, no growth can be clear.
+    places, excess = (sample - sample.mean()) / span, sizes / sizes.mean() - 1
+    if (places @ excess) ** 2 < places @ places:
+        return None
+    scales = flat._replace(ratio=_RATIOS[:, None])(sample)
     surprise = len(sizes) * np.log((sizes / scales).mean(axis=1)) + np.log(scales).sum(axis=1)
     best = surprise.argmin()
     clear = surprise[len(_RATIOS) // 2] - surprise[best] > _CONVINCING

@@ -50,7 +50,7 @@ def equal_rows(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
     """Number the distinct rows from zero, in order of appearance."""
     codes = np.zeros(rows, int)
     for column in columns:
-        if np.diff(np.sort(column)).all():
+        if (column[1:] > column[:-1]).all() or np.diff(np.sort(column)).all():
             return np.arange(rows)
         import pandas as pd
 

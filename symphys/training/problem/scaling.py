@@ -31,6 +31,11 @@ def scale_of(values: Array) -> Scale:
     return Scale(*spread(values.T))
 
 
+def spans_decades(values: Array) -> bool:
+    """Whether positive values crowd towards zero, as even ones that merely start there do not."""
+    return bool(values.min() > 0 and 25 * np.quantile(values, 0.1) < values.max())
+
+
 def _skewness(values: Array) -> float:
     centre, scale = spread(values)
     return float(np.mean(((values - centre) / scale) ** 3))

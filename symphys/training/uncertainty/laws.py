@@ -38,10 +38,10 @@ def assess_law(solved: Solved, model: Model) -> Assessment:
     problem, vector, rows = solved.problem, solved.solution.vector, solved.observations
     point = problem.at(vector)
     linear, places = linearise(point, vector, problem.space), point.places
-    residuals, measured = point.residuals[places], np.nan_to_num(rows.measured)
+    residuals, measured = point.residuals.take(places), rows.filled
     slopes = slopes_of(problem, solved.errors() + measured if loss == "poisson" else measured)
     predicted = measured + residuals / slopes
-    spare = np.count_nonzero(slopes, axis=1) - linear.leverages[places].sum(axis=1)
+    spare = np.count_nonzero(slopes, axis=1) - linear.leverages.take(places).sum(axis=1)
     left, cost = float(spare.sum()), max(float((residuals**2).sum()), problem.floor)
     seen = math.sqrt(cost / left) if left > 0.5 else math.nan
     noise, freedom = (problem.noise, math.inf) if problem.noise else (seen, left)
@@ -96,7 +96,7 @@ def _notes(wide: Covariance, textbook: Covariance, applies: bool, serial: bool) 
 
 def _held_out(rows: Observations, linear: Linear, residuals: Array, places: np.ndarray) -> Array:
     """Return the residuals without their clusters, or without the row if its cluster is needed."""
-    basis, own = linear.inverse.basis, linear.reduced.leverage[places]
+    basis, own = linear.inverse.basis, linear.reduced.leverage.take(places)
     errors, gains = without_clusters(basis, residuals, places, rows.clusters)
     if gains.max() > _NEEDED and rows.clusters.max() + 1 < len(rows):
         alone = without_clusters(basis, residuals, places, np.arange(len(rows)))
@@ -111,6 +111,7 @@ def _noises(
     rows, problem, noises = solved.observations, solved.problem, []
     for place, known in enumerate(is_known(rows, loss)):
         used, left = slopes[place] > 0, float(spare[place])
+        used = slice(None) if used.all() else used
         own = residuals[place, used]
         if known:
             chi_squared = float(own @ own) / (problem.noise or 1.0) ** 2

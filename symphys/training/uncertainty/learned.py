@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from symphys.model.dynamics.system import motion
 from symphys.model.model import Model
 from symphys.model.program.steps import dense_in
 from symphys.symbolic.atoms import Array
@@ -22,7 +23,7 @@ from symphys.training.uncertainty.spread import Spread
 
 _MOST_HELD, _MOST_SLOPES = 3000, 2**25
 _WILD = 6.0
-_FLEXIBLE = 5
+_FLEXIBLE = 3
 """Networks approximate, so their pattern must be this many times `SLIGHT` to be a fault."""
 
 
@@ -55,7 +56,7 @@ def assess_learned(solved: Solved, model: Model) -> Assessment:
                 Noise.of(own[used], predicted[place, held.rows[used]], size, float(used.sum()))
             )
     expressions = [own.expression for own in rows.targets]
-    seen = {step.network[0] for step in dense_in(model.draft(*expressions).steps)}
+    seen = {step.network[0] for step in dense_in(model.draft(*expressions, *motion(model)).steps)}
     learned = tuple(
         name for name in model.nets if (name, 0) in problem.coordinates.networks and name in seen
     )

@@ -21,6 +21,7 @@ from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import Points
 from symphys.training.problem.posing import pose, slopes_of
 from symphys.training.problem.problem import Problem
+from symphys.training.problem.scaling import spans_decades
 from symphys.training.recipes.reweighting import robust_shares
 from symphys.training.uncertainty.covariance import Covariance, tangles_of
 from symphys.training.uncertainty.doubts import (
@@ -34,8 +35,8 @@ from symphys.training.uncertainty.evidence import likeliest
 from symphys.training.uncertainty.scatter import Scatter
 
 _MOST_ROWS, _MOST_BATCHES = 3000, 300
-_DECADES = 30.0
-_TRUSTED = 0.2
+_TRUSTED = 0.15
+"""Past this share of the data's spread, a deviation grows only as its logarithm."""
 _WIDEST_MISSED = 0.8
 """A broader miss would have been taken up by the fit itself."""
 
@@ -67,7 +68,7 @@ class Posterior:
     ) -> None:
         self.rows, self.expressions = rows, [own.expression for own in rows.targets]
         varying = [name for name in rows.inputs if np.ptp(rows.columns[name])]
-        wide = {name for name in varying if _spans_decades(rows.columns[name])}
+        wide = {name for name in varying if spans_decades(rows.columns[name])}
         nets = [model.nets[name] for name in learned]
         sees_all = any(set(varying) <= set(n.inputs) and wide <= set(n.log or ()) for n in nets)
         self.inputs = [] if sees_all else varying
@@ -96,7 +97,7 @@ class Posterior:
         places = []
         for name in self.inputs:
             known, values = self.rows.columns[name], points.columns[name]
-            wide = _spans_decades(known)
+            wide = spans_decades(known)
             places.append(np.arcsinh(10 * values / known.min()) if wide else values)
         return np.array(places)
 
@@ -118,7 +119,6 @@ class Posterior:
         factor, roots, carried = self.covariance
         shift = Covariance(factor[:, -1:], roots, carried).parts(design)[0][:, 0]
         variance = Covariance(factor[:, :-1], roots, carried).variance(design)
-        # Errors of the size of the data's whole spread are past what a linear model can tell.
         whole = _TRUSTED * np.sqrt(np.nanvar(self.rows.measured, axis=1) @ slopes**2)
         size = np.sqrt(variance) / np.where(whole > 0, whole, np.inf)
         share = np.where(size > 0, np.arcsinh(size) / size, 1.0)
@@ -184,10 +184,6 @@ class Posterior:
         alone = 1 / np.maximum(1 - reduced.leverage[places], 0.05)
         self.errors = left.errors * alone / slopes
         self.variances = left.variances * alone * (ridge.noise / slopes) ** 2
-
-
-def _spans_decades(values: Array) -> bool:
-    return bool(0 < _DECADES * values.min() < values.max())
 
 
 def _rms(values: Array) -> Array:

@@ -15,7 +15,7 @@ from symphys.training.problem.observations import Observations
 CLEAR = 3.4
 """Independent errors agree by this many standard errors about once in 3,000 fits."""
 _RARE = 1e-3
-_MOST_ROWS = 3000
+_MOST_ROWS, _MOST_JUDGED, _STRETCH = 3000, 5000, 250
 
 
 class Chain(NamedTuple):
@@ -109,6 +109,8 @@ def are_replicates(rows: Observations) -> bool:
 def correlated(rows: Observations, residuals: Array) -> tuple[bool, Chain | None]:
     """Return whether residuals are plainly not noise, and the curves along which most so."""
     kept, values = apart(rows, residuals)
+    # In a large table, stretches of consecutive rows show what the whole would.
+    kept = kept[np.arange(len(kept)) // _STRETCH % (1 + len(kept) // _MOST_JUDGED) == 0]
     if len(kept) <= CLEAR**2:
         return False, None
     scores = []
@@ -131,6 +133,13 @@ def _chains(rows: Observations, kept: np.ndarray) -> Iterator[Chain]:
     orders = [(along, labels) for along in (*inputs, np.arange(len(rows)))]
     if len(inputs) > 1:
         orders += [(x, [*labels, *(k for k in inputs if k is not x)]) for x in inputs]
+    if not labels and len(inputs) == len(rows.targets) == 1 and rows.precisions.all():
+        # One curve, whose two orders are often the same.
+        linked, along = np.arange(len(kept)) > 0, inputs[0].take(kept)
+        if (along[1:] < along[:-1]).any():
+            yield Chain(kept.take(np.argsort(along, kind="stable")), linked)
+        yield Chain(kept, linked)
+        return
     targets, picks = np.nonzero(rows.precisions[:, kept])
     picks = kept[picks]
     for along, held in orders:
