@@ -137,6 +137,7 @@ def report(title, results):
         "aside": [row for row in rows if row[0] in ASIDE],
         "all": rows,
     }
+    parts |= {kind: [row for row in rows if kind in row[1]] for kind in ("hybrid", "network")}
     means = []
     for name, part in parts.items():
         if part:

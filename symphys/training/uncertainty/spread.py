@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from symphys.data.columns import columns, find_column, labels, row_count
+from symphys.data.columns import find_column, labels, numbers, row_count
 from symphys.errors import DataError, FitError, StorageError
 from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
@@ -117,7 +117,8 @@ class Spread:
 
     def _points(self, table: Any) -> Points:
         """Return a table's rows, with its labels numbered as the fitted ones."""
-        found, groups = columns(table, self.model.inputs), {}
+        inputs, groups = self.model.inputs, {}
+        found = {name: numbers(table, name, inputs) for name in inputs}
         for column, (known, _) in self.rows.groups.items():
             if column in self.model.groups:
                 given, codes = labels(table, column)
@@ -127,7 +128,11 @@ class Spread:
                 groups[column] = known, np.array([places[label] for label in given], int)[codes]
             elif find_column(table, column) is not None:
                 groups[column] = labels(table, column)
-        count = row_count(found | {name: np.asarray(own[1]) for name, own in groups.items()})
+        named = (find_column(table, name) for name in self.rows.option_columns.values())
+        sized = {key: np.asarray(table[key]) for key in named if key is not None}
+        count = row_count(
+            found | sized | {name: np.asarray(own[1]) for name, own in groups.items()}
+        )
         return Points(
             count,
             {name: np.broadcast_to(values, count).copy() for name, values in found.items()},
