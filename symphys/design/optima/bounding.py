@@ -20,6 +20,7 @@ from symphys.symbolic.atoms import Array
 _FIRST_STARTS, _LATER_STARTS = 8, 2
 _FIRST_BOXES, _GROWTH = 256, 3
 _LOWEST_BOXES = 64
+_BOXES_TO_A_BOUND = 1000
 
 
 class Contender:
@@ -38,7 +39,7 @@ class Contender:
         self.point: Array | None = None
         self.value = math.inf
         self.least: Least | None = None
-        self._bounding = False
+        self._bounding = self._is_plain = False
         if hint is not None:
             self._improve(hint[:, None], 1)
         self._improve(landscape.sample, _FIRST_STARTS if hint is None else _LATER_STARTS)
@@ -75,7 +76,11 @@ class Contender:
         so the greater of the two is the same there, with bounds of second order.
         """
         plain = f"({self.landscape.objective})"
-        if self.point is None or not (weights := prices(self.landscape, self.point)):
+        if (
+            self._is_plain
+            or self.point is None
+            or not (weights := prices(self.landscape, self.point))
+        ):
             return plain
         return f"max({plain}, {plain} - ({self.landscape.combination(weights)}))"
 
@@ -99,6 +104,13 @@ class Contender:
     @property
     def judged(self) -> int:
         return self.least.splitter.judged if self.least else 0
+
+    def retreat(self, n_jobs: int, tol: float) -> None:
+        """Start again with the plain objective, if the relaxed one leaves boxes with no bound."""
+        lost = self.least and self.least.splitter.bound == -math.inf
+        if lost and self._bounding and not self._is_plain and self.judged > _BOXES_TO_A_BOUND:
+            self._is_plain = True
+            self.begin(n_jobs, tol, True)
 
     def is_done(self, goal: float) -> bool:
         return bool(self.least and self.least.splitter.is_over) or self.bound >= goal
@@ -141,4 +153,6 @@ def close_in(
         waiting = [own for own in contenders if not own.is_done(goal)]
         if not waiting or time.monotonic() >= deadline:
             return best
-        deadline += min(waiting, key=lambda own: (own.bound, own.judged)).advance(goal, deadline)
+        weakest = min(waiting, key=lambda own: (own.bound, own.judged))
+        deadline += weakest.advance(goal, deadline)
+        weakest.retreat(n_jobs, tol)

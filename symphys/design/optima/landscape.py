@@ -102,7 +102,12 @@ class Landscape:
 
     def combination(self, weights: dict[int, float]) -> str:
         """Return a weighted sum of some parts, as text."""
-        terms = ((weight, smooth(self.parts[row - 1])) for row, weight in weights.items())
+        # Multiplied out, since a proof clips a whole margin at zero and so loses its slope.
+        terms = (
+            (weight, term)
+            for row, weight in weights.items()
+            for term in sympy.Add.make_args(smooth(self.parts[row - 1]))
+        )
         return " + ".join(f"({weight!r})*({source_text(part)})" for weight, part in terms)
 
     def allows(self, point: Array) -> bool:
