@@ -56,6 +56,11 @@ def rheocompass_by_pandas(path):
     return pd.concat(curves, ignore_index=True)
 
 
+def rheoplus_by_pandas(path):
+    cells = pd.concat(pd.read_excel(path, None, header=None, engine="calamine").values())
+    return cells.iloc[:, :4].apply(pd.to_numeric, errors="coerce").dropna()
+
+
 def trios_by_pandas(path):
     steps = path.read_text("utf-8").split("[step]\n")[1:]
     flows = [pd.read_csv(StringIO(s), sep="\t", skiprows=[0, 2]) for s in steps if s[:4] == "Flow"]
@@ -65,7 +70,7 @@ def trios_by_pandas(path):
 def instruments(folder):
     source = reference() / "data/instruments"
     tests, steps = source / "rheocompass_multi_test_utf16.csv", source / "trios_multi_technique.txt"
-    book = source / "trios_two_flow_sweeps.xls"
+    book, old = source / "trios_two_flow_sweeps.xls", source / "rheoplus_flow.xlsx"
     (many := folder / "many").mkdir()
     for number in range(200):
         (many / f"{number}.csv").write_bytes((source / "rheocompass_single_utf16.csv").read_bytes())
@@ -80,6 +85,7 @@ def instruments(folder):
             many,
             lambda: pd.concat(map(rheocompass_by_pandas, many.iterdir())),
         ),
+        "RheoPlus .xlsx": (old, partial(rheoplus_by_pandas, old)),
         "TRIOS text": (steps, partial(trios_by_pandas, steps)),
         "TRIOS .xls": (
             book,

@@ -76,6 +76,8 @@ def _held(x: Array, stress: Array) -> NDArray[np.bool_]:
 
 def _sweeps(x: Array) -> tuple[np.ndarray, np.ndarray]:
     """Cut the log rates at their turning points."""
+    if np.abs(change := np.diff(x)).sum() <= 1.001 * abs(change.sum()):
+        return np.full(len(x), UP if x[-1] >= x[0] else DOWN), np.zeros(len(x), int)
     turns, far, way, reach = [0], 0, 0, _TURN * np.ptp(x)
     values = x.tolist()
     for row, value in enumerate(values):
