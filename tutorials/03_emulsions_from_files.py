@@ -84,12 +84,11 @@ print(f"Typical error, given one reading: {np.median(np.abs(closer - 1)):.1%}")
 print("Yield stress between", *np.round(batch.interval({"phi": 0.7}, of="yield_stress"), 2).flat)
 
 # %% [markdown]
-# One curve can be luck. Cross-validation holds out each in turn, and scores interpolation between
-# the neighbouring curves and a plain network on the same folds. The gain is greatest at the ends
-# of the range, where a straight line between curves knows nothing of jamming.
+# One curve can be luck. Cross-validation holds out a third of the emulsions at a time, and scores
+# interpolation between the neighbouring curves and a plain network on the same folds.
 
 # %%
-print(symphys.cross_validate(family, data, by="curve"))
+print(symphys.cross_validate(family, data, folds=3))
 
 # %% [markdown]
 # Beyond the measured range the bands widen, and `outside` flags the prediction.

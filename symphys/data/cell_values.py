@@ -134,6 +134,8 @@ def only_numbers(column: NDArray[Any]) -> NDArray[np.float64]:
     """Return a parsed column as floats, with NaN in place of text."""
     if column.dtype != object:
         return column
+    if set(map(type, column)) == {str}:
+        return np.full(len(column), np.nan)
     return np.array([cell if isinstance(cell, float) else np.nan for cell in column], float)
 
 

@@ -127,8 +127,13 @@ class Grid:
         return as_written(cells)
 
 
-def grid(rows: Sequence[Row], header: Header | None = None, stop: int | None = None) -> Grid:
-    """Return the table that rows of cells hold, down to row ``stop``."""
+def grid(
+    rows: Sequence[Row], header: Header | None = None, stop: int | None = None, by_hand: bool = True
+) -> Grid:
+    """Return the table that rows of cells hold, down to row ``stop``.
+
+    An instrument's own layout is not made ``by_hand``, so no summary hides among its rows.
+    """
     header, stop = header or find_header(rows), len(rows) if stop is None else stop
     while stop > header.body and not filled(rows[stop - 1]):
         stop -= 1
@@ -151,7 +156,7 @@ def grid(rows: Sequence[Row], header: Header | None = None, stop: int | None = N
         measured = {named[j]: found.cells[j] for j in texts if not names_labels(named[j])}
         refuse_thousands_points(measured, separator)
     columns = []
-    for position in named:
+    for position in named if by_hand else ():
         # A column that cannot be read is an error only for a caller that asks for it.
         with suppress(DataError):
             columns.append(found.column(position))

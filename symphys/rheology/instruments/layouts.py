@@ -151,7 +151,7 @@ def _trios(rows: Rows, marked: list[int]) -> Iterator[Block]:
         if wide:
             title = _label(rows[texts[0]]) if texts[0] < wide[0] else "step"
             header = header_at(rows, wide[0], wide[0] + 1 if wide[0] + 1 in texts else None)
-            yield Block((title,), grid(rows, header, stop), True)
+            yield Block((title,), grid(rows, header, stop, by_hand=False), True)
         elif len(texts) < len(head) > 2:
             raise DataError(f"The step at row {start + 1} has no row of names. Export it again.")
 
@@ -191,7 +191,7 @@ def _rheocompass(rows: Rows, marked: list[int]) -> Iterator[Block]:
         else:
             continue
         titles = tuple(filter(None, (test, result, interval)))
-        yield Block(titles, grid(rows, header, stop), True)
+        yield Block(titles, grid(rows, header, stop, by_hand=False), True)
 
 
 def _value(row: Row) -> str:
@@ -231,4 +231,6 @@ def _rheoplus(rows: Rows, marked: list[int]) -> Iterator[Block]:
             while stop > units + 1 and not any(map(is_number, rows[stop - 1])):
                 stop -= 1
             titles = tuple(filter(None, (series, f"interval {_value(rows[start])}")))
-            yield Block(titles, grid(rows, header_at(rows, units - 1, units), stop), True)
+            yield Block(
+                titles, grid(rows, header_at(rows, units - 1, units), stop, by_hand=False), True
+            )

@@ -29,6 +29,8 @@ def classify(rate: Array, stress: Array) -> tuple[np.ndarray, np.ndarray]:
     'rest hold hold hold hold hold up up up up down down'
     """
     kinds, legs = np.full(len(rate), REST), np.zeros(len(rate), int)
+    if _is_plain_sweep(rate, stress):
+        return np.full(len(rate), UP if rate[-1] > rate[0] else DOWN), legs
     if len(rate) >= _FEWEST_HELD and np.mean(rate[1:] * rate[:-1] < 0) > 0.3:
         return kinds, legs
     moving = np.flatnonzero(np.abs(rate) > _STILL)
@@ -43,6 +45,13 @@ def classify(rate: Array, stress: Array) -> tuple[np.ndarray, np.ndarray]:
         kinds, legs = kinds[above], legs[above]
     changed = (np.diff(kinds) != 0) | (np.diff(legs) != 0)
     return kinds, np.r_[0, np.cumsum(changed)]
+
+
+def _is_plain_sweep(rate: Array, stress: Array) -> bool:
+    """Most curves are one, and this is the quick way to tell."""
+    rising = rate if rate[-1] > rate[0] else rate[::-1]
+    moves = len(rate) > 1 and rising[0] > _STILL and (rising[1:] > 1.05 * rising[:-1]).all()
+    return bool(moves and abs(stress[-1] - stress[0]) > _CREEP * abs(stress[0]))
 
 
 def _runs(flags: np.ndarray) -> np.ndarray:
@@ -76,11 +85,10 @@ def _held(x: Array, stress: Array) -> NDArray[np.bool_]:
 
 def _sweeps(x: Array) -> tuple[np.ndarray, np.ndarray]:
     """Cut the log rates at their turning points."""
-    if np.abs(change := np.diff(x)).sum() <= 1.001 * abs(change.sum()):
-        return np.full(len(x), UP if x[-1] >= x[0] else DOWN), np.zeros(len(x), int)
     turns, far, way, reach = [0], 0, 0, _TURN * np.ptp(x)
-    values = x.tolist()
-    for row, value in enumerate(values):
+    values, change = x.tolist(), np.diff(x)
+    for row in [*(1 + np.flatnonzero(change[1:] * change[:-1] <= 0)).tolist(), len(x) - 1]:
+        value = values[row]
         if not way and abs(value - values[0]) > reach:
             way = 1 if value > values[0] else -1
         if way * (value - values[far]) > 0:
