@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from symphys.errors import DataError, ModelError
 from symphys.interop.imports.checking import check, probes
 from symphys.interop.imports.layers import Original
 from symphys.interop.imports.signals import Graph, Signal
-from symphys.model.graph import Node, names_used
+from symphys.model.graph import Node, Vertex, names_used
 from symphys.model.model import Model
+from symphys.model.program.steps import needed
 from symphys.model.values import Domain, as_box, as_count, as_name
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import quote, to_text
@@ -27,7 +29,7 @@ _ROWS_CHECKED = 2000
 def convert(
     obj: Any,
     inputs: Sequence[str] | None = None,
-    output: str = "y",
+    output: str | Sequence[str] = "y",
     *,
     index: int | None = None,
     domain: Domain | None = None,
@@ -47,9 +49,10 @@ def convert(
         A name for each input, in the original's order. By default the names that it was fitted
         with, or else x0, x1 and so on.
     output
-        A name for the output.
+        A name for the output, or one for each of several. A lone name is then numbered, as in y0,
+        y1. The last is the model's output, and `Model.trace` gives them all.
     index
-        Which output to take, counted from zero, if there are several.
+        Take only this one of several outputs, counted from zero.
     domain
         The range of some inputs.
     data
@@ -66,28 +69,39 @@ def convert(
     >>> convert(pipeline, ["T"], "k").nets
     {'k': Net(T -> 4 relu)}
     """
-    original, output = _read(obj), as_name(output)
+    original, asked = _read(obj), _as_names(output)
     if isinstance(original, Model):
         own = list(original.inputs)
         names = _input_names(inputs, own, len(own))
-        _chosen(index, 1)
+        (output,) = _chosen(asked, index, 1)
         model = original.rename(dict(zip(own, names, strict=True)))
         if output not in (*model.inputs, *model.quantities, *model.params):
             nodes = model.nodes | {(output,): quote(model.output)}
-            model = Model(nodes, model.params, model.requires).updated(seen=model.domain)
+            model = _like(model, nodes, None).updated(seen=model.domain)
         return _ranged(model, names, _rows(data, names), domain)
 
     names = _input_names(inputs, original.inputs, original.width, original.is_sure)
-    if output in names:
-        raise ModelError(f"{output!r} names an input. Pass another name as output=.")
     with np.errstate(all="ignore"):
-        outputs = original.follow(Graph(names, output).signal(names))
-    index, rows = _chosen(index, outputs.size), _rows(data, names)
-    model = Model(_nodes(outputs.take([[index]])))
+        result = original.follow(Graph(names, asked).signal(names))
+    outputs, rows = _chosen(asked, index, result.size), _rows(data, names)
+    if taken := [name for name in outputs if name in (*names, *chain(*result.graph.nodes))]:
+        role = "an input" if taken[0] in names else "a hidden unit"
+        raise ModelError(f"{taken[0]!r} names {role}. Pass another name as output=.")
+    model = Model(_nodes(result.take([list(outputs.values())]), tuple(outputs)))
     model = _ranged(model, names, original.extremes if rows is None else rows, domain)
     given = [] if rows is None else [rows[:: 1 + len(rows) // _ROWS_CHECKED]]
-    check(model, original, names, index, [*given, *probes(model, names)])
+    check(model, original, names, outputs, [*given, *probes(model, names)])
     return model
+
+
+def _like(model: Model, nodes: Any, domain: Domain | None) -> Model:
+    timing = model.timing._asdict() if model.timing else {}
+    return Model(nodes, model.params, model.requires, domain, **timing)
+
+
+def _as_names(given: Any) -> list[str]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(map(as_name, given if several else [given]))
 
 
 def _rows(data: Data, names: Sequence[str]) -> Array | None:
@@ -105,10 +119,9 @@ def _ranged(model: Model, names: Sequence[str], rows: Array | None, domain: Doma
         {} if rows is None else {n: (c.min(), c.max()) for n, c in zip(names, rows.T, strict=True)}
     )
     stated = {k: ends for k, ends in as_box(domain, names).items() if k in model.inputs}
-    seen = {
-        k: ends for k, ends in (model.domain | as_box(seen, names)).items() if k in model.inputs
-    }
-    return Model(model.nodes, model.params, model.requires, stated).updated(seen=seen)
+    sides = (*model.inputs, *model.states)
+    seen = {k: ends for k, ends in (model.domain | as_box(seen, names)).items() if k in sides}
+    return _like(model, model.nodes, stated).updated(seen=seen)
 
 
 def _read(obj: Any) -> Original | Model:
@@ -134,8 +147,7 @@ def _input_names(
                 "The network does not say how many inputs it has. Name them in inputs=."
             )
         return list(own or (f"x{k}" for k in range(width)))
-    several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
-    names = list(map(as_name, inputs if several else [inputs]))
+    names = _as_names(inputs)
     if len(set(names)) < len(names) or not names:
         raise ModelError(f"Each input needs a name of its own, not {names}.")
     if is_sure and len(names) != width:
@@ -149,27 +161,30 @@ def _input_names(
     return names
 
 
-def _chosen(index: Any, count: int) -> int:
-    if index is None and count > 1:
-        raise ModelError(
-            f"The network has {count} outputs. Choose one, from index=0 to {count - 1}."
-        )
-    if as_count(0 if index is None else index, "index", least=0) >= count:
+def _chosen(names: list[str], index: Any, count: int) -> dict[str, int]:
+    """Return the name of each output that is kept, and its place among the original's."""
+    places = range(count) if index is None else [as_count(index, "index", least=0)]
+    if places[-1] >= count:
         raise ModelError(f"index={index} is past the last of the network's {count} outputs.")
-    return index or 0
+    if len(names) == 1 < len(places):
+        names = [f"{names[0]}{k}" for k in places]
+    if not len(set(names)) == len(names) == len(places):
+        raise ModelError(
+            f"Each output that is kept needs a name of its own, so output takes {len(places)}, "
+            f"not {names}."
+        )
+    return dict(zip(names, places, strict=True))
 
 
-def _nodes(result: Signal) -> dict[tuple[str, ...], Node]:
-    """Return the nodes that the output needs, with its own last."""
+def _nodes(result: Signal, outputs: tuple[str, ...]) -> dict[tuple[str, ...], Node]:
+    """Return the nodes that the outputs need, with their own last."""
     graph = result.graph
-    dense = result.layers or result.sources == tuple(graph.inputs)
-    last: Node = result.net() if dense else to_text(result.expressions[0])
-    if isinstance(last, str):
-        last = graph.nodes.pop((last,), last)
-    kept: dict[tuple[str, ...], Node] = {(graph.output,): last}
-    wanted = set(names_used(last))
-    for names, node in reversed(graph.nodes.items()):
-        if wanted.intersection(names):
-            wanted.update(names_used(node))
-            kept[names] = node
-    return dict(reversed(kept.items()))
+    own: dict[tuple[str, ...], Node]
+    if result.layers or result.sources == tuple(graph.inputs):
+        own = {outputs: result.net()}
+    else:
+        texts = map(to_text, result.expressions)
+        own = {(k,): graph.nodes.get((text,), text) for k, text in zip(outputs, texts, strict=True)}
+    nodes = graph.nodes | own
+    kept = needed([Vertex(names, names_used(node)) for names, node in nodes.items()], outputs)
+    return {vertex.outputs: nodes[vertex.outputs] for vertex in kept}

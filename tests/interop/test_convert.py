@@ -72,11 +72,30 @@ def test_scikit_learn(name):
 
 def test_one_output_of_several_is_chosen():
     estimator = scaled().fit(TABLE.to_numpy(), np.c_[TARGET, -2 * TARGET])
-    with pytest.raises(ModelError, match="2 outputs. Choose one"):
-        convert(estimator)
     model = convert(estimator, index=1)
     found = model.predict(FRESH.set_axis(["x0", "x1", "x2"], axis=1))
     assert found == pytest.approx(estimator.predict(FRESH.to_numpy())[:, 1], 1e-11)
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_several_outputs_are_all_kept(log):
+    estimator = TransformedTargetRegressor(scaled(), func=np.log, inverse_func=np.exp)
+    estimator = (estimator if log else scaled()).fit(TABLE, np.c_[TARGET, 1 / TARGET])
+    for options, names in ({}, ["y0", "y1"]), ({"output": ["p, q", "r"]}, ["p, q", "r"]):
+        trace = convert(estimator, **options).trace(FRESH)
+        assert pytest.approx(estimator.predict(FRESH)) == np.array([trace[k] for k in names]).T
+    with pytest.raises(ModelError, match="output takes 2"):
+        convert(estimator, output=["a", "b", "d"])
+    honest = estimator.predict
+    estimator.predict = lambda rows: honest(rows) * [1.01, 1]
+    with pytest.raises(ModelError, match="where the original gives"):
+        convert(estimator)
+
+
+def test_whitening_a_direction_with_no_spread_has_a_floor():
+    estimator = make_pipeline(PCA(whiten=True), Ridge()).fit(TABLE.assign(c=0.0), TARGET)
+    estimator[0].explained_variance_[-1], estimator[1].coef_[-1] = 0, 1e-13
+    assert convert(estimator).predict(FRESH) == pytest.approx(estimator.predict(FRESH), 1e-9)
 
 
 def test_the_domain_comes_from_the_data_or_the_scaler():
@@ -201,7 +220,11 @@ def test_onnx_nodes(body, inputs, expected):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("h = Softmax(x)", "the ONNX node Softmax"),
+        ("h = Hardmax(x)", "the ONNX node Hardmax"),
+        ("h = Softmax<axis = 0>(x)", "Softmax, which mixes the rows"),
+        ("m = ReduceMean<axes = [0]>(x)  h = Sub(x, m)", "ReduceMean, which mixes the rows"),
+        ("m = ReduceSum(x)  h = Add(x, m)", "ReduceSum, which mixes the rows"),
+        ("r = RandomNormal<shape = [2]>()  h = Add(x, r)", "RandomNormal"),
         ("whole = Cast<to = 7>(x)  h = Cast<to = 1>(whole)", "Cast to whole numbers"),
         ("c = Greater(x, far)  s = Softplus(x)  n = Neg(x)  h = Where(c, n, s)", "Where with"),
         ("c = Greater(x, far)  s = Softplus(x)  d = Add(s, s)  h = Where(c, x, d)", "Where with"),

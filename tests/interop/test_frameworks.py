@@ -246,6 +246,14 @@ def test_keras_refusals():
             convert(keras.Sequential([keras.Input((3,)), layer]), index=0)
     with pytest.raises(ModelError, match="no weights yet"):
         convert(keras.Sequential([layers.Dense(1)]))
+    x = keras.Input((3,))
+    for output, message in [
+        (layers.BatchNormalization()(x, mask=keras.ops.convert_to_tensor([True])), "mask"),
+        (layers.Add()([x, keras.ops.ones((1, 3))]), "a constant"),
+        (layers.Identity(dtype="int32")(x), "int"),
+    ]:
+        with pytest.raises(ModelError, match=message):
+            convert(keras.Model(x, output))
 
 
 @pytest.mark.parametrize("named", [False, True])

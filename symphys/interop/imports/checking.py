@@ -10,7 +10,7 @@ from symphys.errors import ModelError
 from symphys.interop.imports.layers import Original
 from symphys.model.model import Model
 from symphys.model.program.program import Program
-from symphys.symbolic.atoms import Array
+from symphys.symbolic.atoms import Array, symbol
 
 _ROWS = 64
 _EVERY_CORNER_UP_TO = 10
@@ -49,34 +49,41 @@ def _corners(model: Model, inputs: Sequence[str]) -> np.ndarray:
 
 
 def check(
-    model: Model, original: Original, inputs: Sequence[str], index: int, sets: list[Array]
+    model: Model,
+    original: Original,
+    inputs: Sequence[str],
+    outputs: dict[str, int],
+    sets: list[Array],
 ) -> None:
-    """Raise unless the two agree as far as the original's own rounding allows."""
-    program, precision, compared = model.program(), float(np.finfo(original.dtype).eps), 0
-    typical = 0.0
+    """Raise unless the two agree as far as the original's own rounding allows.
+
+    ``outputs`` has the place of each among the original's.
+    """
+    program, precision = model.program(*map(symbol, outputs)), float(np.finfo(original.dtype).eps)
+    typical, compared = np.zeros(len(outputs)), 0
     for points in sets:
         with np.errstate(all="ignore"):
             points = points.astype(original.dtype).astype(float)
-            ours = program.evaluate(dict(zip(inputs, points.T, strict=True)))[0] + 0 * points[:, 0]
+            ours = _evaluated(program, inputs, points)
             # The original may refuse a whole table for one row that has no logarithm.
-            usable = np.abs(ours) < np.sqrt(np.finfo(original.dtype).max)
+            usable = np.abs(ours).max(axis=1) < np.sqrt(np.finfo(original.dtype).max)
             if not usable.any():
                 continue
             points, ours = points[usable], ours[usable]
             # The original may write into the rows that it is given.
             theirs = np.asarray(original.predict(points.copy()), float)
-            theirs = theirs.reshape(len(points), -1)[:, index]
+            theirs = theirs.reshape(len(points), -1)[:, list(outputs.values())]
             # Far off, a saturated output hardly varies, yet is a sum of terms of the usual size.
-            typical = typical or float(np.abs(ours).max())
-            allowed = 3 * precision**0.5 * np.ptp(ours)
-            allowed += 64 * precision * (np.abs(ours).max() + typical)
+            typical = np.where(typical > 0, typical, np.abs(ours).max(axis=0))
+            allowed = 3 * precision**0.5 * np.ptp(ours, axis=0)
+            allowed += 64 * precision * (np.abs(ours).max(axis=0) + typical)
             allowed += _rounding(program, inputs, points, ours, precision)
         if (wrong := ~(np.abs(ours - theirs) <= allowed)).any():
-            row = int(wrong.argmax())
+            row, column = np.argwhere(wrong)[0]
             place = describe_point(dict(zip(inputs, points[row], strict=True)))
             raise ModelError(
-                f"The converted model gives {ours[row]:.9g} where the original gives "
-                f"{theirs[row]:.9g}, at {place}. "
+                f"The converted model gives {ours[row, column]:.9g} where the original gives "
+                f"{theirs[row, column]:.9g}, at {place}. "
                 "The original does something that symphys did not follow, such as mixing rows."
             )
         compared += len(points)
@@ -87,11 +94,16 @@ def check(
         )
 
 
+def _evaluated(program: Program, inputs: Sequence[str], points: Array) -> Array:
+    results = program.evaluate(dict(zip(inputs, points.T, strict=True)))
+    return np.column_stack([result + 0 * points[:, 0] for result in results])
+
+
 def _rounding(
     program: Program, inputs: Sequence[str], points: Array, ours: Array, precision: float
-) -> float:
+) -> Array:
     """How far the output moves when the inputs change in their last digits."""
     signs = np.random.default_rng(0).choice([-4, 4], points.shape)
     nudged = points * (1 + precision * signs)
-    moved = program.evaluate(dict(zip(inputs, nudged.T, strict=True)))[0]
-    return float(np.nan_to_num(np.abs(moved - ours), posinf=0).max())
+    moved = _evaluated(program, inputs, nudged)
+    return np.nan_to_num(np.abs(moved - ours), posinf=0).max(axis=0)

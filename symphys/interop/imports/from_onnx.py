@@ -3,7 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,34 @@ import numpy as np
 from symphys.errors import LimitError, ModelError, StorageError, SymphysError
 from symphys.interop.exports.languages.onnx import digest, fingerprint, onnx, swapped_weights
 from symphys.interop.imports.layers import Original, unknown
+from symphys.interop.imports.onnx_mixing import MIXING
 from symphys.interop.imports.onnx_nodes import RULES, Comparison
+from symphys.interop.imports.onnx_reference import evaluator, softmax_axes
 from symphys.interop.imports.signals import Signal, joined, rearranged
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 
 MAX_BYTES = 256 * 2**20
 _MOST_VALUES = 10_000
-_KNOWN = "Gemm and MatMul, the usual activations, Scaler, normalisation, dropout and arithmetic"
+_KNOWN = (
+    "Gemm, MatMul, a Conv whose kernel is its whole input, the usual activations, softmax, Scaler, "
+    "normalisation, dropout, sums, means and arithmetic"
+)
 _MOVES = """
     Identity Reshape Flatten Squeeze Unsqueeze Transpose Gather Slice Split Concat Expand
     ArrayFeatureExtractor
 """
+_ON_CONSTANTS = """
+    ConstantOfShape Range Tile Size Equal Less LessOrEqual GreaterOrEqual Not And Or Xor Floor Ceil
+    Round Sign Mod Mean ReduceProd ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare CumSum
+    GatherElements GatherND ScatterND ScatterElements EyeLike Trilu ArgMax ArgMin
+"""
+_SIZES: dict[str, Callable[..., float]] = {
+    "Expand": lambda _, shape: math.prod(shape.tolist()),
+    "ConstantOfShape": lambda shape: math.prod(shape.tolist()),
+    "Tile": lambda values, repeats: values.size * math.prod(repeats.tolist()),
+    "Range": lambda start, limit, step: (limit.item() - start.item()) / step.item(),
+}
 
 
 def read(source: Any) -> Original | Model:
@@ -74,6 +91,8 @@ class _Graph:
         }
         self._read = {name for node in graph.node for name in node.input}
         self._read.update(output.name for output in graph.output)
+        self._opsets = {entry.domain: entry.version for entry in self._model.opset_import}
+        self._mixed: list[tuple[str, str, tuple[int, ...], Sequence[int]]] = []
         self._shapes, self._batch = {}, 0
         for name, kind in self._types.items():
             shape = [axis.dim_value for axis in kind.shape.dim]
@@ -114,17 +133,37 @@ class _Graph:
             for (name, shape), part in parts
         }
 
-    def predict(self, rows: Array) -> Array:
-        from onnx.reference import ReferenceEvaluator
+    @cached_property
+    def _evaluator(self) -> Any:
+        return evaluator(self._model)
 
-        evaluator, size = ReferenceEvaluator(self._model), self._batch or len(rows)
-        results = []
+    def _evaluated(self, names: list[str] | None, block: Array) -> Any:
+        typed = zip(self._apart(block).items(), self._dtypes, strict=True)
+        return self._evaluator.run(names, {name: part.astype(kind) for (name, part), kind in typed})
+
+    def predict(self, rows: Array) -> Array:
+        results, size = [], self._batch or len(rows)
         for start in range(0, len(rows), size):
-            block = np.resize(rows[start : start + size], (size, self.width))
-            typed = zip(self._apart(block).items(), self._dtypes, strict=True)
-            outputs = evaluator.run(None, {name: part.astype(kind) for (name, part), kind in typed})
+            outputs = self._evaluated(
+                None, np.resize(rows[start : start + size], (size, self.width))
+            )
             results.append(np.hstack([np.reshape(output, (size, -1)) for output in outputs]))
         return np.vstack(results)[: len(rows)]
+
+    def _mix(self, node: Any, given: list[Any], options: dict[str, Any], what: str) -> Signal:
+        if node.op_type.endswith("Softmax"):
+            options = {"axes": softmax_axes(len(given[0].shape), self._opsets[""], **options)}
+        result, operand, axes = MIXING[node.op_type](*given, **options)
+        self._mixed.append((what, node.input[operand], given[operand].shape, axes))
+        return result
+
+    def _check_rows_stay_apart(self) -> None:
+        """An axis holds several rows if it is longer in a real batch than for one row."""
+        names = [name for _, name, _, _ in self._mixed]
+        batch = self._evaluated(names, np.ones((self._batch or 2, self.width))) if names else []
+        for (what, _, alone, axes), values in zip(self._mixed, batch, strict=True):
+            if any(values.shape[axis] != alone[axis] for axis in axes):
+                unknown(f"{what}, which mixes the rows of a batch", _KNOWN)
 
     def follow(self, signal: Signal) -> Signal:
         given = {name: signal.take(places) for name, places in self._apart(signal.places).items()}
@@ -136,7 +175,7 @@ class _Graph:
             if kind == "CastLike" and node.input[1] in whole:
                 unknown("a Cast to whole numbers", _KNOWN)
             if whole.intersection(node.input) and kind not in ("Cast", "CastLike", "Shape"):
-                if kind in ("Div", "Pow", "Reciprocal", "Gemm"):
+                if kind in ("Div", "Pow", "Reciprocal", "Gemm", "ReduceMean"):
                     unknown(f"the ONNX node {kind} on whole numbers, which rounds", _KNOWN)
                 if node.domain != "ai.onnx.ml" or kind in _MOVES.split():
                     whole.update(filter(None, node.output))
@@ -147,12 +186,15 @@ class _Graph:
         outputs = [values[output.name] for output in self._model.graph.output]
         if not all(isinstance(output, Signal) for output in outputs):
             raise ModelError("An output of the graph does not depend on its inputs.")
+        self._check_rows_stay_apart()
         return joined(outputs)
 
     def _node(self, node: Any, given: list[Any]) -> list[Any]:
         kind, signals = node.op_type, [value for value in given if isinstance(value, Signal)]
         what = f"the ONNX node {kind}" + f" ({node.name!r})" * bool(node.name)
-        known = kind in (*RULES, *_MOVES.split(), "Constant", "Shape", "Cast", "CastLike")
+        is_constant = not any(isinstance(value, Signal | Comparison) for value in given)
+        known = kind in (*RULES, *MIXING, *_MOVES.split(), "Constant", "Shape", "Cast", "CastLike")
+        known |= is_constant and kind in _ON_CONSTANTS.split()
         if not known or node.domain not in ("", "ai.onnx", "ai.onnx.ml"):
             unknown(what, _KNOWN)
         if any((f.domain, f.name) == (node.domain, kind) for f in self._model.functions):
@@ -166,11 +208,13 @@ class _Graph:
             return [self._cast(given[0], getattr(given[1], "dtype", self.dtype))]
         if kind == "BatchNormalization" and any(node.output[1:]):
             unknown(f"{what} in training mode", _KNOWN)
-        if kind == "Shape" or not any(isinstance(value, Signal | Comparison) for value in given):
+        if kind == "Shape" or is_constant:
             return self._run(node, [getattr(value, "places", value) for value in given])
         if kind in _MOVES.split():
             return self._move(node, given, signals, what)
         try:
+            if kind in MIXING:
+                return [self._mix(node, given, options, what)]
             return [RULES[kind](*given, **options)]
         except (TypeError, AttributeError):
             unknown(f"{what} with these arguments", _KNOWN)
@@ -193,12 +237,11 @@ class _Graph:
         return rearranged(signals, lambda places: self._run(node, [*places, *rest]))
 
     def _run(self, node: Any, given: list[Any]) -> list[Any]:
-        from onnx.reference import ReferenceEvaluator
-
-        if node.op_type == "Expand" and math.prod(given[1].tolist()) > _MOST_VALUES:
-            raise LimitError(f"An Expand node makes more than {_MOST_VALUES:,} values.")
-        versions = {entry.domain: entry.version for entry in self._model.opset_import}
+        if node.op_type in _SIZES and _SIZES[node.op_type](*given) > _MOST_VALUES:
+            raise LimitError(
+                f"The ONNX node {node.op_type} makes more than {_MOST_VALUES:,} values."
+            )
         untyped = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output]
         alone = onnx.helper.make_graph([node], "node", [], untyped)
         feed = {name: value for name, value in zip(node.input, given, strict=True) if name}
-        return list(ReferenceEvaluator(alone, opsets=versions).run(None, feed))
+        return list(evaluator(alone, self._opsets).run(None, feed))

@@ -1,9 +1,9 @@
 """The activations and normalisations that frameworks share, written exactly on signals."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -111,6 +111,17 @@ def layer_norm(signal: Signal, axes: Iterable[int], epsilon: float) -> Signal:
         )
     centred = signal - mean(signal)
     return centred / power(mean(power(centred, 2)) + epsilon, 0.5)
+
+
+def log_softmax(signal: Signal, axes: Sequence[int]) -> Signal:
+    """The logarithm of the sum is taken two terms at a time by softplus, which cannot overflow."""
+    signal = signal.named
+    kept = [1 if axis in axes else size for axis, size in enumerate(signal.shape)]
+    places = np.moveaxis(signal.places, axes, range(len(axes))).reshape(-1, *kept)
+    return signal - reduce(
+        lambda total, term: total.mapped(lambda a, b: a + apply("softplus", b - a), term),
+        map(signal.take, places),
+    )
 
 
 def rescaled(signal: Signal, scale: Any, shift: Any) -> Signal:

@@ -6,7 +6,7 @@ the reader turns into a refusal. A rule raises one itself for a value that it ca
 
 from collections.abc import Callable
 from functools import reduce
-from operator import add, matmul, mul, sub, truediv
+from operator import add, mul, sub, truediv
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,22 +21,6 @@ class Comparison(NamedTuple):
 
     tested: Signal
     threshold: Any
-
-
-def _gemm(
-    x: Signal,
-    weights: Any,
-    bias: Any = None,
-    *,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
-    broadcast: int = 1,
-) -> Signal:
-    rows = x.take(x.places.T) if transA else x
-    product = rows @ (weights.T if transB else weights) * alpha
-    return product if bias is None else product + bias * beta
 
 
 def _batch_norm(
@@ -122,11 +106,10 @@ def _linear(
 
 RULES: dict[str, Callable[..., Any]] = {
     **{name.capitalize(): rule for name, rule in FUNCTIONS.items()},
-    **{"Add": add, "Sub": sub, "Mul": mul, "Div": truediv, "MatMul": matmul, "Pow": layers.power},
+    **{"Add": add, "Sub": sub, "Mul": mul, "Div": truediv, "Pow": layers.power},
     "Sum": lambda *values: reduce(add, values),
     "Max": _extreme("max"),
     "Min": _extreme("min"),
-    "Gemm": _gemm,
     "Greater": Comparison,
     "Where": _where,
     "Dropout": _dropout,

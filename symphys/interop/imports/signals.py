@@ -29,7 +29,7 @@ class Graph:
     """The nodes of the model in the making."""
 
     inputs: Sequence[str]
-    output: str
+    outputs: Sequence[str]
     nodes: dict[tuple[str, ...], Node] = field(default_factory=dict)
 
     def define(self, node: Node, count: int = 1) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ class Graph:
                 "not dense layers. Use tanh, sigmoid, softplus, SiLU or ReLU in its wide layers."
             )
         names = tuple(f"h{len(self.nodes) + 1}" + f"_{k + 1}" * (count > 1) for k in range(count))
-        while {*self.inputs, self.output}.intersection(names):
+        while {*self.inputs, *self.outputs}.intersection(names):
             names = tuple(f"{name}_" for name in names)
         self.nodes[names] = node
         return names
@@ -137,6 +137,12 @@ class Signal:
             )
         shape, matrix = self.shape[:-1] + matrix.shape[1:], matrix.reshape(self.size, -1)
         return replace(self, weights=self.weights @ matrix, bias=self.bias @ matrix, shape=shape)
+
+    def transformed(self, linear: Callable[[Array], Array]) -> Signal:
+        """Apply any linear function of an array of this shape."""
+        bias = np.asarray(linear(self.bias.reshape(self.shape)))
+        weights = np.array([np.ravel(linear(row.reshape(self.shape))) for row in self.weights])
+        return replace(self, weights=weights, bias=bias.ravel(), shape=bias.shape)
 
     def activated(self, name: str) -> Signal:
         """Apply one of the activations that a `Net` can have."""
