@@ -194,10 +194,30 @@ def large_models():
     show("Large models with their gradients, in seconds", header, table)
 
 
+def gradients():
+    def models(count):
+        names = [f"x{k}" for k in range(count)]
+        weights = [RANDOM.normal(size=(count, 8)), RANDOM.normal(size=(8, 1))]
+        yield "network", Net.from_weights(names, weights, [np.zeros(8), [0]], "tanh")
+        yield "function of a sum", f"sqrt({' + '.join(f'exp({name})' for name in names)})"
+        yield "product", "*".join(f"(1 + {name}**2)" for name in names)
+
+    def seconds(node):
+        model = Model({"y": node})
+        return timed(lambda: export(model, "c", gradient=True))[1]
+
+    table = []
+    for (name, few), (_, many) in zip(models(10), models(100), strict=True):
+        short, long = seconds(few), seconds(many)
+        table.append([name, short, long, long / short])
+    show("Writing a gradient in C, in seconds", ["model", "10 inputs", "100", "ratio"], table)
+
+
 def main():
     beside_sympy()
     beside_onnx()
     large_models()
+    gradients()
 
 
 if __name__ == "__main__":

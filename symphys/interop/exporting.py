@@ -3,6 +3,7 @@
 import builtins
 import keyword
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import symphys
@@ -16,6 +17,7 @@ from symphys.interop.exports.lowering.models import add_model
 from symphys.interop.exports.lowering.statements import Listing
 from symphys.interop.exports.lowering.verdicts import claims
 from symphys.interop.exports.names import stem
+from symphys.interop.solvers.export import SOLVERS, for_solver
 from symphys.model.model import Model, as_model
 from symphys.model.values import one_of
 from symphys.symbolic.derivation import Derivation
@@ -31,6 +33,7 @@ LANGUAGES = {
     "latex-document": ".tex",
     "latex": ".tex",
     "markdown": ".md",
+    **SOLVERS,
 }
 """The name of each language, and the suffix of its files."""
 
@@ -55,16 +58,20 @@ def export(
     gradient: bool = False,
     name: str = "predict",
     digits: int | None = None,
+    at: Mapping[str, Any] | None = None,
+    density: float | None = None,
+    rest_rate: float | None = None,
 ) -> Any:
     """Return source text that stands alone, or the bytes of an ONNX file.
 
     Parameters
     ----------
     thing
-        A `Model`, a fit, a Taylor polynomial, a region, a cover or a derivation.
+        A `Model`, a fit, a Taylor polynomial, a region, a cover or a derivation. For a model with
+        a `State`, code also gets the initial values, the rates, their Jacobian and a stepper.
     language
-        "python", "c", "fortran", "matlab" or "octave", "onnx", "latex", "latex-document" or
-        "markdown".
+        "python", "c", "fortran", "matlab" or "octave", "onnx", "latex", "latex-document",
+        "markdown", or one of the flow solvers "openfoam" and "fluent".
     gradient
         Also write the slope of the output along each input.
     name
@@ -72,6 +79,10 @@ def export(
         language has taken, such as ``floor`` in C, gets the ending ``_model``.
     digits
         For LaTeX and Markdown, how many significant digits to show. By default, all.
+    at, density, rest_rate
+        For a flow solver: the one formulation; its density in kg/m3, which OpenFOAM needs; and the
+        shear rate below which the viscosity stays constant, by default a hundredth of the lowest
+        fitted rate.
 
     Examples
     --------
@@ -85,6 +96,12 @@ def export(
     """
     asked = language.lower() if isinstance(language, str) else language
     language = one_of(asked, list(LANGUAGES), "a language")
+    if language in SOLVERS:
+        if gradient or digits is not None:
+            raise ModelError("A flow solver takes the viscosity alone, with every digit.")
+        return for_solver(thing, language, _function_name(name), at, density, rest_rate)
+    if any(option is not None for option in (at, density, rest_rate)):
+        raise ModelError("at, density and rest_rate are for 'openfoam' and 'fluent'.")
     kind = _kind(thing)
     audit = None
     if kind == "model" and not isinstance(thing, Model):

@@ -16,13 +16,14 @@ import pytest
 import symphys
 from symphys import Model, Net, Param, Root, export
 from symphys.errors import ModelError, RequirementError
-from symphys.interop.exporting import LANGUAGES
+from symphys.interop import exporting
 from symphys.interop.exports.languages.reserved import unreserved
 from symphys.rheology.suspensions.derivation import derive_quemada
 from symphys.rheology.suspensions.models import quemada
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
 from symphys.symbolic.printing import quote
 
+LANGUAGES = [name for name in exporting.LANGUAGES if name not in exporting.SOLVERS]
 C_FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror", "-O2"]
 FORTRAN_FLAGS = ["-std=f2008", "-pedantic", "-Wall", "-Werror", "-fcheck=bounds", "-O1"]
 FORTRAN_CALLER = """
@@ -243,7 +244,41 @@ def cover_with_gaps():
     return cover, {k: np.r_[v, gap[i], 2, 1.9, -2] for i, (k, v) in enumerate(rows.items())}
 
 
+def energy():
+    invariants = {"I1": "a**2 + b**2", "I2": "exp(a*b/3)"}
+    return invariants | {"W": ensemble(["I1", "I2"], (3, 3, 1), 2, log={"I1": 1.0})}
+
+
+def many_inputs():
+    names = ["a", "b", *(f"c{k}" for k in range(10))]
+    total, product = " + ".join(f"{n}**2" for n in names), "*".join(f"(3 + {n})" for n in names)
+    model = Model({"n": network(names, (3, 1)), "y": f"n*sqrt({total}) + 1e-5*{product}/(5 + a)"})
+    return sampled(model, dict.fromkeys(names, (-2, 2)), 5)
+
+
 CASES = {
+    "energy": lambda: sampled(Model(energy() | {"y": "d(W, a) + b*d(W, I1, I2) + W - W(a=1)"})),
+    "shared network": lambda: sampled(
+        Model({"g": network(["u"], (4, 1)), "y": "g(u=a) - 2*g(u=b)*d(g, u)(u=a*b)"})
+    ),
+    "many inputs": many_inputs,
+    "network in a root": lambda: sampled(
+        Model({"n": network(["r", "b"], (3, 1)), "r": Root("4*r + n = a", (-0.4, 9))})
+    ),
+    "system": lambda: sampled(
+        Model(
+            {
+                "n": network(["u", "b"], (3, 1)),
+                "u, v": Root(["v**3 + v = a + n/9", "exp(u) + v = 2*b"], [(-9, 9), (-5, 5)]),
+                "y": "u*v + d(u, a)",
+            }
+        ),
+        rows=8,
+    ),
+    "system with flat stretches": lambda: (
+        Model({"u, v": Root(["relu(u - 5) = a", "1/(v - u) = b"], [(-9, 9), (-20, 20)])}),
+        {"a": [1, 2, 1], "b": [1, -0.5, 0]},
+    ),
     "expressions": listed_expressions,
     "names as inputs": lambda: awkward("inputs"),
     "names as parameters": lambda: awkward("parameters"),
@@ -309,6 +344,9 @@ CASES = {
     "cover with gaps": cover_with_gaps,
 }
 IMPLICIT = (
+    "network in a root",
+    "system",
+    "system with flat stretches",
     "root",
     "root at an end",
     "pole",
@@ -513,6 +551,21 @@ def test_what_was_proved_travels_with_the_export(language):
             assert part in text
         assert text.count("Proved: ") == 1
     assert "Proved" not in str(export(result, language))
+
+
+@pytest.mark.parametrize("language", ["c", "fortran", "python", "matlab", "latex"])
+def test_shared_weights_are_written_once(language):
+    net = Net.from_weights(["u"], [[[0.8125, 1]], [[2], [3]]], [[0, 1], [0]], "tanh")
+    model = Model({"g": net, "r": Root("r = g(u=r)/9", (-9, 9)), "y": "g(u=a) - d(g, u)(u=a*r)"})
+    assert export(model, language, gradient=True).count("0.8125") == 1
+
+
+def test_the_size_of_a_gradient_follows_the_model():
+    def size(count):
+        product = "*".join(f"(1 + x{k}**2)" for k in range(count))
+        return len(export(Model({"y": f"log({product})"}), "c", gradient=True))
+
+    assert size(100) < 15 * size(10)
 
 
 def test_every_function_is_spelled_in_every_language():

@@ -8,9 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from symphys import Model, Param
+from symphys import Model, Param, export
 from symphys.errors import ModelError
-from symphys.interop.solvers.export import for_solver as export
 from symphys.rheology import fit_family
 
 RATES = np.logspace(-2, 2, 17)

@@ -71,6 +71,12 @@ def test_a_polynomial_and_its_slope():
     assert rf"\frac{{\partial y}}{{\partial x}} &\approx - 1 + 2 \, {offset}" in page
 
 
+def test_an_energy_is_typeset_with_the_steps_of_its_tangent():
+    page = export(Model({"W": "L**4", "P": "d(W, L) - W(L=2)"}), "latex", gradient=True)
+    assert r"\frac{\partial W}{\partial L} - {\left. W \right\vert_{L = 2}}" in page
+    assert r"12 \, {L}^{2}" in page and r"\frac{\partial P}{\partial L} &= z_" in page
+
+
 def test_a_derivation():
     assert export(derive_quemada(), "markdown").count("$$") == 2 * len(derive_quemada().steps)
     assert export(derive_quemada(), "latex").count(r"\begin{equation}") == len(

@@ -19,6 +19,7 @@ class CWriter(Writer):
 
     def source(self) -> str:
         routines = list(map(self.routine, self.listing.routines()))
+        motion = self.motion()
         entries = self.listing.entries
         header = ["/* Exported by symphys. C99 or C++; link with -lm, and do not use -ffast-math."]
         for entry in entries:
@@ -42,6 +43,7 @@ class CWriter(Writer):
             *routines,
             ["#ifdef __cplusplus", 'extern "C" {', "#endif"],
             *(text for entry in entries for text in self.checked_functions(entry)),
+            motion,
             ["#ifdef __cplusplus", "}", "#endif"],
         )
 
@@ -97,8 +99,12 @@ class CWriter(Writer):
         yield f"{condition}{routine.name}({source}, {target});"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernels.add("solver")
+        self.kernel("solver")
         yield f"const double {target} = {self.listing.name}_solve({routine.name}, {source});"
+
+    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
+        yield f"double {target}[{n}];"
+        yield f"{self.kernel('system')}_system({routine.name}, {n}, {source}, {target});"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:
         self.table(tree)

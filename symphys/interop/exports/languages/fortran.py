@@ -37,15 +37,18 @@ def _continued(lines: Iterable[str]) -> Iterator[str]:
 class FortranWriter(Writer):
     language = "fortran"
     first_index = 1
+    line_break = " &\n      "
 
     def source(self) -> str:
         routines = list(map(self.routine, self.listing.routines()))
+        motion = self.motion()
         entries, module = self.listing.entries, f"{self.listing.name}_module"
         header = ["! Exported by symphys. Fortran 2008; do not compile with fast-math options."]
         public = []
         for entry in entries:
             header += ["!", *(f"! {line}" for line in self.summary(entry, statuses=True))]
             suffixes = ["", "_status", "_gradient"][: len(entry.routines) + 1]
+            suffixes += ["_initial", "_rates", "_jacobian", "_step"] * bool(motion)
             public += [f"public :: {entry.name}{suffix}" for suffix in suffixes]
         start = [
             "use, intrinsic :: ieee_arithmetic, only: ieee_is_finite, ieee_is_nan, &",
@@ -64,8 +67,9 @@ class FortranWriter(Writer):
             self.template("interface") if self.kernels else "",
             "contains",
             *(text for entry in entries for text in self.checked_functions(entry)),
+            _continued(motion.splitlines()),
             *routines,
-            *map(self.template, sorted(self.kernels)),
+            *(_continued(self.template(name).splitlines()) for name in sorted(self.kernels)),
             *(_continued(helper.splitlines()) for helper in helpers),
             f"end module {module}",
         )
@@ -152,8 +156,11 @@ class FortranWriter(Writer):
         yield f"{condition}call {routine.name}({source}, {target}, status)"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernels.add("solver")
+        self.kernel("solver")
         yield f"{target} = {self.listing.name}_solve({routine.name}, {source})"
+
+    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
+        yield f"{target} = {self.kernel('system')}_system({routine.name}, {n}, {source})"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:
         self.table(tree)

@@ -16,9 +16,11 @@ def _string(text: str) -> str:
 class MatlabWriter(Writer):
     language = "matlab"
     first_index = 1
+    line_break = " ...\n    "
 
     def source(self) -> str:
         routines = list(map(self.routine, self.listing.routines()))
+        motion = self.motion()
         helpers = [
             f"function r = {name}({', '.join(arguments)})\n  r = {body};\nend"
             for name, (arguments, body) in self.helpers.items()
@@ -34,6 +36,7 @@ class MatlabWriter(Writer):
         return sections(
             self.directory(),
             *map(self.entry, self.listing.entries),
+            motion,
             self.template("run"),
             *routines,
             *map(self.template, sorted(self.kernels)),
@@ -58,6 +61,14 @@ class MatlabWriter(Writer):
             return f"{self.listing.name}_run(@{routine.name}, x, {routine.inputs}, problems)"
 
         lines = ["problems = { ...", *(f"  {_string(p)}, ..." for p in entry.problems), "};"]
+        if entry.motion:
+            lines += [
+                "% With no x, returns handles: initial(x), rates(x), jacobian(x), step(from, to).",
+                "if nargin == 0",
+                f"  y = {entry.name}_calls(problems);",
+                "  return",
+                "end",
+            ]
         if entry.gradient:
             lines += [
                 "if nargout > 1",
@@ -132,8 +143,11 @@ class MatlabWriter(Writer):
         yield "end"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernels.add("solver")
+        self.kernel("solver")
         yield f"{target} = {self.listing.name}_solve(@{routine.name}, {source});"
+
+    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
+        yield f"{target} = {self.kernel('system')}_system(@{routine.name}, {n}, {source});"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:
         self.table(tree), self.table(rows)

@@ -18,6 +18,7 @@ from symphys.interop.exports.lowering.statements import (
     Check,
     Descend,
     FindRoot,
+    FindRoots,
     Gather,
     Invoke,
     Let,
@@ -133,7 +134,7 @@ class _Scope:
                 return graph.Where(graph.Greater(self._formula(where), 0.0), results, 0.0)
             case Descend(_, tree, rows, depth):
                 return self._descend(tables[tree], tables[rows], depth)
-        assert isinstance(statement, FindRoot)
+        assert isinstance(statement, FindRoot | FindRoots)
         raise ModelError(
             "A model with an implicit equation cannot be written as ONNX. "
             "Export it as C, Fortran, MATLAB or Python, which carry its solver."
@@ -200,7 +201,8 @@ def swapped_weights(saved: dict[str, Any], swap: Callable[[Any], Any]) -> dict[s
 def to_onnx(listing: Listing, source: Model | None) -> bytes:
     """Return a file whose input is ``x``, and whose outputs are ``y`` and maybe ``gradient``.
 
-    The ``source`` goes into the metadata, from where `convert` reads it back.
+    With states there are also ``initial``, ``rates`` and ``jacobian``. The ``source`` goes
+    into the metadata, from where `convert` reads it back.
     """
     if len(listing.entries) > 1:
         raise ModelError(
@@ -227,6 +229,13 @@ def to_onnx(listing: Listing, source: Model | None) -> bytes:
         slopes = graph.Gather(checked(entry.gradient), places, axis=1)
         graph.nodes.append(helper.make_node("Identity", [slopes.name], ["gradient"]))
         outputs.append(declared("gradient", len(entry.inputs)))
+    if entry.motion:
+        states = entry.motion.places["states"]
+        for name, first, count in ("initial", 0, 1), ("rates", 0, 1), ("jacobian", 1, states):
+            places = np.arange(first * states, (first + count) * states, dtype=np.int64)
+            part = graph.Gather(checked(entry.motion.routines[name]), places, axis=1)
+            graph.nodes.append(helper.make_node("Identity", [part.name], [name]))
+            outputs.append(declared(name, len(places)))
     saved = source and swapped_weights(source.to_dict(), lambda v: graph.tensor(np.array(v)).name)
     inputs = [declared("x", entry.value.inputs)]
     model = helper.make_model(

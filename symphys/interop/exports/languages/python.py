@@ -21,6 +21,7 @@ class PythonWriter(Writer):
 
     def source(self) -> str:
         routines = list(map(self.routine, self.listing.routines()))
+        motion = self.motion()
         entries = self.listing.entries
         header = ['"""Exported by symphys. Needs only NumPy."""', ""]
         header += ["import math"] * any("math." in body for _, body in self.helpers.values())
@@ -41,6 +42,7 @@ class PythonWriter(Writer):
         return sections(
             header,
             *(text for entry in entries for text in self.entry(entry)),
+            motion,
             self.template("run", block=max(256, _BLOCK_VALUES // widest)),
             *routines,
             *map(self.template, sorted(self.kernels)),
@@ -65,7 +67,7 @@ class PythonWriter(Writer):
     def routine(self, routine: Routine) -> list[str]:
         lines = [f"# {inert(routine.purpose)}", *self.body(routine)]
         lines.append(f"return [{', '.join(map(self, routine.results))}]")
-        checked = any(routine in entry.routines for entry in self.listing.entries)
+        checked = any(routine in entry.outermost for entry in self.listing.entries)
         return [f"def {routine.name}(x{', status' * checked}):", *indented(lines)]
 
     def power(self, base: sympy.Expr, exponent: sympy.Expr) -> str:
@@ -105,8 +107,11 @@ class PythonWriter(Writer):
         yield f"    {target}[:, chosen] = {self.listing.name}_pack({results}, chosen.sum())"
 
     def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernels.add("solver")
+        self.kernel("solver")
         yield f"{target} = {self.listing.name}_solve({routine.name}, {source})"
+
+    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
+        yield f"{target} = {self.kernel('system')}_system({routine.name}, {n}, {source})"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:
         self.table(tree), self.table(rows)

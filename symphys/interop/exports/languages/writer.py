@@ -11,6 +11,7 @@ from string import Template
 import numpy as np
 import sympy
 
+from symphys.interop.exports.languages.stepping import TABLEAU
 from symphys.interop.exports.lowering.statements import (
     Entry,
     Listing,
@@ -22,6 +23,8 @@ from symphys.interop.exports.names import inert
 from symphys.symbolic.operators import Operator
 from symphys.symbolic.printing import Printer
 
+_KERNELS_NEEDED = {"solver": ["middle"], "system": ["middle", "inverse"]}
+
 
 class Writer(Printer):
     """Writes a listing. A subclass has a method ``write_<kind>`` for each kind of statement.
@@ -31,6 +34,7 @@ class Writer(Printer):
 
     language: str
     first_index = 0
+    line_break = "\n        "
 
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
@@ -75,7 +79,7 @@ class Writer(Printer):
     def function(self, name: str, spelling: str, *arguments: str) -> str:
         """Call a function of the language, or else a helper whose body is a formula of a and b."""
         if not re.fullmatch(r"[\w.]+", spelling):
-            body, spelling = spelling, f"{self.listing.name}_{name}"
+            body, spelling = spelling, f"{self.listing.name}_op_{name}"
             self.helpers[spelling] = ("ab"[: len(arguments)], body)
         return f"{spelling}({', '.join(arguments)})"
 
@@ -103,6 +107,28 @@ class Writer(Printer):
         """Fill in a piece of fixed text from the folder of templates."""
         text = (files(__package__) / "templates" / f"{self.language}_{part}.txt").read_text("utf-8")
         return Template(text).substitute({"name": self.listing.name} | values).rstrip()
+
+    def kernel(self, name: str) -> str:
+        """Note that the file needs a piece of fixed text, and return the prefix of its names."""
+        self.kernels.update([name, *_KERNELS_NEEDED.get(name, ())])
+        return self.listing.name
+
+    def motion(self) -> str:
+        """Fill in the rates, their Jacobian and the stepper, if there are states."""
+        entry = self.listing.entries[0]
+        if not entry.motion:
+            return ""
+        self.kernel("inverse")
+        tableau = {
+            name: f",{self.line_break}".join(numbers(values, 3, spell=self._respelled))
+            for name, values in TABLEAU.items()
+        }
+        names = {role: routine.name for role, routine in entry.motion.routines.items()}
+        sizes = {"columns": entry.value.inputs, "last": len(entry.problems)}
+        return self.template("motion", **tableau, **names, **sizes, **entry.motion.places)
+
+    def _respelled(self, text: str) -> str:
+        return self.number(float(text))
 
     def checked_functions(self, entry: Entry) -> Iterator[str]:
         """Fill in the functions that users of a compiled language call."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 
 from symphys.interop.exports.lowering.building import Builder
@@ -59,6 +59,8 @@ class _Stack:
         self._listing, self._layers, self._inputs = listing, layers, inputs
         self._widths = [listing.tables[layer.bias].size for layer in layers]
         self._outer, self._backward = cache(self._activation), cache(self._gradient)
+        self._carried = cache(self._forward)
+        self._inner = cache(self._summed)
         self._sums: list[str] = []
         self._value = "x"
         for depth, layer in enumerate(layers):
@@ -69,7 +71,7 @@ class _Stack:
     def result(self, unit: int, wrt: Index) -> sympy.Expr:
         if len(wrt) == 1:
             return element(self._backward(unit), wrt[0])
-        return element(self._higher(wrt) if wrt else self._value, unit)
+        return element(self._carried(len(self._layers), wrt) if wrt else self._value, unit)
 
     def _activation(self, depth: int, order: int) -> sympy.Symbol:
         """Return a derivative of one layer's activation, at every unit."""
@@ -97,23 +99,21 @@ class _Stack:
             slope = self.builder.affine(slope, layer.weights)
         return slope
 
-    def _higher(self, wrt: Index) -> str:
-        """Carry a mixed derivative forwards, by Faà di Bruno's formula."""
-        indices = [index for order in range(len(wrt)) for index in combinations(wrt, order + 1)]
-        slopes = {
-            index: self._unit_vector(self._inputs, index[0] if len(index) == 1 else None)
-            for index in dict.fromkeys(indices)
-        }
-        for depth, (layer, width) in enumerate(zip(self._layers, self._widths, strict=True)):
-            zeros = self._listing.table("zeros", 0 * self._listing.tables[layer.bias])
-            slopes = {k: self.builder.affine(v, layer.weights, zeros) for k, v in slopes.items()}
-            if layer.activation != "identity":
-                chained = {index: self._chain(depth, slopes, index) for index in slopes}
-                slopes = {k: self.builder.let(v, size=width).name for k, v in chained.items()}
-        return slopes[wrt]
-
-    def _chain(self, depth: int, inner: dict[Index, str], index: Index) -> sympy.Expr:
-        return sum(
-            self._outer(depth, len(blocks)) * sympy.Mul(*(symbol(inner[block]) for block in blocks))
-            for blocks in partitions(index)
+    def _forward(self, depth: int, wrt: Index) -> str:
+        """Return a mixed derivative of what some layers give, by Faà di Bruno's formula."""
+        if not depth:
+            return self._unit_vector(self._inputs, wrt[0] if len(wrt) == 1 else None)
+        if self._layers[depth - 1].activation == "identity":
+            return self._inner(depth - 1, wrt)
+        chained = sum(
+            self._outer(depth - 1, len(blocks))
+            * sympy.Mul(*(symbol(self._inner(depth - 1, block)) for block in blocks))
+            for blocks in partitions(wrt)
         )
+        return self.builder.let(chained, size=self._widths[depth - 1]).name
+
+    def _summed(self, depth: int, wrt: Index) -> str:
+        layer = self._layers[depth]
+        zeros = f"{layer.bias}_zeros"
+        self._listing.tables.setdefault(zeros, np.zeros(self._widths[depth]))
+        return self.builder.affine(self._carried(depth, wrt), layer.weights, zeros)

@@ -68,6 +68,19 @@ class FindRoot(NamedTuple):
     source: str
 
 
+class FindRoots(NamedTuple):
+    """Makes a vector of a system's unknowns; NaN if there is no root.
+
+    ``source`` starts with room for them, their low ends and their high ends. The routine gives the
+    residuals, and their Jacobian row by row.
+    """
+
+    target: str
+    routine: Routine
+    source: str
+    unknowns: int
+
+
 class Descend(NamedTuple):
     """Takes the row of ``rows`` for the cell that holds ``x``.
 
@@ -88,7 +101,7 @@ class Check(NamedTuple):
     status: int
 
 
-Statement = Let | Pack | Affine | Gather | Invoke | FindRoot | Descend | Check
+Statement = Let | Pack | Affine | Gather | Invoke | FindRoot | FindRoots | Descend | Check
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +120,17 @@ class Routine:
         return "x" in variables_in(self.results).union(*map(variables_read, self.statements))
 
 
+class Motion(NamedTuple):
+    """What the stepper of a model with states is filled in with.
+
+    ``places`` has the position in ``x`` of the time and of the first state, and its other whole
+    numbers. Of the ``routines``, only ``rates`` checks the model's requirements.
+    """
+
+    routines: dict[str, Routine]
+    places: dict[str, int]
+
+
 @dataclass(frozen=True)
 class Entry:
     """A function for the user to call.
@@ -123,10 +147,16 @@ class Entry:
     problems: Sequence[str]
     value: Routine
     gradient: Routine | None
+    motion: Motion | None = None
 
     @property
     def routines(self) -> list[Routine]:
         return [self.value, self.gradient] if self.gradient else [self.value]
+
+    @property
+    def outermost(self) -> list[Routine]:
+        """The routines that no other calls."""
+        return [*self.routines, *(self.motion.routines.values() if self.motion else ())]
 
 
 @dataclass
@@ -154,12 +184,12 @@ class Listing:
 
         def visit(routine: Routine) -> None:
             for statement in routine.statements:
-                if isinstance(statement, Invoke | FindRoot):
+                if isinstance(statement, Invoke | FindRoot | FindRoots):
                     visit(statement.routine)
             found[routine] = None
 
         for entry in self.entries:
-            for routine in entry.routines:
+            for routine in entry.outermost:
                 visit(routine)
         return list(found)
 
@@ -186,7 +216,7 @@ def variables_in(parts: Iterable[object]) -> set[str]:
 
 
 def variables_read(statement: Statement) -> set[str]:
-    if isinstance(statement, Affine | Gather | Invoke | FindRoot):
+    if isinstance(statement, Affine | Gather | Invoke | FindRoot | FindRoots):
         return variables_in(statement) | {statement.source}
     return {"x"} if isinstance(statement, Descend) else variables_in(statement)
 

@@ -25,6 +25,8 @@ def nearness(near: float) -> str:
 
 def claims(model: Model, audit: "Audit | None" = None) -> Iterator[str]:
     """Yield the lines for the comment at the top of exported code."""
+    if model.timing:
+        yield f"The states are {', '.join(map(repr, model.states))}. {model.timing}"
     if model.domain:
         yield "The model's domain is not checked. In it:"
         yield from _ranges(model.domain)

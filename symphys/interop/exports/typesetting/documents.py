@@ -6,20 +6,21 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import sympy
 
 from symphys.errors import ModelError
 from symphys.interop.exports.lowering.verdicts import OUTCOMES, nearness
+from symphys.interop.exports.typesetting import listings
 from symphys.interop.exports.typesetting.latex import LatexPrinter, length, upright, wrapped
 from symphys.interop.exports.typesetting.pages import Block, Equation, Grid, render
-from symphys.model.graph import Root
+from symphys.model.dynamics.state import State, Timing
+from symphys.model.graph import Root, texts_of
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.program.calculus import local_slope
-from symphys.model.program.steps import Dense, needed
+from symphys.model.program.steps import Dense, Solve, needed
 from symphys.model.rules import Rule
 from symphys.model.values import Box, as_count
-from symphys.symbolic.atoms import number, symbol
+from symphys.symbolic.atoms import At, Slope, number, symbol
 from symphys.symbolic.operators import apply
 from symphys.symbolic.parser import parse, rename
 
@@ -60,16 +61,22 @@ def _comparison(rule: Rule, model: Model, tex: LatexPrinter) -> str:
     return f"${tex.rule(spelled.statement)}$"
 
 
+def _is_plain_chain(model: Model) -> bool:
+    """Whether each quantity is a function of the names in its own equation, and of those alone."""
+    texts = (text for node in model.nodes.values() for text in texts_of(node))
+    return not (
+        model.states
+        or any(parse(text).has(Slope, At) for text in texts)
+        or any(isinstance(step, Solve) and not step.is_simple for step in model.steps)
+    )
+
+
 class _Page:
     def __init__(self, digits: int | None, gradient: bool, audit: Audit | None) -> None:
         self._tex, self._gradient, self._audit = LatexPrinter(digits), gradient, audit
 
     def _names(self, names: Sequence[str]) -> str:
         return ", ".join(f"${self._tex.name(name)}$" for name in names)
-
-    def _equation(self, left: str, right: sympy.Expr, relation: str = "=") -> Equation:
-        first, *rest = self._tex.lines(right)
-        return Equation(left, [f"{relation} {first}", *rest])
 
     def _slope(self, above: str, below: str, mark: str = r"\partial") -> str:
         return f"\\frac{{{mark} {self._tex.name(above)}}}{{{mark} {self._tex.name(below)}}}"
@@ -89,8 +96,10 @@ class _Page:
         yield [
             equation
             for names, node in model.nodes.items()
-            for equation in self._definition(names, node, labels.get(names, ""))
+            for equation in self._definition(names, node, labels.get(names, ""), model.timing)
         ]
+        if model.timing:
+            yield from self._start(model.states, model.timing)
         yield from self._requirements(model)
         if model.domain:
             yield f"Its domain is {self._box(model.domain)}."
@@ -98,18 +107,35 @@ class _Page:
             yield from self._findings(self._audit)
         if rows := list(self._parameters(model)):
             yield Grid(("parameter", "value", ""), rows)
-        if self._gradient:
+        if self._gradient and _is_plain_chain(model):
             yield from self._slopes(model, labels)
+        elif self._gradient and model.inputs:
+            yield from listings.derivatives(model, self._tex)
         for names, net in nets:
             yield from self._network(net, labels[names])
 
-    def _definition(self, names: tuple[str, ...], node: Any, label: str) -> Iterator[Equation]:
+    def _start(self, states: dict[str, State], timing: Timing) -> Iterator[Block]:
+        tex = self._tex
+        when = "its first row"
+        if not isinstance(timing.start, str):
+            when = f"${tex.name(timing.time)} = {tex.number(timing.start)}$"
+        each = f"Each {self._names([timing.by])} is a run that" if timing.by else "A run"
+        yield f"{each} starts at {when}, with these values."
+        yield [listings.equation(tex, tex.name(k), parse(v.initial)) for k, v in states.items()]
+        if timing.between == "ramp":
+            yield "Inputs change linearly from row to row."
+
+    def _definition(
+        self, names: tuple[str, ...], node: Any, label: str, timing: Timing | None
+    ) -> Iterator[Equation]:
         tex = self._tex
         left = ", ".join(map(tex.name, names))
         if isinstance(node, Root):
-            low, high = (tex(parse(end)) for end in node.bracket)
-            yield Equation(left, [f"\\in \\left[{low},\\ {high}\\right] \\text{{ such that}}"])
-            yield self._equation("0", parse(node.residual))
+            brackets = [list(map(parse, ends)) for ends in node.brackets]
+            yield from listings.root(tex, names, brackets, list(map(parse, node.residuals)))
+        elif isinstance(node, State) and timing:
+            rate = self._slope(names[0], timing.time, r"\mathrm{d}")
+            yield listings.equation(tex, rate, parse(node.rate))
         elif isinstance(node, Net):
             offsets = node.log or {}
             features = [
@@ -121,7 +147,7 @@ class _Page:
                 yield Equation(left, _listed("= (", list(map(tex.name, names))))
             yield Equation(left, _listed(f"= {label}(", list(map(tex, features))))
         else:
-            yield self._equation(left, parse(node))
+            yield listings.equation(tex, left, parse(node))
 
     def _requirements(self, model: Model) -> Iterator[Block]:
         if written := [_comparison(rule, model, self._tex) for rule in model.requires]:
@@ -161,7 +187,9 @@ class _Page:
             reached[name] = set().union(*(reached[n] for n in reads))
             if name not in sources:
                 slopes = {n: local_slope(steps[name], n) for n in reads}
-                partials += [self._equation(self._slope(name, n), v) for n, v in slopes.items()]
+                partials += [
+                    listings.equation(self._tex, self._slope(name, n), v) for n, v in slopes.items()
+                ]
             for x in (x for x in model.inputs if x in reached[name]):
                 terms = [
                     self._slope(name, n) + self._slope(n, x, total) * (n != x)

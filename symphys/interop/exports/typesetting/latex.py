@@ -126,6 +126,10 @@ class LatexPrinter(Printer):
     def curved(self, word: str, arguments: list[str]) -> str:
         return super().curved(f"\\operatorname{{{word}}}", arguments)
 
+    def evaluated_again(self, subject: str, values: list[tuple[str, str]]) -> str:
+        where = ",\\ ".join(f"{name} = {value}" for name, value in values)
+        return f"{{\\left. {subject} \\right\\vert_{{{where}}}}}"
+
     def call(self, operator: Operator, arguments: list[str]) -> str:
         return str(operator.spelling["latex"].format(", ".join(arguments)))
 
