@@ -262,6 +262,18 @@ CASES = {
         Model({"g": network(["u"], (4, 1)), "y": "g(u=a) - 2*g(u=b)*d(g, u)(u=a*b)"})
     ),
     "many inputs": many_inputs,
+    "many inputs and roots": lambda: sampled(
+        Model(
+            energy()
+            | {
+                "u, v": Root(["v**3 + v = c + W/9", "u + v/9 = e"], [(-9, 9), (-5, 5)]),
+                "r": Root("r**3 + r = u*a", (-9, 9)),
+                "y": "r*v + d(W, a)*W(b=e)",
+            }
+        ),
+        dict.fromkeys("abce", (-2, 2)),
+        4,
+    ),
     "network in a root": lambda: sampled(
         Model({"n": network(["r", "b"], (3, 1)), "r": Root("4*r + n = a", (-0.4, 9))})
     ),
@@ -344,6 +356,7 @@ CASES = {
     "cover with gaps": cover_with_gaps,
 }
 IMPLICIT = (
+    "many inputs and roots",
     "network in a root",
     "system",
     "system with flat stretches",
@@ -600,6 +613,17 @@ def test_a_fit_and_a_derivation_export():
         {"eta_f": 4, "phi_e": 32, "phi_m": -16}
     )
     assert value == 4
+
+
+@pytest.mark.external
+def test_a_fitted_energy_gives_its_stress_and_tangent_in_c(tmp_path):
+    model = Model({"I": "L**2 + 2/L", "W": Net(["I"], hidden=(2,)), "P": "d(W, L)"})
+    rows = {"L": np.linspace(1.1, 3, 15)}
+    result = symphys.fit(model, rows | {"P": 0.4 * (rows["L"] - rows["L"] ** -2)})
+    found = in_c(export(result, "c", gradient=True), rows["L"][:, None], 3, tmp_path)
+    assert found[:, 0] == pytest.approx(result.predict(rows), 1e-11)
+    assert found[:, 2] == pytest.approx(result.model.evaluate("d(P, L)", rows), 1e-10)
+    assert found[:, 2] == pytest.approx(0.4 * (1 + 2 * rows["L"] ** -3), 0.05)
 
 
 def test_onnx_names_its_columns():

@@ -148,6 +148,12 @@ def test_python_steps_by_name_and_names_a_blow_up():
         module["predict_step"](start, {"time": 2, "u0": 1}, rtol=1e-4)
 
 
+def test_the_jacobian_of_many_states():
+    model = Model({f"s{k}": State(f"{k + 1}*s{(k + 1) % 5}**2", 1) for k in range(5)})
+    found = module_of(model)["predict_jacobian"]([0, 1, 1, 1, 1, 1])
+    assert (found == np.roll(np.diag([2, 4, 6, 8, 10]), 1, axis=1)).all()
+
+
 @pytest.mark.external
 def test_onnx_holds_the_rates_and_reads_back():
     import onnxruntime

@@ -1,4 +1,4 @@
-"""Adds the steps of a gradient in one pass backwards, so that its cost follows the model's."""
+"""Adds the steps of a gradient at a cost that follows the model's: for many inputs, backwards."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,11 +7,13 @@ import sympy
 
 from symphys.model.program.calculus import Differentiator
 from symphys.model.program.steps import Assign, Step, dependents, needed
-from symphys.symbolic.atoms import names_in, symbol
+from symphys.symbolic.atoms import Slope, names_in, symbol
 from symphys.symbolic.trees import differentiate
 
 # Each name of an expression that is differentiated whole costs one more copy of it.
 _MOST_NAMES = 8
+# A pass forwards for each input rounds and overflows as `Model.evaluate` does.
+_MOST_FORWARD_PASSES = 3
 
 
 class Gradients(Differentiator):
@@ -26,6 +28,9 @@ class Gradients(Differentiator):
 
     def of(self, output: str) -> list[str]:
         """Return the name of the slope along each input."""
+        if len(self._inputs) <= _MOST_FORWARD_PASSES:
+            slopes = (self.expand(Slope(symbol(output), symbol(x))) for x in self._inputs)
+            return [self.name_of(slope, "slope") for slope in slopes]
         self._terms = defaultdict(list, {output: [sympy.S.One]})
         for step in reversed(needed(self._moving_steps, [output])):
             weights = {name: self._sum(output, name) for name in step.outputs}
@@ -33,8 +38,8 @@ class Gradients(Differentiator):
                 self._pull(step.expression, weights[step.name])
                 continue
             for name in filter(self._moving.__contains__, step.inputs):
-                slopes = self.push([step], {name: sympy.S.One}, name)
-                self._terms[name] += [weight * slopes[k] for k, weight in weights.items()]
+                local = self.push([step], {name: sympy.S.One}, name)
+                self._terms[name] += [weight * local[k] for k, weight in weights.items()]
         return [self.name_of(self._sum(output, x), f"d({output}, {x})") for x in self._inputs]
 
     def _sum(self, output: str, name: str) -> sympy.Expr:
