@@ -197,16 +197,28 @@ def pipes():
             "f": "u**-2",
         }
     )
-    colebrook = model.replaced({"B": "1.74 - 2*log10(1 + 3.3/k)"})
+    colebrook = model.replaced(
+        {"B": "a - 2*log10(1 + b/k)"}, {"a": 1.74, "b": Param(3.3, log=True)}
+    )
     for roughness in data.rk.unique()[:: 1 if FULL else 6]:
         held = data[data.rk == roughness]
-        learned = fit(model, data.drop(index=held.index), "log(f)")
-        fits = (formula := to_formula(learned), learned, colebrook)
+        learned, law = (
+            fit(own, data.drop(index=held.index), "log(f)") for own in (model, colebrook)
+        )
+        fits = (formula := to_formula(learned), learned, law, colebrook)
         errors = [np.sqrt(np.mean(np.log(own.predict(held) / held.f) ** 2)) for own in fits]
         rows.append([roughness, len(held), *map(float, errors), formula.formula])
-    counts, errors = np.array([row[1] for row in rows]), np.array([row[2:5] for row in rows])
+    counts, errors = np.array([row[1] for row in rows]), np.array([row[2:6] for row in rows])
     rows.append(["all", counts.sum(), *np.sqrt(counts @ errors**2 / counts.sum()).tolist(), ""])
-    header = ["held-out rk", "rows", "formula", "network", "Colebrook", "B(k)"]
+    header = [
+        "held-out rk",
+        "rows",
+        "formula",
+        "network",
+        "Colebrook refitted",
+        "Colebrook",
+        "B(k)",
+    ]
     show("Pipes: RMSE of ln f", header, rows)
 
 

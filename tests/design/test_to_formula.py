@@ -107,6 +107,16 @@ def test_it_works_inside_a_rate():
     assert result.params == pytest.approx({"c1": 2, "c2": 0.8}, rel=0.02)
 
 
+@pytest.mark.parametrize("rule, inputs", [("y > 0", ("x",)), ("d(y, z) >= 0", ("x", "z"))])
+def test_an_input_that_does_not_matter_is_dropped_unless_a_rule_names_it(rule, inputs):
+    data = {"x": X, "z": Z, "y": 2 * X**2 * (1 + 0.01 * NOISE)}
+    learned = fit(Model({"y": Net(["x", "z"], hidden=3)}), data, rules=[rule], starts=1)
+    result = to_formula(learned, constants=2)
+    assert result.model.inputs == inputs and result.audit.verdict == "proved"
+    low, high = result.interval(dict.fromkeys(inputs, 3))
+    assert low < 18 < high
+
+
 def test_it_says_when_no_short_formula_will_do():
     data = {"x": X, "y": np.abs(X % 1.3 - 0.6) + 0.003 * NOISE}
     result = to_formula(fit(Model({"y": Net(["x"], hidden=12)}), data))

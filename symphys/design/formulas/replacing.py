@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -78,7 +79,7 @@ def to_formula(
         chooser = Chooser(learned, rows, options, most)
         refits, rows = chooser.choose(), chooser.weighted_rows
         probes = _probes(fit, learned, net, seconds)
-        chosen, result = _settled(refits, fit.model, rows, options, probes, seconds / 2)
+        chosen, result = _settled(refits, learned, rows, options, probes, seconds / 2)
     network, box, count = learned.alone(), chooser.map.box, chosen.candidate.constants
     fitted = learned._replace(model=result.model)
     own = Alternative(count, _written(fitted), result.rmse, result.model)
@@ -134,19 +135,20 @@ def _probes(fit: Fit, learned: Learned, net: Net, seconds: float) -> Probes | No
 
 def _settled(
     refits: Sequence[Refit],
-    original: Model,
+    learned: Learned,
     rows: Observations,
     options: Options,
     probes: Probes | None,
     seconds: float,
 ) -> tuple[Refit, Fit]:
     """Return the best formula that obeys the rules, or else the best one fitted under them."""
+    original, name = learned.model, learned.name
     near = [own for own in refits if own.score < refits[0].score + _WORTH_A_PROOF]
-    obedient = (
-        own for own in near if not probes or probes.audit(own.solved.model, effort=seconds / 20)
-    )
-    chosen = next(obedient, refits[0])
-    model = chosen.solved.model
+    trials = (_posed(own.solved.model, name, original, probes) for own in near)
+    obeys = (not own or bool(own.audit(model, effort=seconds / 20)) for model, own in trials)
+    chosen = next(compress(near, obeys), refits[0])
+    model, probes = _posed(chosen.solved.model, name, original, probes)
+    rows = replace(rows, inputs=model.inputs)
     thawed = {k: replace(n, frozen=original.nets.get(k, n).frozen) for k, n in model.nets.items()}
     model = model.updated(nets=thawed, seen=original.domain)
 
@@ -166,6 +168,20 @@ def _settled(
     return chosen, result if probes else replace(
         result, model=result.model.updated(seen=original.domain)
     )
+
+
+def _posed(
+    model: Model, name: str, original: Model, probes: Probes | None
+) -> tuple[Model, Probes | None]:
+    """Let go of the inputs that a formula does without, but for those that the rules name."""
+    if not probes:
+        return model, None
+    scope, dropped = probes.scope, set(original.inputs) - set(model.inputs)
+    if named := dropped & {own for rule in (*probes.rules, *scope.where) for own in rule.names}:
+        idle = "".join(f" + 0*{quote(own)}" for own in sorted(named))
+        model = model.replaced({name: f"{model.nodes[name,]}{idle}"})
+    box = {own: ends for own, ends in scope.box.items() if own not in dropped - named}
+    return model, replace(probes, scope=replace(scope, box=box))
 
 
 def _written(learned: Learned) -> str:
