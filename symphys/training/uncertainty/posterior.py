@@ -35,7 +35,7 @@ from symphys.training.uncertainty.evidence import likeliest
 from symphys.training.uncertainty.scatter import Scatter
 
 _MOST_ROWS, _MOST_BATCHES = 3000, 300
-_TRUSTED = 0.15
+_TRUSTED = 0.12
 """Past this share of the data's spread, a deviation grows only as its logarithm."""
 _WIDEST_MISSED = 0.8
 """A broader miss would have been taken up by the fit itself."""
@@ -122,7 +122,7 @@ class Posterior:
         whole = _TRUSTED * np.sqrt(np.nanvar(self.rows.measured, axis=1) @ slopes**2)
         size = np.sqrt(variance) / np.where(whole > 0, whole, np.inf)
         share = np.where(size > 0, np.arcsinh(size) / size, 1.0)
-        return share * shift, share**2 * variance
+        return np.sqrt(share) * shift, share**2 * variance
 
     def _condition(self, problem: Problem, scatter: Scatter) -> None:
         kept, doubted, point = self.kept, self.doubted, problem.at(self.doubted.vector)
