@@ -61,6 +61,10 @@ class FlowFit(Fit):
         """Return bounds in SI units, as `Fit.interval` does."""
         return super().interval(self.in_si(data), *args, **options)
 
+    def uncertainty(self, data: Data, *args: Any, **options: Any) -> Any:
+        """Return the joint errors at some rows, as `Fit.uncertainty` does."""
+        return super().uncertainty(self.in_si(data), *args, **options)
+
     def outside(self, data: Data) -> np.ndarray:
         """Return whether each row has an input outside the range that was fitted."""
         return super().outside(self.in_si(data))

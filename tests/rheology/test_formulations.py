@@ -133,7 +133,7 @@ def test_a_liquid_with_a_plateau_has_no_yield_stress():
 def test_rules_are_built_in_and_proved():
     errors = {1: 1, 2: 1.6, 3: 2.1, 4: 2.3, 5: 2.3, 6: 2.2}
     data = table(lambda r, c: errors[c] * r / (1 + r**0.6), c=list(errors))
-    rules = ["d(log_stress, c) > 0", "d(viscosity, shear_rate) < 0"]
+    rules = ["d(viscosity, c) > 0", "d(viscosity, shear_rate) < 0"]
     free, ruled = fit_family(data, "c"), fit_family(data, "c", rules=rules)
     assert symphys.audit(free, rules[0]).verdict == "refuted"
     assert [finding.verdict for finding in ruled.audit] == ["proved"] * 3

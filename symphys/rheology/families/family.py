@@ -106,9 +106,11 @@ class FamilyFit(FlowFit):
 
         table = self.in_si(data)
         space, rows = self.known.space, len(self.predict(table))
-        flags, (places, owner) = np.full(rows, super().outside(table)), self._places(table, rows)
-        x = np.log10(columns(table, ["shear_rate"])["shear_rate"])
-        flags |= np.abs(x - np.clip(x, *self._ends(places)[owner].T)) > _SAME_RATE
+        found, (places, owner) = columns(table, self.model.inputs), self._places(table, rows)
+        x = np.log10(found["shear_rate"])
+        flags = np.abs(x - np.clip(x, *self._ends(places)[owner].T)) > _SAME_RATE
+        for name, (low, high) in self.observations.ranges(self.model).items():
+            flags |= (found[name] < low) | (found[name] > high)
         if len(self.by) > 1:
             fitted = np.unique(space.places(self.observations.table()), axis=0)
             corners = np.vstack([space.scaled(fitted).T, np.ones(len(fitted))])
