@@ -42,6 +42,15 @@ def joined(piles: Sequence[Boxes]) -> Boxes:
     return Boxes(*(np.concatenate(parts, axis=-1) for parts in zip(*piles, strict=True)))
 
 
+class Plan(NamedTuple):
+    """A round's parts. Each judges up to ``steps`` batches, or until ``room`` boxes are open."""
+
+    parts: int
+    batch: int
+    steps: int
+    room: int
+
+
 class Outcome(NamedTuple):
     """What became of some boxes.
 
@@ -128,12 +137,12 @@ class Cutter:
                 cost,
             )
 
-    def work(self, pile: Boxes, floor: float | None, steps: int, seconds: float) -> Outcome:
-        """Judge up to ``steps`` batches, always of the boxes that are nearest to holding."""
-        clock, batch, none = self.claim.clock.apart(), self.claim.batch, pile.take(slice(0))
+    def work(self, pile: Boxes, floor: float | None, plan: Plan, seconds: float) -> Outcome:
+        """Judge the batches of one part, always of the boxes that are nearest to holding."""
+        clock, batch, none = self.claim.clock.apart(), plan.batch, pile.take(slice(0))
         deadline = clock.now() + seconds
         outcomes = [Outcome(none, none, none.boxes[0], none.boxes[0])]
-        while pile.size and len(outcomes) <= steps and clock.now() < deadline:
+        while pile.size and len(outcomes) <= plan.steps and clock.now() < deadline:
             order = (
                 np.argsort(pile.bounds, kind="stable")
                 if pile.size > batch
@@ -143,7 +152,7 @@ class Cutter:
             clock.charge(outcome.cost)
             pile = joined([pile.take(order[:-batch]), outcome.pieces])
             outcomes.append(outcome._replace(pieces=none))
-            if outcome.stuck.size or self.stop.is_set():
+            if outcome.stuck.size or pile.size > plan.room or self.stop.is_set():
                 break
         _, stuck, probes, doubtful, judged, proved, outside, bounds, costs = zip(
             *outcomes, strict=True

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from symphys.proof.search.counterexamples import Search
-from symphys.proof.search.parts import Boxes, Cutter, Outcome, joined
+from symphys.proof.search.parts import Boxes, Cutter, Outcome, Plan, joined
 from symphys.proof.search.reviewing import Reviewer
 from symphys.symbolic.atoms import Array
 
@@ -23,12 +23,12 @@ _MOST_VALUES = 2**24
 """The boxes that wait or are being worked on take at most about this many doubles: 128 MB."""
 _WIDE_VALUES = 2**19
 """Until the waiting boxes take this many doubles, the oldest go first; afterwards the newest."""
-_STEPS_A_PART = 8
-_PARTS = (4, 256)
+_STEPS_A_PART = (8, 32)
+_PARTS = (4, 64)
 _BATCHES_ALONE = 6
 _BEAM = 24
 _BOXES_PAST_OBSTACLE = 1500
-_FIRST_REVIEW = 500
+_FIRST_REVIEW = 1000
 _STUCK_KEPT = 128
 
 
@@ -132,13 +132,9 @@ class Splitter:
                 self._piles = deque([pile.take(np.argsort(-pile.bounds, kind="stable"))])
             # A box that is judged leaves a few at most, so a round gets only a share of the room.
             room = (_MOST_VALUES // self._box_values - waiting) // 4
-            wanted = np.clip(self.judged // (3 * _STEPS_A_PART * batch), *_PARTS)
-            parts = min(wanted, room // (_STEPS_A_PART * batch), 4 * waiting // batch)
-            parts = min(
-                parts, self.claim.clock.affords(deadline, _STEPS_A_PART * self.claim.cost(batch))
-            )
-            if parts > 1 and self.judged > _BATCHES_ALONE * batch and not self.search.obstacle:
-                self._share_out(min(waiting, parts * batch), parts, deadline)
+            plan = self._plan(waiting, room, deadline)
+            if plan.parts > 1 and self.judged > _BATCHES_ALONE * batch and not self.search.obstacle:
+                self._share_out(min(waiting, plan.parts * plan.batch), plan, deadline)
             else:
                 self._lend(min(waiting, batch, max(16, room // 8)))
                 self._absorb(self._cutter.step(self._lent[0], self.floor))
@@ -157,13 +153,24 @@ class Splitter:
             self._piles = deque([Boxes(cells, np.full(cells.shape[2], -np.inf))])
             self._proved = self._outside = 0.0
 
-    def _share_out(self, count: int, parts: int, deadline: float) -> None:
+    def _plan(self, waiting: int, room: int, deadline: float) -> Plan:
+        """A round does half the work so far: first in more parts, and then in longer ones."""
+        claim = self.claim
+        batch = max(claim.batch // 4, min(claim.batch, 2 * claim.small_batch))
+        batches = self.judged // (2 * batch)
+        wanted = int(np.clip(batches // _STEPS_A_PART[0], *_PARTS))
+        parts = min(wanted, room // (2 * batch), 8 * waiting // batch)
+        steps = int(np.clip(batches // max(parts, 1), *_STEPS_A_PART))
+        parts = min(parts, claim.clock.affords(deadline, steps * claim.cost(batch)))
+        return Plan(parts, batch, steps, 2 * room // max(parts, 1))
+
+    def _share_out(self, count: int, plan: Plan, deadline: float) -> None:
         from joblib import Parallel, delayed
 
         self._lend(count)
         taken, floor, search = self._lent[0], self.floor, self.search
         # Dealt like cards, the parts are alike in difficulty and end together.
-        piles = [taken.take(slice(start, None, parts)) for start in range(parts)]
+        piles = [taken.take(slice(start, None, plan.parts)) for start in range(plan.parts)]
         self._lent = deque(piles)
 
         def tasks() -> Iterator[Any]:
@@ -171,7 +178,7 @@ class Splitter:
                 if (seconds := deadline - self.claim.clock.now()) <= 0:
                     return
                 # Dask would send each argument to a worker apart, and wait until it had arrived.
-                yield delayed(partial(self._cutter.work, pile, floor, _STEPS_A_PART, seconds))()
+                yield delayed(partial(self._cutter.work, pile, floor, plan, seconds))()
 
         options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "2*n_jobs"}
         try:
