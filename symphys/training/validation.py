@@ -248,7 +248,9 @@ def cross_validate(
     runs = model.timing and model.timing.by
     if by is None and runs and runs not in model.groups and len(rows.groups[runs][0]) > 1:
         by = runs
-    held = split(table, len(rows), by, folds, seed, rows.clusters)
+    # Neighbouring stretches go to different folds, so that every run is left some rows to fit.
+    clusters = rows.clusters % as_count(folds or 5, "folds") if model.states else rows.clusters
+    held = split(table, len(rows), by, folds, seed, clusters)
     methods: dict[str, Method] = {}
     for name, candidate in {"model": model, **(baselines or {})}.items():
         own = observe(

@@ -27,7 +27,7 @@ def test_published_optima_are_found_from_starts_of_one(reference, name, least, v
     result = fit(model, table, list(sigmas), sigma=sigmas)
     assert chi_squared(result.model, table, sigmas) == pytest.approx(least, rel=1e-4)
     assert {k: result.params[k] for k in values} == pytest.approx(values, rel=2e-3)
-    assert result.converged or name == "stat5"
+    assert result.converged
 
 
 def test_an_oscillation_is_found_from_a_frequency_far_off():
@@ -90,3 +90,6 @@ def test_a_hidden_term_is_recovered_from_noisy_runs():
         np.std(result.model.evaluate("eaten", table) - exact["eaten"]) < 0.04 * exact["eaten"].std()
     )
     assert result.params == pytest.approx({"growth": 1, "gain": 0.6, "death": 1.2}, rel=0.03)
+    low, high = result.interval(table, of="eaten")
+    assert np.mean((low < exact["eaten"]) & (exact["eaten"] < high)) > 0.8
+    assert len(result.plot().axes) == 3

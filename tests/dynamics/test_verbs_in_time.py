@@ -6,7 +6,6 @@ import symphys
 from symphys import Model, Net, Param, State, audit, cross_validate, fit, repair
 
 TIME = np.linspace(0, 4, 40)
-DECAY = Model({"x": State("-k*x", 2)}, positive("k"))
 
 
 def noisy(exact, size):
@@ -74,3 +73,10 @@ def test_a_held_out_stretch_drives_its_run_and_is_not_seen():
 def test_taylor_expands_a_rate():
     logistic = Model({"x": State("3*x*(1 - x)", 0.1)})
     assert symphys.taylor(logistic, {"x": 0.0}, 1).predict({"x": 0.1}) == pytest.approx(0.3)
+
+
+def test_runs_with_their_own_parameters_lose_only_stretches():
+    model = Model({"x": State("-k*x", 2)}, positive("k", per="run"), by="run")
+    table = {"run": np.repeat(np.arange(20), 6), "time": np.tile(TIME[1::7], 20)}
+    table["x"] = 2 * np.exp(-table["time"] * (1 + table["run"]) / 20)
+    assert cross_validate(model, table, starts=1, folds=3).rmse < 1e-6

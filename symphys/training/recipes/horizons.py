@@ -32,10 +32,13 @@ from symphys.training.recipes.solved import Options, Solved
 
 _SCREENING = 1e-4
 """The integrator's tolerance while starts are compared, and the least gain worth a step."""
-_FINAL_GAIN = 1e-9
-_GROWTH, _STEPS, _MOST_STEPS = 1.6, 15, 300
+_FINAL_GAIN, _IDLE_GAIN = 1e-9, 3e-3
+"""As a share of the cost, and in units of chi-squared."""
+_GROWTH, _STEPS, _MOST_STEPS = 1.6, 15, 600
 _MOST_STARTS, _AGREEMENT, _SAME_COST = 16, 3, 1.01
-_LEAST_ROWS, _MANY_ROWS = 4, 200
+_LEAST_ROWS = 4
+_DEAR = 50_000
+"""Once a fit beats the mean, no horizon is searched whose rows times the whole's are more."""
 PLAIN_PATTERN = 1.5
 """In standard errors. Residuals with less pattern leave another search little to find."""
 _TETHER = 1e-2
@@ -100,13 +103,23 @@ def _settled(problem: Problem, vector: Array) -> Solution:
 
 
 def _polished(problem: Problem, vector: Array, options: Options) -> Solution:
-    """Minimise as far as the integrator's tolerance means anything."""
-    if options.solver != "lbfgs":
-        found = marquardt(problem, vector, options.steps or _MOST_STEPS, _FINAL_GAIN)
-        if found.cost < math.inf and not found.blocked:
-            return found
-        vector = found.vector
-    return minimise(problem, vector, options._replace(steps=options.steps or _MOST_STEPS))
+    """Minimise as far as the integrator's tolerance means anything.
+
+    At a kink, or in a valley flatter than that tolerance, the gradient does not vanish. The fit
+    has then converged once a fresh descent no longer moves it by a small part of its own error.
+    """
+    most, values = options.steps or _MOST_STEPS, problem.rows * len(problem.data.losses)
+    taken, before = 0, math.inf
+    while options.solver != "lbfgs":
+        found = marquardt(problem, vector, min(2 * _STEPS, most - taken), _FINAL_GAIN)
+        taken, vector = taken + max(found.steps, 1), found.vector
+        if found.cost == math.inf or found.blocked:
+            break
+        idle = taken < most and before - found.cost < _IDLE_GAIN * found.cost / values
+        if found.converged or idle or taken >= most:
+            return found._replace(converged=found.converged or idle, steps=taken)
+        before = found.cost
+    return minimise(problem, vector, options._replace(steps=most))
 
 
 def _is_enough(problem: Problem, results: list[Solution], rows: Observations, size: int) -> bool:
@@ -114,7 +127,7 @@ def _is_enough(problem: Problem, results: list[Solution], rows: Observations, si
     best, second, *_ = sorted(results, key=lambda found: found.cost)
     if not best.cost < rows.count / 2:
         return False
-    if size > _MANY_ROWS or best.cost <= 1e4 * problem.floor:
+    if size * problem.rows > _DEAR or best.cost <= 1e4 * problem.floor:
         return True
     agreed = second.cost <= _SAME_COST * best.cost
     return agreed and pattern(rows, Solved(rows, problem, best).errors()) < PLAIN_PATTERN
