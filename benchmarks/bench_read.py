@@ -126,7 +126,7 @@ def fit_by_scipy(data, truth, ramp):
 
 
 def recovery():
-    """The data come from SciPy's integrator, so they owe nothing to the closed form."""
+    """The data come from SciPy's integrator, so they owe nothing to ours."""
     random, time, rows = np.random.default_rng(1), np.arange(240) / 2, []
     histories = {
         "steps": np.repeat([0.01, 1, 100, 0.1, 10, 0.3], 40),

@@ -30,7 +30,8 @@ class Schedule(NamedTuple):
     def of(cls, timing: Timing, columns: Mapping[str, Array], groups: Groups) -> Schedule:
         """A table without the column that tells runs apart is one run."""
         times = columns[timing.time]
-        labels, codes = groups.get(timing.by or "") or ([None], np.zeros(len(times), int))
+        labels: Sequence[Label | None] = [None]
+        labels, codes = groups.get(timing.by or "") or (labels, np.zeros(len(times), int))
         order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
         present = np.flatnonzero(sizes)
         offsets, times = np.concatenate([[0], np.cumsum(sizes[present])]), times[order]

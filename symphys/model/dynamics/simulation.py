@@ -51,7 +51,7 @@ class Simulator:
                 values[name] = np.array([param.value_for(label) for label in distinct])[codes]
         opening = system.at_start(schedule, values)
         initial = system.initial_states(opening)
-        for run in np.flatnonzero(~np.isfinite(initial).all(axis=1)):
+        for run in np.flatnonzero(~np.isfinite(initial).all(axis=1)).tolist():
             system.explain(schedule, run, schedule.starts[run], "initial", initial[run])
         found = system.integrate(system.runs(schedule, columns), initial, opening, _PREDICTING)
         if found.failure:

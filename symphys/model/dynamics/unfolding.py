@@ -59,7 +59,7 @@ def timing_for(states: Collection[str], parts: Iterable[Timing], **given: Any) -
 
 def with_initial_values(nodes: Nodes, flow: Flow | None) -> Nodes:
     """Return the nodes to lower: for a model with states, `unfolded` and their initial values."""
-    initial = {
+    initial: Nodes = {
         (_initial(k[0]),): node.initial for k, node in nodes.items() if isinstance(node, State)
     }
     return {**initial, **unfolded(nodes, flow)} if initial and flow else nodes

@@ -91,9 +91,9 @@ def fit_kinetics(
         history = {k: v[used] for k, v in protocol.steps(history, result.model).items()}
         result = _as_steps(result, model, history)
     notes.append(f"With instant equilibrium the RMSE is {equilibrium:.4g}.")
-    parts = {field.name: getattr(result, field.name) for field in fields(Fit)}
+    result = replace(result, notes=(*result.notes, *notes))
     return KineticFit(
-        **parts | {"notes": (*result.notes, *notes)},
+        **{field.name: getattr(result, field.name) for field in fields(Fit)},
         equilibrium_rmse=equilibrium,
         protocol=protocol,
         times=history["time"],

@@ -213,7 +213,7 @@ def _column(table: Any, name: str, others: Sequence[str], gaps: bool) -> Array:
         return numbers(table, name, others)
     import pandas as pd
 
-    cells = np.ma.asarray(raw_column(table, name, others), object).filled(np.nan)
+    cells: np.ndarray = np.ma.asarray(raw_column(table, name, others), object).filled(np.nan)
     empty = pd.isna(cells) | (cells == "")
     filled = {name: np.where(empty, 0.0, cells)}
     if hasattr(table, "columns"):

@@ -105,13 +105,14 @@ class Followed:
             self.limits = self.limits._replace(steps=response.most_steps)
             self.found = self.integrate(eager)
         states = self.found.states.T[:, response.places]
+        self.margins: Sequence[Any]
         if picked := response.outputs.picked:
-            self.values, self.margins = states[picked[:count]], states[picked[count:]]
+            self.values, self.margins = states[picked[:count]], list(states[picked[count:]])
         else:
             given = dict(zip(system.states, states, strict=True)) | response.known
             given |= zip(coordinates.free, response.parameters(vector), strict=True)
             self.outputs = response.outputs(given, self.stacks, len(response.places))
-            self.values, self.margins = self.outputs[:count, 0], self.outputs[count:, 0]
+            self.values, self.margins = self.outputs[:count, 0], list(self.outputs[count:, 0])
         if self.found.failure:
             self.values[:] = np.nan
 
