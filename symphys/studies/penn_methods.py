@@ -106,7 +106,7 @@ def _trained(sample: Sample, method: Method, data: Columns) -> tuple[Model, Hist
 
 def train_as_in_paper(
     model: Model, data: Columns, target: str, solver: Adam, seed: int
-) -> tuple[Model, History]:
+) -> tuple[Model, History | None]:
     """Train with no scaling and no first guess from the data, from Keras's kind of start."""
     rows, random = observe(model, data, target, None), np.random.default_rng(seed)
     networks = {}

@@ -51,9 +51,11 @@ def test_an_ensemble_serves_a_network_inside_an_equation():
     assert error(result, decaying) < 0.03
 
 
-def test_an_easy_table_stops_early_with_the_error_of_its_noise():
-    result = fit(Model({"y": Net([*"abc"])}), table(wave, 300, 0.1))
-    assert len(result.model.nets["y"].stacks) == 6 and result.converged
+@pytest.mark.parametrize("members", [None, 1, 7])
+def test_an_easy_table_stops_early_with_the_error_of_its_noise(members, monkeypatch):
+    monkeypatch.delattr("symphys.training.recipes.ensembles.planning.descend")
+    result = fit(Model({"y": Net([*"abc"], members=members)}), table(wave, 300, 0.1))
+    assert len(result.model.nets["y"].stacks) == (members or 6) and result.converged
     assert error(result, wave) < 0.04
 
 

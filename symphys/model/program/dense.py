@@ -89,7 +89,8 @@ def forward(layers: Sequence[Layer], wrt: Index, values: Array, training: bool =
     jet: Jet = {(): values}
     for index, _ in _splits(wrt)[1:]:
         jet[index] = np.eye(values.shape[-2])[:, index[:1]] * (len(index) == 1)
-    entries, slopes = [], []
+    entries: list[Jet] = []
+    slopes: list[Jet] = []
     for weights, bias, activation in layers:
         if training:
             entries.append(jet)

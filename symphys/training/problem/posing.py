@@ -10,7 +10,7 @@ import sympy
 
 from symphys.data.columns import row_name
 from symphys.errors import DataError, ModelError
-from symphys.model.rules import Inequality
+from symphys.model.rule_parts import Part
 from symphys.symbolic.atoms import Array, symbol
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.losses import Misfit, Poisson
@@ -46,7 +46,8 @@ def pose(
     factors = precisions * (level / noises)[:, None] * np.sqrt(shares)
     requires = [part for rule in coordinates.model.requires for part in rule.parts]
     response = respond(coordinates, [own.expression for own in rows.targets], rows.points, requires)
-    losses = tuple(map(Poisson if loss == "poisson" else Misfit, observed, factors))
+    kind = Poisson if loss == "poisson" else Misfit
+    losses = tuple(kind(*own) for own in zip(observed, factors, strict=True))
     rounding = response.resolution * (observed * factors).ravel()
     return Problem(
         coordinates,
@@ -61,7 +62,7 @@ def respond(
     coordinates: Coordinates,
     expressions: Sequence[sympy.Expr],
     points: Points,
-    requires: Sequence[Inequality] = (),
+    requires: Sequence[Part] = (),
 ) -> Response:
     """Return the response of a model at rows of data."""
     kind = AlongRuns if coordinates.model.states else Response

@@ -15,7 +15,7 @@ from autograd.tracer import getval
 
 from symphys.model.program.program import fitted_layers
 from symphys.model.program.steps import dense_in
-from symphys.model.rules import Inequality
+from symphys.model.rule_parts import Part
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Grouped, Jacobian
 from symphys.training.problem.coordinates import Coordinates
@@ -56,7 +56,7 @@ class Response:
         coordinates: Coordinates,
         expressions: Sequence[sympy.Expr],
         points: Points,
-        requires: Sequence[Inequality] = (),
+        requires: Sequence[Part] = (),
     ) -> None:
         self.coordinates, self.expressions = coordinates, tuple(expressions)
         self.points, self.requires = points, tuple(requires)

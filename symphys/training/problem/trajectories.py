@@ -13,7 +13,7 @@ import sympy
 
 from symphys.model.dynamics.system import Limits
 from symphys.model.program.integration import MAX_STEPS
-from symphys.model.rules import Inequality
+from symphys.model.rule_parts import Part
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Jacobian
 from symphys.training.problem.coordinates import Coordinates
@@ -43,7 +43,7 @@ class AlongRuns(Response):
         coordinates: Coordinates,
         expressions: Sequence[sympy.Expr],
         points: Points,
-        requires: Sequence[Inequality] = (),
+        requires: Sequence[Part] = (),
     ) -> None:
         super().__init__(coordinates, expressions, points, requires)
         # Measured states are no inputs: the integrator supplies their values.

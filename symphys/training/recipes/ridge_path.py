@@ -130,7 +130,7 @@ class RidgePath:
         # Generalised maximum likelihood (Wahba, Annals of Statistics 13, 1985). Unlike generalised
         # cross-validation, it is not taken in by a wild network that passes through every row.
         space = self.problem.space
-        spare = max(len(point.residuals) - np.count_nonzero(~space.is_weight), 1)
+        spare = max(len(point.residuals) - int(np.count_nonzero(~space.is_weight)), 1)
         penalised = point.cost + float(ridge @ vector**2)
         return penalised * math.exp(min(occam_factor(point, ridge, space) / spare, 700))
 

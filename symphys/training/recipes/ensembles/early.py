@@ -58,6 +58,20 @@ def stopped_early(
     return None
 
 
+def on_all_rows(
+    regression: Regression, judges: list[Run], count: int, random: np.random.Generator
+) -> list[Run]:
+    """Return so many members that have seen every row, under the judges' decay."""
+    runs, none = judges[:count], np.arange(0)
+    for _ in range(count - len(runs)):
+        start = Shape(regression.stack, True).start(regression.network.draw(random))
+        run = Run(True, 0.0, none, 0, start)
+        for decay in (decay for decay in _DECAYS if decay >= judges[0].decay):
+            run = _descend(regression, run._replace(decay=decay))
+        runs.append(run)
+    return [_descend(regression, run._replace(held=none)) for run in runs]
+
+
 def _descend(regression: Regression, run: Run) -> Run:
     member = Member(regression, run, np.delete(np.arange(regression.rows), run.held))
     return run._replace(coordinates=lbfgs(member, run.coordinates, _ITERATIONS, 1e-3).vector)

@@ -14,7 +14,7 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.points import deal
 from symphys.training.problem.stack import Stack
-from symphys.training.recipes.ensembles.early import stopped_early
+from symphys.training.recipes.ensembles.early import on_all_rows, stopped_early
 from symphys.training.recipes.ensembles.members import is_trained
 from symphys.training.recipes.ensembles.polish import polished
 from symphys.training.recipes.ensembles.priors import Shape
@@ -92,8 +92,9 @@ def train_ensemble(
 
     If the number of members is given, they see every row, and other networks are the judges.
     """
-    if not (members or steps) and (early := stopped_early(regression, pattern, random.spawn(1)[0])):
-        weights = np.array(list(map(regression.weights, early)))
+    if not steps and (early := stopped_early(regression, pattern, random.spawn(1)[0])):
+        chosen = on_all_rows(regression, early, members, random) if members else early
+        weights = np.array(list(map(regression.weights, chosen)))
         return Ensemble(weights, *regression.held_out(early), converged=True)
     rows = regression.rows
     effort = plan(regression.stack, rows, steps)
