@@ -97,6 +97,23 @@ def test_a_wrong_law_says_so_first_and_its_interval_follows_the_miss():
     assert covered(result.interval({"x": x}, noise=False), 2 * x + np.sin(3 * x)) > 0.9
 
 
+def test_offsets_of_batches_are_no_pattern():
+    random, day = np.random.default_rng(0), np.repeat(np.arange(6), 30)
+    x = np.tile(np.linspace(0, 3, 30), 6) + day
+    y = 2 * x + np.array([1, 2, 0, 0, -2, -1])[day] + random.normal(0, 0.02, 180)
+    assert not fit(LINE, {"x": x, "y": y, "day": day}, by="day").warnings
+
+
+def test_a_parameter_on_its_bound_adds_nothing_to_an_interval():
+    x = np.linspace(0, 1, 40)
+    data = {"x": x, "y": np.random.default_rng(0).normal(2 * x - 0.05, 0.1)}
+    bounded = fit(Model({"y": "a*x + b"}, {"a": 1, "b": Param(1, bounds=(0, None))}), data)
+    assert bounded.on_bound == ("b",)
+    assert np.allclose(
+        bounded.interval(data), fit(Model({"y": "a*x"}, {"a": 1}), data).interval(data)
+    )
+
+
 def test_a_useless_fit_says_so_first():
     random = np.random.default_rng(0)
     data = {"x": random.normal(size=60), "y": random.normal(size=60)}

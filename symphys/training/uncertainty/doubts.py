@@ -21,7 +21,7 @@ from symphys.model.program.dense import forward
 from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.design import Design
+from symphys.training.problem.design import Design, on_bound
 from symphys.training.problem.networks import Network, Scale
 from symphys.training.problem.points import Points
 from symphys.training.problem.posing import respond
@@ -110,6 +110,7 @@ class Doubted:
             self.coordinates.networks[key].stack.matrices(places[span])[-1].T
             for key, span in self.coordinates.spans.items()
         ]
+        self.on_bound = on_bound(self.vector, space)[: self.coordinates.physical]
         physical = places[: self.coordinates.physical]
         self.flat = [physical[physical >= 0], *(own[:, -1] for own in lasts)]
         pairs = zip(lasts, self.units.values(), strict=True)
@@ -140,7 +141,8 @@ class Doubted:
             (rows, part.jacobian(part.at(vector), vector, np.ones((1, part.rows))))
             for rows, part in parts
         )
-        return Design.of(slopes, points.rows, self.coordinates.space, self.columns)
+        design = Design.of(slopes, points.rows, self.coordinates.space, self.columns)
+        return design.without(self.on_bound)
 
     @cached_property
     def _nudged(self) -> list[Coordinates]:

@@ -55,7 +55,8 @@ def assess_law(solved: Solved, model: Model) -> Assessment:
         if chi_squared and is_misfit(chi_squared, left):
             noise, freedom = seen, left
         growth = growth_of(noises, predicted)
-        patterned, chain = correlated(rows, residuals / growth)
+        basis = None if rows.batches is None else linear.inverse.basis[places]
+        patterned, chain = correlated(rows, residuals / growth, basis)
         share = cluster_share(rows, residuals / growth, np.count_nonzero(slopes) - left)
         clustered = bool(share) or rows.batches is not None
         widening = Widening(linear, places, noise, freedom)

@@ -63,7 +63,8 @@ def assess_learned(solved: Solved, model: Model) -> Assessment:
     every = slice(None, None, 1 + len(held.rows) // _MOST_HELD)
     some = HeldOut(held.rows[every], held.errors[:, every])
     spread = Spread(model, rows, tuple(noises), loss, learned=learned, held=some)
-    large = relative_size(residuals, slopes) > _FLEXIBLE * SLIGHT
+    # What batches share bends a network, which would pass for a pattern.
+    large = relative_size(residuals, slopes) > _FLEXIBLE * SLIGHT and rows.batches is None
     patterned = large and correlated(rows, residuals / growth_of(noises, predicted))[0]
     absolute = chi_squared is not None and not is_misfit(chi_squared, spare)
     return Assessment(spread, *_parameters(spread, absolute), held, spare, chi_squared, patterned)

@@ -15,7 +15,7 @@ import sympy
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.design import Design, eliminate, invert, norms_of, on_bound
+from symphys.training.problem.design import Design, eliminate, invert, norms_of
 from symphys.training.problem.leverage import without_clusters
 from symphys.training.problem.observations import Observations
 from symphys.training.problem.points import Points
@@ -147,9 +147,7 @@ class Posterior:
         design = Design.of(point.jacobians(), count, problem.space, doubted.columns)
         learned = placed(list(learned[..., None])).sum(axis=1, keepdims=True)
         design = design._replace(shared=np.hstack([design.shared, missed, common, learned]))
-        design = design.without(
-            on_bound(doubted.vector, problem.space)[: problem.coordinates.physical]
-        )
+        design = design.without(doubted.on_bound)
         sets = doubted.sets + ([self.missed.weights[:-1]] * len(places) if self.inputs else [])
         sets += [np.zeros((0, common.shape[1]))] * bool(common.size)
 

@@ -106,9 +106,18 @@ def are_replicates(rows: Observations) -> bool:
     return rows.batches is None and all((own[firsts] == own).all() for own in columns)
 
 
-def correlated(rows: Observations, residuals: Array) -> tuple[bool, Chain | None]:
-    """Return whether residuals are plainly not noise, and the curves along which most so."""
+def correlated(
+    rows: Observations, residuals: Array, basis: Array | None = None
+) -> tuple[bool, Chain | None]:
+    """Return whether residuals are plainly not noise, and the curves along which most so.
+
+    Batches pull a fit along its ``basis``, in shape (targets, rows, columns). That is no pattern.
+    """
     kept, values = apart(rows, residuals)
+    if rows.batches is not None and basis is not None and basis.size:
+        pulls = np.array([apart(rows, own)[1] for own in np.moveaxis(basis, 2, 0)])
+        sizes = np.linalg.lstsq(pulls.reshape(len(pulls), -1).T, values.ravel(), rcond=1e-8)[0]
+        values = values - np.tensordot(sizes, pulls, 1)
     # In a large table, stretches of consecutive rows show what the whole would.
     kept = kept[np.arange(len(kept)) // _STRETCH % (1 + len(kept) // _MOST_JUDGED) == 0]
     if len(kept) <= CLEAR**2:
