@@ -84,8 +84,9 @@ def to_formula(
     fitted = learned._replace(model=result.model)
     own = Alternative(count, _written(fitted), result.rmse, result.model)
     common = {field.name: getattr(result, field.name) for field in fields(Fit)}
+    common["notes"] += tuple(_notes(chooser, chosen))
     whole = FormulaFit(
-        **common | {"notes": (*result.notes, *_notes(chooser, chosen))},
+        **common,
         name=learned.name,
         formula=own.formula,
         network=network,
