@@ -49,7 +49,6 @@ tests["P"] = nature.predict(tests) + np.random.default_rng(0).normal(0, 0.01, 45
 rubber = Model({"W": Net(["I1", "I2"], hidden=(4,))} | mechanics)
 result = symphys.fit(rubber, tests, rules=["d(W, I1) > 0", "convex(W, I1, I2)"])
 print(result)
-print(result.audit)
 
 # %% [markdown]
 # ## A test that was never run

@@ -10,7 +10,7 @@ from onnx.reference.op_run import OpRun
 class BatchNormalization(OpRun):
     """At opsets 9 to 13 the original mixes in the statistics of the batch."""
 
-    def _run(self, x: Any, *channels: Any, epsilon: float = 1e-5, **_: Any) -> tuple[Any]:  # type: ignore[override]
+    def _run(self, x: Any, *channels: Any, epsilon: float = 1e-5, **_: Any) -> tuple[Any]:
         shape = (-1,) + (1,) * (x.ndim - 2)
         scale, shift, mean, variance = (c.reshape(shape) if c.ndim == 1 else c for c in channels)
         return ((scale * (x - mean) / np.sqrt(variance + epsilon) + shift).astype(x.dtype),)
@@ -19,7 +19,7 @@ class BatchNormalization(OpRun):
 class LogSoftmax(OpRun):
     """Before opset 13 it spans every axis from the one named, which the original ignores."""
 
-    def _run(self, x: Any, **_: Any) -> tuple[Any]:  # type: ignore[override]
+    def _run(self, x: Any, **_: Any) -> tuple[Any]:
         named = [attribute.i for attribute in self.onnx_node.attribute]
         axes = softmax_axes(x.ndim, self.run_params["opsets"][""], *named)
         shifted = x - x.max(axis=axes, keepdims=True)
@@ -27,7 +27,7 @@ class LogSoftmax(OpRun):
 
 
 class Softmax(LogSoftmax):
-    def _run(self, x: Any, **_: Any) -> tuple[Any]:  # type: ignore[override]
+    def _run(self, x: Any, **_: Any) -> tuple[Any]:
         return (np.exp(super()._run(x)[0]),)
 
 
