@@ -99,6 +99,11 @@ def export(
     if language in SOLVERS:
         if gradient or digits is not None:
             raise ModelError("A flow solver takes the viscosity alone, with every digit.")
+        if as_model(thing).states:
+            raise ModelError(
+                "A flow solver takes a viscosity with no memory, and this model has a State. "
+                "Export it as C, which has its rates and a stepper."
+            )
         return for_solver(thing, language, _function_name(name), at, density, rest_rate)
     if any(option is not None for option in (at, density, rest_rate)):
         raise ModelError("at, density and rest_rate are for 'openfoam' and 'fluent'.")

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import symphys
-from symphys import Model, Net, Param, Root, export
+from symphys import Model, Net, Param, Root, State, export
 from symphys.errors import ModelError, RequirementError
 from symphys.interop import exporting
 from symphys.interop.exports.languages.reserved import unreserved
@@ -505,6 +505,7 @@ def test_two_exports_and_a_derivation_share_one_program(tmp_path):
 def with_every_helper():
     total = " + ".join(EXPRESSIONS[: EXPRESSIONS.index("a**b") + 1])
     nodes = {"n": network(["a", "b"], (2, 1)), "r": Root("r**3 + r = n", (-9, 9))}
+    nodes |= {"u, v": Root(["u + v = r", "u = v**3"], [(-9, 9)] * 2), "s": State("u - s", 0)}
     return Model(nodes | {"y": f"r + {total}"})
 
 
@@ -646,6 +647,8 @@ def test_a_model_without_inputs_exports(language):
         (wavy(), {"name": "a; b"}, "cannot name a function"),
         (wavy(), {"name": "exp"}, "already has a meaning"),
         (wavy(), {"digits": 4}, "keeps every digit"),
+        (wavy(), {"density": 1e3}, "are for 'openfoam'"),
+        (Model({"s": State("-s", 1)}), {"language": "fluent"}, "has a State"),
         ("y = x", {}, "Expected a Model or a fit, not str"),
         (Model({"y": Net(["a"])}), {}, "no weights yet"),
         (Model({"y": "k*a"}, {"k": Param(1, per="s")}), {}, "no values for each 's' yet"),

@@ -64,9 +64,10 @@ _C_FAMILIES = (
 # Fortran and MATLAB let a function hide one of their own, unless the exported code calls that one.
 _FORTRAN = """
     all atanh dot_product ieee_arithmetic ieee_is_finite ieee_is_nan ieee_quiet_nan ieee_value int
-    sign
+    any count log_gamma maxloc maxval mod norm2 reshape sign transpose
 """
 _MATLAB = """
+    eye gammaln isequal mod nargin norm permute repmat reshape sum varargin
     NaN all any break catch classdef continue elseif else end_try_catch end_unwind_protect
     endarguments endclassdef endenumeration endevents endfor endfunction endif endmethods endparfor
     endproperties endspmd endswitch endwhile error find for global if isempty isfinite ismatrix
