@@ -11,6 +11,7 @@ import pytest
 
 import symphys
 from symphys import Model, Net, Root
+from symphys.reports.sentences import verdict
 
 NAME = '</mtext><script>document.title="ran"</script> $x_ & "y"'
 
@@ -66,6 +67,44 @@ def test_a_fit_without_rules_claims_no_proof():
     assert "nothing is proved" in symphys.report(line)
     with pytest.raises(symphys.SymphysError, match="fit or an audit"):
         symphys.report(line.model)
+
+
+def test_faults_come_first_and_then_the_error_on_new_rows():
+    data = {"x": [1, 2, 3, 4, 5, 6], "y": [5.2, 4.9, 5.1, 4.8, 5.0, 5.1]}
+    poor = symphys.fit(Model({"y": "a*b*x"}, {"a": 1, "b": 1}), data)
+    opening = Page(symphys.report(poor).partition("</h1>")[2]).text.strip()
+    assert opening.startswith("NO BETTER THAN THE MEAN") and "UNDETERMINED: a, b" in opening[:120]
+    assert re.search(r"\d[\d.]*", opening)[0] == f"{poor.held_out_rmse:.3g}"
+
+
+@pytest.mark.parametrize(
+    ("rule", "sentence"),
+    [
+        ("d(y, x) > 0", "Proved: y always rises as x grows, everywhere in the domain where x>2."),
+        ("0 <= d(y, x)", "Proved: y never falls as x grows"),
+        ("d(y, x) <= 0", "Refuted: the rule that y never rises as x grows fails at x="),
+        ("-d(y, x) > 0", "Refuted: the rule that y always falls as x grows"),
+        ("d(y, x) > 1", "Proved: d(y, x) > 1,"),
+        ("d(y, x, x) > 0", "Proved: d(y, x, x) > 0,"),
+        ("d(y, x) == 0", "Refuted: the rule that d(y, x) == 0 fails"),
+    ],
+)
+def test_a_verdict_is_one_plain_sentence(rule, sentence):
+    (finding,) = symphys.audit(Model({"y": "x^2"}), rule, {"x": (-1, 3)}, where="x>2")
+    assert verdict(finding).startswith(sentence)
+
+
+def test_decisions_stand_alone_or_beside_their_own_fit(result):
+    best = symphys.optimize(result, maximize="y", tol=0.01)
+    plan = symphys.suggest(result)
+    for shown, figures in ((best, 1), (plan, 1), ([result, best, plan], 4)):
+        page = Page(symphys.report(shown))
+        assert sum(link.startswith("data:image") for link in page.links) == figures
+        assert NAME in page.text and "script" not in page.tags
+    other = symphys.optimize(result.model.with_values({"a": 5}), maximize="y", tol=0.01)
+    for wrong, message in (([result, other], "another model"), ([result] * 2, "one fit")):
+        with pytest.raises(symphys.SymphysError, match=message):
+            symphys.report(wrong)
 
 
 def test_notebooks_show_names_as_text(result):

@@ -1,4 +1,4 @@
-"""One self-contained HTML file for a fit or an audit."""
+"""One self-contained HTML file for a fit, an audit or a decision."""
 
 from symphys.reports.page import report
 

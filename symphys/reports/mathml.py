@@ -6,6 +6,7 @@ import sympy
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from symphys.interop.exports.names import name_parts
+from symphys.model.dynamics.state import State
 from symphys.model.graph import Node, Root
 from symphys.model.net import Net
 from symphys.symbolic.operators import Operator
@@ -14,6 +15,7 @@ from symphys.symbolic.printing import Printer, is_negated
 
 _OPEN, _CLOSE = "<mrow><mo>(</mo>", "<mo>)</mo></mrow>"
 _MINUS, _COMMA, _EQUALS = "<mo>−</mo>", "<mo>,</mo>", "<mo>=</mo>"
+_D = '<mi mathvariant="normal">d</mi><mspace width="0.1em"></mspace>'
 
 
 class _MathML(Printer):
@@ -69,14 +71,31 @@ class _MathML(Printer):
         return _MINUS * is_negated(expression) + super().product(expression, signed=False)
 
 
-def definition(names: tuple[str, ...], node: Node) -> str:
-    """Return one node of a model as an equation."""
+def definition(names: tuple[str, ...], node: Node, time: str = "") -> str:
+    """Return one node of a model as an equation. A state's rate is a derivative in ``time``."""
     write = _MathML()
     left = _COMMA.join(map(write.name, names))
     if isinstance(node, Net):
         return f"<math>{left}{_EQUALS}</math> {escape(repr(node))}"
+    if isinstance(node, State):
+        rate = f"<mfrac><mrow>{_D}{left}</mrow><mrow>{_D}{write.name(time)}</mrow></mfrac>"
+        return (
+            f"<math>{rate}{_EQUALS}{write(parse(node.rate))}</math>, starting from "
+            f"<math>{left}{_EQUALS}{write(parse(node.initial))}</math>"
+        )
     if isinstance(node, Root):
-        low, high = (f"<math>{write(parse(end))}</math>" for end in node.bracket)
-        residual = f"<math>{write(parse(node.residual))}{_EQUALS}<mn>0</mn></math>"
-        return f"<math>{left}</math> solves {residual}, between {low} and {high}"
+        return f"<math>{left}</math> {_solution(names, node)}"
     return f"<math>{left}{_EQUALS}{write(parse(node))}</math>"
+
+
+def _solution(names: tuple[str, ...], root: Root) -> str:
+    write = _MathML()
+    zeros = [f"<math>{write(parse(text))}{_EQUALS}<mn>0</mn></math>" for text in root.residuals]
+    ranges = [
+        "between {} and {}".format(*(f"<math>{write(parse(end))}</math>" for end in ends))
+        for ends in root.brackets
+    ]
+    if len(names) == 1:
+        return f"solves {zeros[0]}, {ranges[0]}"
+    each = (f"<math>{write.name(k)}</math> {ends}" for k, ends in zip(names, ranges, strict=True))
+    return f'solve <span class="system">{"".join(zeros)}</span> with {", ".join(each)}'
