@@ -72,7 +72,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
 def _with_option(message: str) -> str:
     """The library's advice names Python's keywords, which are options here."""
-    named = re.search(r"\b(columns|domain|index|inputs|patterns|sheet|units)=", message)
+    named = re.search(r"\b(at|columns|density|domain|index|inputs|patterns|sheet|units)=", message)
     return f"{message} On the command line, that is --{named[1]}." if named else message
 
 

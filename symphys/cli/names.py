@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -12,11 +13,13 @@ import numpy as np
 from symphys.data.names import fold, matching
 from symphys.display import bare
 from symphys.errors import LimitError, ModelError
-from symphys.model.values import Box, one_of, spans_decades
+from symphys.model.values import one_of, spans_decades
 from symphys.symbolic.parser import parse_comparisons, rename
+from symphys.symbolic.printing import quote
 
 MAX_POINTS = 1_000_000
 _SWEEP = 25
+_OPERATOR = re.compile(r"^\s*-|\s-\s|[+*/^]")
 _WORD = re.compile(r"[^_\W]+")
 
 
@@ -55,12 +58,27 @@ class Names:
     def in_rules(self, rules: Iterable[str]) -> list[str]:
         return list(map(self.in_formula, rules))
 
-    def domain(self, settings: Iterable[str]) -> Box:
-        """Read settings such as ``T=300:400`` and ``p=1``."""
-        box = {}
+    def quantity(self, typed: str) -> str:
+        """Return a name, however awkward, or else a formula, as the text of an expression."""
+        with suppress(ModelError):
+            # Words alone would read "-age" or "age/day" as the column "Age (day)".
+            if matching(typed.strip(), self.known) or not _OPERATOR.search(typed):
+                return quote(self(typed))
+        return self.in_formula(typed)
+
+    def domain(
+        self, settings: Iterable[str], groups: Mapping[str, Collection[Any]] | None = None
+    ) -> dict[str, Any]:
+        """Read settings such as ``T=300:inf`` and ``p=1``, and labels for a column of groups."""
+        box: dict[str, Any] = {}
         for name, text in map(self._setting, settings):
-            ends = _numbers(name, text, most=2)
-            box[name] = (ends[0], ends[-1])
+            if groups and name in groups:
+                box.setdefault(name, []).append(_label(text, groups[name]))
+            elif name in box:
+                raise ModelError(f"--domain gives {name} twice. A range is {name}=LOW:HIGH.")
+            else:
+                ends = _numbers(name, text, most=2, open_ended=":" in text)
+                box[name] = (ends[0], ends[-1])
         return box
 
     def points(
@@ -95,12 +113,13 @@ def _words(name: str) -> str:
     return f" {' '.join(_WORD.findall(fold(name)))} "
 
 
-def _numbers(name: str, text: str, most: int) -> list[float]:
+def _numbers(name: str, text: str, most: int, open_ended: bool = False) -> list[float]:
     try:
         numbers = list(map(float, text.split(":")))
     except ValueError:
         numbers = []
-    if not 1 <= len(numbers) <= most or not all(map(math.isfinite, numbers)):
+    sound = all(math.isfinite(x) or (open_ended and math.isinf(x)) for x in numbers)
+    if not 1 <= len(numbers) <= most or not sound:
         raise ModelError(
             f"{name}={text} needs a number with a decimal point, such as 0.5, or LOW:HIGH."
         )

@@ -18,7 +18,7 @@ from symphys.errors import StorageError
 from symphys.files import check_writable, write_atomically
 from symphys.storage import loadable_json
 
-_READ = ("table", "model", "files", "formulations", "data")
+_READ = ("table", "model", "files", "formulations", "data", "candidates")
 _WRITTEN = ("out", "curve", "report", "plot")
 
 Writer = Callable[[Path], Any]
@@ -40,10 +40,12 @@ class Outcome(NamedTuple):
     remarks: Sequence[str] = ()
 
 
-def result_writers(result: Any, drawn: Any = None) -> dict[str, Writer]:
+def result_writers(result: Any, drawn: Any = None, beside: Any = None) -> dict[str, Writer]:
+    """``drawn`` is plotted in the result's place, and the report also shows the fit ``beside``."""
+    reported = [beside, result] if isinstance(beside, symphys.Fit) else result
     return {
         "out": lambda path: loadable_json(result, path),
-        "report": lambda path: symphys.report(result),
+        "report": lambda path: symphys.report(reported),
         "plot": lambda path: png((result if drawn is None else drawn).plot()),
     }
 
@@ -51,7 +53,7 @@ def result_writers(result: Any, drawn: Any = None) -> dict[str, Writer]:
 def fit_outcome(result: Any, notes: Sequence[str]) -> Outcome:
     facts = fit_facts(result) | {"notes": [*notes, *result.notes]}
     verdict = result.audit.verdict if len(result.audit) else "proved"
-    return Outcome([*notes, brief(result, result.model)], facts, result_writers(result), verdict)
+    return Outcome([brief(result, result.model), *notes], facts, result_writers(result), verdict)
 
 
 def brief(result: Any, model: Any) -> str:
@@ -140,20 +142,23 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, int | None) else str(value)
 
 
-def _attributes(result: Any, names: str) -> dict[str, Any]:
+def attributes(result: Any, names: str) -> dict[str, Any]:
     return {name: getattr(result, name) for name in names.split()}
 
 
 def audit_facts(audit: Any) -> dict[str, Any]:
     names = "rule verdict witness argument share worst margin seconds"
-    findings = [_attributes(finding, names) for finding in audit]
-    return _attributes(audit, "verdict domain where") | {"findings": findings}
+    findings = [attributes(finding, names) for finding in audit]
+    return attributes(audit, "verdict domain where") | {"findings": findings}
 
 
 def fit_facts(result: Any) -> dict[str, Any]:
+    errors = {k: attributes(own, "held_out_rmse rmse r2 rows") for k, own in result.errors.items()}
     return (
-        _attributes(result.model, "inputs output")
-        | _attributes(result, "target rmse r2 params stderr undetermined on_bound converged notes")
+        attributes(result, "warnings held_out_rmse chi_squared freedom loss")
+        | {"errors": errors}
+        | attributes(result.model, "inputs output")
+        | attributes(result, "target rmse r2 params stderr undetermined on_bound converged notes")
         | {"rows": result.observations.count}
         | {"audit": audit_facts(result.audit) if len(result.audit) else None}
     )
@@ -162,9 +167,9 @@ def fit_facts(result: Any) -> dict[str, Any]:
 def explanation_facts(explanation: Any) -> dict[str, Any]:
     return {
         "effects": [effect._asdict() for effect in explanation.effects],
-        "checks": [_attributes(check, "rule witness violated") for check in explanation.checks],
+        "checks": [attributes(check, "rule witness violated") for check in explanation.checks],
     }
 
 
 def held_out_facts(held_out: Any) -> dict[str, Any]:
-    return _attributes(held_out, "target scores errors notes")
+    return attributes(held_out, "target scores errors notes")

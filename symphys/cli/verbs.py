@@ -9,104 +9,32 @@ from typing import Any
 import numpy as np
 
 import symphys
-from symphys.cli.model_files import Opened, open_model
+from symphys.cli.decisions import optimize as optimize
+from symphys.cli.decisions import suggest as suggest
+from symphys.cli.decisions import to_formula as to_formula
+from symphys.cli.fitting import fit as fit
+from symphys.cli.model_files import converted
 from symphys.cli.names import Names
 from symphys.cli.outputs import (
     Outcome,
+    attributes,
     audit_facts,
     brief,
     explanation_facts,
     fit_facts,
-    fit_outcome,
     held_out_facts,
     result_writers,
     text_writer,
 )
-from symphys.cli.predictions import columns_to_predict, predicted_table, table_outcome
-from symphys.data.columns import as_table
-from symphys.errors import DataError, ModelError, optional
+from symphys.cli.predictions import predict as predict
+from symphys.cli.settings import opened_by, scope_of, seconds_of
+from symphys.errors import ModelError, optional
 from symphys.model.model import Model
-from symphys.model.net import Net
 from symphys.model.values import Box
 from symphys.proof import audit_or_abort
-from symphys.symbolic.parser import parse_expression
-from symphys.symbolic.printing import quote
 
-_SECONDS = 60
 _SHARE_OF_RANGE = 0.02
 _MOST_FOR_COVER = 4
-
-
-def fit(options: Namespace) -> Outcome:
-    table, notes = as_table(options.table, options.sheet), list[str]()
-    if options.model is None:
-        opened, notes = _network_for(table, options)
-    elif options.inputs:
-        raise ModelError("--inputs is for a fit without a model file, which names its own.")
-    else:
-        opened = open_model(options.model)
-        if isinstance(opened.content, symphys.Fit):
-            opened = opened._replace(target=opened.content.target)
-        if target := options.target:
-            opened = opened._replace(target=_target(target, _names(opened.model, *table)))
-    names = _names(opened.model)
-    result = symphys.fit(
-        opened.model,
-        table,
-        opened.target,
-        names.in_rules([*opened.rules, *options.rule]),
-        options.seed,
-        weights=options.weights and Names(list(table))(options.weights),
-        loss=options.loss,
-        **_scope(options, names),
-    )
-    return fit_outcome(result, notes)
-
-
-def _network_for(table: Any, options: Namespace) -> tuple[Opened, list[str]]:
-    """A network from the other columns to the target's."""
-    if options.target is None:
-        raise ModelError(f"Name the column to predict with --target: {', '.join(table)}.")
-    names = Names(list(table))
-    target = _target(options.target, names)
-    used = parse_expression(target).names
-    if len(used) != 1:
-        raise ModelError(f"Without a model file the target is a formula of one column: {target}.")
-    taken = (*used, options.weights and names(options.weights))
-    others = [name for name in table if name not in taken]
-    # One number makes a column numeric, so that a stray word in it is an error and not a loss.
-    numeric = [k for k in others if any(isinstance(v, float) and v == v for v in table[k])]
-    inputs = list(map(names, options.inputs)) or numeric
-    if not inputs or used[0] in inputs:
-        raise DataError(f"A network needs numeric inputs other than the target, {used[0]!r}.")
-    left = [] if options.inputs else [name for name in others if name not in numeric]
-    notes = [f"Left out, as they hold no numbers: {', '.join(left)}."] if left else []
-    return Opened(Model({used: Net(inputs)}), (), target), notes
-
-
-def _target(typed: str, names: Names) -> str:
-    """A target is a column's name, however awkward, or else a formula."""
-    try:
-        return quote(names(typed))
-    except ModelError:
-        return names.in_formula(typed)
-
-
-def _names(model: Model, *columns: str) -> Names:
-    own = [*model.inputs, *model.quantities, *model.params, *model.groups]
-    return Names(list(dict.fromkeys([*own, *columns])), model.output)
-
-
-def _scope(options: Namespace, names: Names) -> dict[str, Any]:
-    return {
-        "domain": names.domain(options.domain),
-        "where": names.in_rules(options.where),
-        "timeout": _SECONDS if options.timeout is None else options.timeout,
-    }
-
-
-def _opened(options: Namespace) -> Opened:
-    return open_model(options.model, options.inputs, options.index)
 
 
 def flow(options: Namespace) -> Outcome:
@@ -115,23 +43,15 @@ def flow(options: Namespace) -> Outcome:
     return fit_flow(options)
 
 
-def predict(options: Namespace) -> Outcome:
-    opened = _opened(options)
-    source = opened.function
-    table = None if options.table is None else as_table(options.table, options.sheet)
-    columns = columns_to_predict(source, table, options.at)
-    predicted = predicted_table(source, opened.audit, columns, options.interval)
-    return table_outcome(predicted, opened.audit, options)
-
-
 def audit(options: Namespace) -> Outcome:
-    opened = _opened(options)
-    names = _names(opened.model)
+    opened = opened_by(options)
+    names, earlier = opened.names(), opened.audit
     rules = names.in_rules(options.rule or opened.rules)
-    scope = _scope(options, names) | {"data": options.data, "near": options.near}
-    if not rules and (earlier := opened.audit) is not None:
-        rules = [rule.text for rule in earlier.rules]
-        scope = _as_before(earlier, scope, options)
+    scope = scope_of(options, names) | {"data": options.data, "near": options.near}
+    if earlier is not None:
+        if not options.afresh and (not rules or isinstance(opened.content, symphys.Fit)):
+            scope = _as_before(earlier, scope, options)
+        rules = rules or [rule.text for rule in earlier.rules]
     if not rules:
         raise ModelError(f"{options.model} holds no rules. Give one, as in --rule 'y > 0'.")
     result = audit_or_abort(opened.model, rules, **scope)
@@ -151,9 +71,14 @@ def _as_before(earlier: Any, scope: dict[str, Any], options: Namespace) -> dict[
 
 
 def explain(options: Namespace) -> Outcome:
-    opened = _opened(options)
-    model, names = opened.model, _names(opened.model)
-    box = model.box(names.domain(options.domain))
+    opened = opened_by(options)
+    model, names = opened.model.rates(), opened.names()
+    if options.of:
+        model = model.part(_explained(opened.model, names(options.of)))
+    elif len(opened.outputs) > 1:
+        raise ModelError(f"Choose the output to explain with --of: {', '.join(opened.outputs)}.")
+    given = names.domain(options.domain)
+    box = model.box({k: v for k, v in given.items() if k in model.inputs or not options.of})
     tol = _default_tolerance(model, box) if options.tol is None else options.tol
     found: symphys.Region | symphys.Cover
     saved: symphys.Polynomial | symphys.Cover
@@ -164,18 +89,24 @@ def explain(options: Namespace) -> Outcome:
         saved = found.polynomial
     else:
         degrees = (2, 4) if options.degree is None else options.degree
-        seconds = _SECONDS if options.timeout is None else options.timeout
-        found = saved = symphys.cover(model, tol, box, degrees, timeout=seconds)
+        found = saved = symphys.cover(model, tol, box, degrees, timeout=seconds_of(options))
     explanation = found.explain(names.in_rules(options.rule or opened.rules))
     facts = {"tol": tol} | explanation_facts(explanation)
     shown = [brief(found, model), brief(explanation, model)]
     return Outcome(shown, facts, result_writers(saved, explanation))
 
 
+def _explained(model: Model, name: str) -> str:
+    """At one instant a state is an input, so its rate stands for it."""
+    return model.flow.rates.get(name, name) if model.flow else name
+
+
 def _typical(content: Any, box: Box) -> dict[str, Any]:
     """The median of each input in a fit's data, or else the middle of its range."""
-    rows = content.observations.columns if isinstance(content, symphys.Fit) else box
-    return {name: np.clip(np.median(rows[name]), *box[name]) for name in box}
+    rows: dict[str, Any] = dict(box)
+    if isinstance(content, symphys.Fit):
+        rows |= content.observations.columns
+    return {name: np.clip(np.nanmedian(rows[name]), *box[name]) for name in box}
 
 
 def _default_tolerance(model: Model, box: Box) -> float:
@@ -190,9 +121,24 @@ def _default_tolerance(model: Model, box: Box) -> float:
 def export(options: Namespace) -> Outcome:
     if not (language := _language(options)):
         raise ModelError("Choose a language with --to, or name a file such as --out law.c.")
-    source = _opened(options).content
-    code = symphys.export(source, language, gradient=options.gradient, name=options.name)
+    opened = opened_by(options)
+    at = opened.names().points(options.at, opened.model.groups) if options.at else {}
+    if any(len(values) > 1 for values in at.values()):
+        raise ModelError("--at gives one formulation to export, so one value for each name.")
+    given = attributes(options, "gradient name density rest_rate")
+    given["at"] = {name: values[0] for name, values in at.items()} or None
+    code = symphys.export(
+        opened.content, language, **{k: v for k, v in given.items() if v is not None}
+    )
     return _document(code, options)
+
+
+def convert(options: Namespace) -> Outcome:
+    network = options.model, options.inputs, options.outputs, options.index
+    domain = Names(converted(*network).model.inputs).domain(options.domain)
+    opened = converted(*network, domain=domain, data=options.data)
+    facts = attributes(opened.model, "inputs domain") | {"outputs": opened.outputs}
+    return Outcome([opened.model], facts, result_writers(opened.model))
 
 
 def derive(options: Namespace) -> Outcome:

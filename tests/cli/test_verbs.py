@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,6 @@ import pytest
 
 import symphys
 from symphys import Model
-from symphys.cli import main
 from symphys.cli.names import Names
 
 LAW = """
@@ -27,24 +25,12 @@ k = { start = 1, log = true }
 """
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(run):
     t = np.arange(6.0)
     pd.DataFrame({"t": t, "c": 8 * np.exp(-0.7 * t)}).to_csv("decay.csv", index=False)
-    (tmp_path / "law.toml").write_text(LAW)
+    Path("law.toml").write_text(LAW)
     symphys.save(Model({"y": "x * exp(-x)"}, domain={"x": (0, 3)}), "hump.json")
-
-    def run(line, *more, code=0):
-        returned = main([*line.split(), *more])
-        out, err = capsys.readouterr()
-        assert returned == code, err
-        if code == 2:
-            assert err.count("\n") == 1 and not out
-            return err
-        return json.loads(out) if "--json" in line else out
-
-    return run
 
 
 def test_a_typed_law_is_fitted_saved_and_used(run):
@@ -95,7 +81,7 @@ def test_exit_codes_tell_the_verdicts_apart(run):
     assert finding["witness"]["x"] >= 1
     run("audit hump.json --rule d(y,x)>0 --domain x=0:0.9 --out narrow.json")
     assert run("audit narrow.json --json")["domain"] == {"x": [0, 0.9]}
-    run("audit hump.json --rule sin(x)^2+cos(x)^2<=1 --timeout 0.1", code=3)
+    run("audit hump.json --rule d(abs(x-1),x,x)<=0 --timeout 0.1", code=3)
 
 
 def test_a_fault_of_ours_does_not_look_like_a_verdict(run, monkeypatch):
