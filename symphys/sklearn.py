@@ -110,10 +110,15 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
         columns = self._columns(X)
         return self.model_.predict(columns)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
-        """Return bounds that should hold a new measurement with this probability."""
+    def predict_interval(
+        self, X: Any, level: float = 0.9, noise: bool = True
+    ) -> tuple[Array, Array]:
+        """Return bounds that should hold a new measurement, or without ``noise`` the true value.
+
+        They widen with the distance from the rows that were fitted, as in `Fit.interval`.
+        """
         columns = self._columns(X)
-        return self.result_.interval(columns, level)
+        return self.result_.interval(columns, level, noise=noise)
 
     def _columns(self, X: Any) -> dict[str, Array]:
         check_is_fitted(self)

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import symphys
 from symphys.errors import ModelError
 from symphys.sklearn import PhysicsRegressor
 
@@ -49,6 +50,20 @@ def test_the_saved_model_predicts_what_the_estimator_does_below_zero_too():
     assert regressor.audit_.model is regressor.model_
     assert regressor.audit_.verdict == regressor.audit_.rerun().verdict == "proved"
     assert np.array_equal(regressor.result_.proved(new), new["x1"] >= 0)
+
+
+@pytest.mark.parametrize("log", [None, ()])
+def test_intervals_widen_away_from_the_rows_and_survive_saving(log, tmp_path):
+    random = np.random.default_rng(0)
+    X = MinMaxScaler().fit_transform(random.lognormal(0, 1.2, (60, 1)))
+    y = np.sqrt(X[:, 0]) + 0.02 * random.standard_normal(60)
+    regressor = PhysicsRegressor(hidden=(4,), members=2, steps=200, log=log).fit(X, y)
+    new = np.array([[np.median(X)], [-1.0], [3.0]])
+    inside, *far = np.ptp(band := regressor.predict_interval(new), axis=0)
+    assert inside == pytest.approx(2 * 1.645 * 0.02, rel=0.5) and min(far) > 2 * inside
+    assert np.ptp(regressor.predict_interval(new[:1], noise=False)) < 0.8 * inside
+    symphys.save(regressor.result_, tmp_path / "fit.json")
+    assert np.allclose(symphys.load(tmp_path / "fit.json").interval({"x0": new[:, 0]}), band)
 
 
 def test_a_column_named_y_is_refused():
