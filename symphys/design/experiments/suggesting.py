@@ -72,7 +72,7 @@ def suggest(
         if (listed := source.listed if candidates is None else candidates) is None:
             shown, criterion, chosen = _from_region(source, region, n, aim)
         else:
-            table = source.read(as_table(listed))
+            table = source.read(listed := as_table(listed))
             kept = _allowed(region, table, [k for k in source.inputs if k in (ranges or ())], n)
             criterion = source.criterion(table, aim, kept)
             chosen = criterion.best(n, repeats=candidates is None)
