@@ -74,7 +74,14 @@ def open_model(
         raise ModelError(
             f"--inputs, --outputs and --index are for ONNX files. {path} has its own names."
         )
-    return Opened(symphys.load(path)) if path.suffix.lower() == ".json" else _typed(path)
+    if path.suffix.lower() != ".json":
+        return _typed(path)
+    if not hasattr(type(content := symphys.load(path)), "predict") and not audit_of(content):
+        kind = type(content).__name__.lower()
+        raise ModelError(
+            f"{path} holds a saved {kind}. Give the fit or the model that it came from."
+        )
+    return Opened(content)
 
 
 def converted(

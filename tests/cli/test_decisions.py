@@ -55,6 +55,7 @@ def test_a_decay_is_best_measured_at_the_start_and_after_one_lifetime(run):
     assert "'=early" in Path("next.csv").read_text("utf-8")
     run("suggest decay.json --out plan.json")
     assert len(symphys.load("plan.json")) == 1
+    assert "holds a saved suggestion" in run("predict plan.json --at t=1", code=2)
 
 
 def test_a_formula_takes_the_place_of_a_network(run):
