@@ -24,7 +24,7 @@ def plot_runs(fit: Any) -> Figure:
     schedule = Schedule.of(timing, rows.columns, rows.groups)
     count, runs = len(schedule.starts), schedule.runs[schedule.places]
     shown = np.unique(np.linspace(0, count - 1, min(count, _MOST_RUNS)).round().astype(int))
-    panels = len(rows.targets) + 1
+    panels, faint = len(rows.targets) + 1, 0.25 / math.sqrt(len(shown))
     figure, axes = new_figure(math.ceil(panels / _MOST_COLUMNS), min(panels, _MOST_COLUMNS))
     for number, run in enumerate(shown):
         own = rows.take(runs == run)
@@ -45,7 +45,7 @@ def plot_runs(fit: Any) -> Figure:
             )
             with suppress(FitError):
                 band = fit.interval(fine, _LEVEL, of=target.expression, noise=False)
-                axis.fill_between(fine[timing.time], *band, color=colour, alpha=0.25, linewidth=0)
+                axis.fill_between(fine[timing.time], *band, color=colour, alpha=faint, linewidth=0)
         residuals = fit.residuals[runs == run]
         axes[panels - 1].plot(
             time[few], residuals[few], ".-", color=colour, linewidth=0.5, markersize=4
@@ -53,6 +53,12 @@ def plot_runs(fit: Any) -> Figure:
     names = [target.text.replace("`", "") for target in rows.targets]
     for axis, name in zip(axes, [*names, f"observed − fitted {names[0]}"], strict=False):
         axis.set(xlabel=label(timing.time), ylabel=label(name))
+    for axis in axes[: panels - 1]:
+        # One undetermined run has a band so wide that it would flatten all the others.
+        drawn = np.concatenate([line.get_ydata() for line in axis.lines])
+        low, high, (bottom, top) = np.nanmin(drawn), np.nanmax(drawn), axis.get_ylim()
+        if room := (high - low) / 4:
+            axis.set_ylim(max(bottom, low - room), min(top, high + room))
     axes[panels - 1].axhline(0, color="0.5", linewidth=1)
     for axis in axes[panels:]:
         axis.remove()
