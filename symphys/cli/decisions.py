@@ -25,10 +25,12 @@ def optimize(options: Namespace) -> Outcome:
     from symphys.reports.sections import is_drawable
 
     opened = opened_by(options)
-    aim = "minimize" if options.maximize is None else "maximize"
+    aims = (options.minimize, options.maximize)
+    least, greatest = (aim and opened.names().quantity(aim) for aim in aims)
     best = symphys.optimize(
         opened.function,
-        **{aim: opened.names().quantity(getattr(options, aim))},
+        least,
+        greatest,
         **_region(opened, options),
         level=options.level,
         near=options.near,

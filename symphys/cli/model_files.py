@@ -76,7 +76,7 @@ def open_model(
         )
     if path.suffix.lower() != ".json":
         return _typed(path)
-    if not hasattr(type(content := symphys.load(path)), "predict") and not audit_of(content):
+    if not hasattr(type(content := symphys.load(path)), "predict") and audit_of(content) is None:
         kind = type(content).__name__.lower()
         raise ModelError(
             f"{path} holds a saved {kind}. Give the fit or the model that it came from."
@@ -115,7 +115,9 @@ def _from_sections(typed: Mapping[str, Any]) -> Opened:
     for name in _SECTIONS:
         _check_section(name, parts.setdefault(name, {}))
     nodes = {name: _node(name, node) for name, node in parts["equations"].items()}
-    settings = {key: parts[key] for key in ("target", "sigma", "loss") if key in parts}
+    settings: dict[str, Any] = {
+        key: parts[key] for key in ("target", "sigma", "loss") if key in parts
+    }
     if "by" in parts and not any(isinstance(node, State) for node in nodes.values()):
         # With no runs to tell apart, it names the rows that share errors.
         settings["by"] = parts.pop("by")

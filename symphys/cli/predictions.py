@@ -42,8 +42,7 @@ def _wanted(opened: Opened, typed: Sequence[str]) -> dict[str, str | None]:
     output = getattr(source, "output", None) or source.model.output
     texts = list(map(quote, opened.outputs or [output]))
     if typed:
-        derived = ("stress", "yield_stress") if isinstance(source, symphys.FamilyFit) else ()
-        texts = list(map(opened.names(*derived).quantity, typed))
+        texts = list(map(opened.names().quantity, typed))
     elif isinstance(source, symphys.Fit) and len(targets := source.observations.targets) > 1:
         known = source.model.quantities
         texts = [quote(k) if k in known else k for own in targets for k in own.measured]
@@ -112,12 +111,8 @@ def _values(opened: Opened, text: str | None, table: Any) -> Any:
         return opened.model.evaluate(text, table)
     if isinstance(source, symphys.KineticFit):
         raise ModelError(f"A fit of kinetics predicts the viscosity only, so not --of {text}.")
-    if isinstance(source, symphys.FamilyFit) and text == "yield_stress":
-        return source.yield_stress(table)
     if isinstance(source, symphys.FlowFit):
         table = source.in_si(table)
-        if text == "stress" and text not in source.model.quantities:
-            text = f"{quote(source.model.output)} * shear_rate"
     return source.model.evaluate(text, table)
 
 

@@ -39,7 +39,8 @@ def report(
 
     Examples
     --------
-    >>> model = Model({"y": "x * exp(-x)"}, domain={"x": (0, 3)})
+    >>> import symphys
+    >>> model = symphys.Model({"y": "x * exp(-x)"}, domain={"x": (0, 3)})
     >>> "1 proved" in report(symphys.audit(model, "y < 0.37"))
     True
     """

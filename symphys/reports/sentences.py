@@ -23,7 +23,10 @@ def expectation(fit: Fit) -> Iterator[str]:
     for target, own in fit.errors.items():
         fitted = f"On its own {own.rows:,} rows the fit misses by {own.rmse:.3g}"
         if own.held_out_rmse is None:
-            yield f"The error of {target} on new {new} is not known. {fitted}, which flatters it."
+            yield (
+                f"The error of {target} on new {new} is not recorded; cross-validation measures "
+                f"it. {fitted}, which is less than to expect."
+            )
         else:
             yield f"Expect an error of {own.held_out_rmse:.3g} in {target} on new {new}. {fitted}."
 
