@@ -41,8 +41,6 @@ class Solved(NamedTuple):
     ----------
     held_out
         From a recipe that holds rows out. Its prior then does not tell how flexible the fit was.
-    guide
-        For an ensemble with physical parameters, the fit of one network that gave their values.
     noises
         For each target, the estimated standard deviation of a value of unit precision, where the
         targets or the priors had to be weighed against each other.
@@ -52,7 +50,6 @@ class Solved(NamedTuple):
     problem: Problem
     solution: Solution
     held_out: HeldOut | None = None
-    guide: Solved | None = None
     noises: Array | None = None
     loss: str = "squared"
 

@@ -60,7 +60,6 @@ def fit_ensemble(model: Model, rows: Observations, options: Options) -> Solved:
             f"Each member of the network for {name!r} is one start, so starts={options.starts} "
             f"cannot go with members={net.members}. Give one of them."
         )
-    guide = None
     if any(not param.fixed for param in model.params.values()):
         guide = fit_hybrid(single(model), rows, options._replace(starts=1))
         if needs_reweighting(guide, options.loss):
@@ -87,7 +86,7 @@ def fit_ensemble(model: Model, rows: Observations, options: Options) -> Solved:
         no_start(problem, rows)
     held = used[found.held_rows]
     errors = HeldOut(held, found.held_predictions - rows.measured[:, held])
-    return Solved(rows, problem, Solution(vector, np.nan, found.converged), errors, guide)
+    return Solved(rows, problem, Solution(vector, np.nan, found.converged), errors)
 
 
 def _regression(model: Model, name: str, rows: Observations) -> tuple[Regression, Net, Network]:
