@@ -54,6 +54,9 @@ def judge(
     scores = np.zeros(boxes.shape[1:])
     for goal, holds in zip(claim.margins, met, strict=True):
         scores += ~holds * _promise(goal, values)
+    if floor is not None and claim.conditions and (own := _deciding(claim.margins[0], values)):
+        # A margin that is narrow beside its shortfall cannot close a box; only a condition can.
+        scores *= np.fmin(1, 2 * own.radius / np.abs(floor - lows[0]))
     for goal in claim.doubts:
         scores += ~goal.holds(values) * _promise(goal, values)
     for goal in claim.conditions:
