@@ -25,9 +25,9 @@ from threadpoolctl import threadpool_limits
 import symphys
 from symphys.rheology.suspensions.models import paper_suspension
 from symphys.training.optimisers.lbfgs import lbfgs
-from symphys.training.problem.observations import observe
 from symphys.training.recipes import preparation
 from symphys.training.recipes.solved import Options
+from symphys.training.rows.observations import observe
 
 HIDDEN = (128, 32, 8)
 TABLES = ((1, 100), (1, 675), (2, 2700))

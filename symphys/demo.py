@@ -18,8 +18,8 @@ from symphys.rheology.families.baselines import interpolate_neighbours
 from symphys.rheology.instruments.measurements import TARGET
 from symphys.rheology.suspensions.models import quemada
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.observations import observe
 from symphys.training.result import Fit
+from symphys.training.rows.observations import observe
 from symphys.training.validation import CrossValidation, Refit, compare, split
 
 RULES = ("d(viscosity, phi) > 0", "d(viscosity, shear_rate) <= 0", "d(stress, shear_rate) > 0")

@@ -16,13 +16,13 @@ from symphys.rheology.suspensions.models import quemada, quemada_case2
 from symphys.studies.penn_data import Columns, Sample
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
+from symphys.training.networks.network import Network, Scale
 from symphys.training.optimisers.descent import Adam
 from symphys.training.optimisers.interface import History
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import Network, Scale
-from symphys.training.problem.observations import observe
 from symphys.training.problem.posing import pose
 from symphys.training.recipes.choice import descend_from
+from symphys.training.rows.observations import observe
 
 PAPERS_NETWORKS = {"NN 32-8": (32, 8), "NN 128-32-8": (128, 32, 8)}
 """ReLU networks, trained as in the paper."""

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from symphys.display import label, new_figure
 from symphys.errors import SymphysError
 from symphys.symbolic.atoms import Array, symbol
+from symphys.training.networks.scaling import spans_decades
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.points import Points, equal_rows
-from symphys.training.problem.scaling import spans_decades
+from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import Points, equal_rows
 from symphys.training.uncertainty.doubts import values_at
 
 _MOST_POINTS, _MOST_CURVES, _MOST_PANELS, _COLUMNS, _STEPS = 3000, 8, 14, 3, 200

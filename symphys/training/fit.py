@@ -12,10 +12,10 @@ from symphys.model.model import Model, as_model
 from symphys.model.rules import Rules, as_rules
 from symphys.model.values import Domain
 from symphys.training.optimisers.descent import Adam
-from symphys.training.problem.observations import observe
-from symphys.training.problem.targets import Targets
 from symphys.training.recipes.choice import as_options
 from symphys.training.result import Fit
+from symphys.training.rows.observations import observe
+from symphys.training.rows.targets import Targets
 from symphys.training.rules.unconstrained import fit_freely
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from symphys.errors import DataError, ModelError
 from symphys.model.model import Model
 from symphys.proof import Audit
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.observations import Observations, observe
-from symphys.training.problem.scaling import spread
+from symphys.training.networks.scaling import spread
 from symphys.training.recipes.solved import Options
 from symphys.training.result import Fit
+from symphys.training.rows.observations import Observations, observe
 from symphys.training.rules.probes import Probes, far_apart
 from symphys.training.rules.unconstrained import fit_freely
 

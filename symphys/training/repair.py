@@ -16,11 +16,11 @@ from symphys.model.values import Domain, as_count
 from symphys.symbolic.atoms import symbol
 from symphys.training.oracle import Oracle, consult, joined, points_to_measure
 from symphys.training.problem.heads import only_network
-from symphys.training.problem.observations import Observations, observe
-from symphys.training.problem.targets import Targets
 from symphys.training.recipes.choice import as_options
 from symphys.training.recipes.solved import Options
 from symphys.training.result import Before, Fit
+from symphys.training.rows.observations import Observations, observe
+from symphys.training.rows.targets import Targets
 from symphys.training.rules.constrained import fit_under_rules, probes_for, with_alarms
 from symphys.training.rules.probes import Probes, around
 from symphys.training.rules.states import fit_rates_under_rules

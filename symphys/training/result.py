@@ -19,8 +19,8 @@ from symphys.model.values import as_number, one_of
 from symphys.symbolic.atoms import Array, symbol
 from symphys.training import wording
 from symphys.training.optimisers.interface import History
-from symphys.training.problem.observations import Observations
 from symphys.training.recipes.choice import LOSSES
+from symphys.training.rows.observations import Observations
 from symphys.training.uncertainty import saving
 from symphys.training.uncertainty.bands import Calibrated, bounds
 from symphys.training.uncertainty.reach import in_empty_corner

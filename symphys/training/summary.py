@@ -13,7 +13,7 @@ from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import quote
-from symphys.training.problem import scaling
+from symphys.training.networks import scaling
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import on_bound
 from symphys.training.recipes.solved import HeldOut, Solved

@@ -16,9 +16,9 @@ from symphys.model.model import Model, as_model
 from symphys.model.values import as_count
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
-from symphys.training.problem.observations import Observations, observe
-from symphys.training.problem.points import deal
-from symphys.training.problem.targets import Targets
+from symphys.training.rows.observations import Observations, observe
+from symphys.training.rows.points import deal
+from symphys.training.rows.targets import Targets
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 
 from symphys import Model, Net, Param, Root, State
 from symphys.symbolic.atoms import symbol
+from symphys.training.networks.network import Network, Scale
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import Network, Scale
-from symphys.training.problem.points import Points
 from symphys.training.problem.posing import respond
 from symphys.training.problem.sensitivities import TracedRuns
+from symphys.training.rows.points import Points
 
 VALUES = st.floats(0.2, 3)
 LOGISTIC = Model({"x": State("r*x*(1 - x/K)", "x0")}, {"r": 1, "K": 1, "x0": 1})

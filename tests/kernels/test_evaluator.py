@@ -19,9 +19,9 @@ from symphys.model.program.compiled import Evaluator
 from symphys.model.program.steps import Assign, Dense, Layer
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import ACTIVATIONS, OPERATORS
-from symphys.training.problem.networks import Network, Scale
+from symphys.training.networks.network import Network, Scale
+from symphys.training.networks.stack import Stack
 from symphys.training.problem.primitives import Run
-from symphys.training.problem.stack import Stack
 
 A, B = symbol("a"), symbol("b")
 SPECIAL = [

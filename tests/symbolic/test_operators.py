@@ -10,8 +10,8 @@ from symphys import Model
 from symphys.symbolic.atoms import symbol
 from symphys.symbolic.operators import OPERATORS
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.observations import observe
 from symphys.training.problem.response import Response, Traced
+from symphys.training.rows.observations import observe
 
 PUBLIC = [name for name, row in OPERATORS.items() if row.public]
 x, a = symbol("x"), symbol("a")

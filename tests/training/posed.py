@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from symphys.training.problem.observations import observe
 from symphys.training.recipes.preparation import prepare, start
 from symphys.training.recipes.solved import Options
+from symphys.training.rows.observations import observe
 
 
 def posed(model, data, target=None, weights=None, number=0):

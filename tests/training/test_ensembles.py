@@ -5,7 +5,7 @@ import pytest
 import symphys
 from symphys import Model, Net
 from symphys.errors import DataError
-from symphys.training.problem.stack import Stack
+from symphys.training.networks.stack import Stack
 from symphys.training.recipes.ensembles.planning import plan
 
 

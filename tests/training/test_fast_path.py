@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from symphys import Model, Net, Param, Root
 from symphys.symbolic.operators import ACTIVATIONS
+from symphys.training.networks.network import Network, Scale
 from symphys.training.optimisers.interface import Prior
 from symphys.training.optimisers.marquardt import marquardt
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import Network, Scale
-from symphys.training.problem.observations import observe
 from symphys.training.problem.posing import pose
 from symphys.training.problem.taped import Taped
+from symphys.training.rows.observations import observe
 
 TERMS = {
     "law": lambda _: {"u": "(k*x)**1.3 / (1 + z**k)"},

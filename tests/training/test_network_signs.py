@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from symphys import Model, Net
 from symphys.errors import ModelError
 from symphys.model.rules import as_rules
-from symphys.training.problem.networks import Network, Scale
-from symphys.training.problem.stack import Stack
-from symphys.training.problem.weight_bounds import draw, stack_of, weight_bounds
+from symphys.training.networks.network import Network, Scale
+from symphys.training.networks.stack import Stack
+from symphys.training.networks.weight_bounds import draw, stack_of, weight_bounds
 from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.rules.construction import construct
 

@@ -6,8 +6,8 @@ from scipy.optimize import brentq
 
 from symphys import Model, Param, Root, fit
 from symphys.errors import FitError
-from symphys.training.problem.observations import observe
 from symphys.training.recipes.choice import as_options, solve
+from symphys.training.rows.observations import observe
 
 UNEVEN = np.sort(np.random.default_rng(1).uniform(0, 40, 90))
 SPECTRUM = np.linspace(900, 1300, 160)

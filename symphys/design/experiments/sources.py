@@ -14,7 +14,7 @@ from symphys.model.dynamics.simulation import Simulator
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import quote
-from symphys.training.problem.points import equal_rows
+from symphys.training.rows.points import equal_rows
 
 _MOST_UNKNOWNS = 160
 _TIMES = 1000

@@ -20,10 +20,10 @@ from symphys.model.param import Param
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import Applied
 from symphys.symbolic.printing import quote
-from symphys.training.problem.observations import Observations
 from symphys.training.recipes.choice import solve
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS
 from symphys.training.recipes.solved import Options, Solved
+from symphys.training.rows.observations import Observations
 
 _RIVALS = 4
 _CLOSE = 8.0

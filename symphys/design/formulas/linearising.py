@@ -21,12 +21,12 @@ from symphys.model.program.steps import Layer
 from symphys.model.values import Box, spans_decades
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import quote
+from symphys.training.networks.network import Network, Scale
+from symphys.training.networks.stack import Stack
 from symphys.training.optimisers.interface import Grouped
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import Network, Scale
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import respond
-from symphys.training.problem.stack import Stack
+from symphys.training.rows.observations import Observations
 
 _MOST_ROWS, _MOST_MIXED_POINTS = 400, 160
 _UNITS = 48

@@ -25,10 +25,10 @@ from symphys.proof.ranges import guaranteed_range
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.parser import rename
 from symphys.symbolic.printing import quote
-from symphys.training.problem.observations import Observations
 from symphys.training.recipes.choice import solve
 from symphys.training.recipes.solved import Options
 from symphys.training.result import Fit
+from symphys.training.rows.observations import Observations
 from symphys.training.rules.constrained import fit_under_rules, probes_for, with_alarms
 from symphys.training.rules.probes import Probes
 from symphys.training.summary import summarise

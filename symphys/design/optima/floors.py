@@ -15,7 +15,7 @@ from symphys.symbolic.atoms import Array, At, Slope, number, replaced, symbol
 from symphys.symbolic.operators import apply
 from symphys.symbolic.printing import source_text
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.targets import Target
+from symphys.training.rows.targets import Target
 from symphys.training.uncertainty.bands import Calibrated
 from symphys.training.uncertainty.links import VALUE, from_target
 from symphys.training.uncertainty.scatter import quantile, student

@@ -15,7 +15,7 @@ from symphys.rheology.families.trend import SCALINGS
 from symphys.rheology.families.validation import cross_validate_family
 from symphys.rheology.instruments.measurements import TARGET, By
 from symphys.rheology.instruments.sweeps import flow_curves
-from symphys.training.problem.observations import observe
+from symphys.training.rows.observations import observe
 from symphys.training.validation import CrossValidation
 
 

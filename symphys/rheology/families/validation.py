@@ -24,7 +24,7 @@ from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.printing import source_text
 from symphys.training.fit import fit
-from symphys.training.problem.observations import observe
+from symphys.training.rows.observations import observe
 from symphys.training.validation import CrossValidation, Method, Refit, compare, split
 
 Predictor = Callable[[Measurements, Mapping[str, Array]], Array]

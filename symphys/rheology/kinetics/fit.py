@@ -19,8 +19,8 @@ from symphys.rheology.kinetics.history import History, Protocol
 from symphys.rheology.kinetics.laws import as_kinetic, kinetic_model, without_lag
 from symphys.rheology.kinetics.result import KineticFit
 from symphys.training.fit import fit
-from symphys.training.problem.observations import observe
 from symphys.training.result import Fit
+from symphys.training.rows.observations import observe
 from symphys.training.uncertainty.bands import Calibrated
 
 _ROUNDING = 1e-16

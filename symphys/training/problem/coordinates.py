@@ -13,9 +13,9 @@ from symphys.data.columns import Label
 from symphys.model.model import Model
 from symphys.model.param import Param
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import Network, NetworkKey
 from symphys.training.optimisers.interface import Prior, Space
-from symphys.training.problem.networks import Network, NetworkKey
-from symphys.training.problem.points import Points
+from symphys.training.rows.points import Points
 
 _LOG_LIMIT = 690.0
 _MANY_VALUES = 60

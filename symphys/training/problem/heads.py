@@ -13,8 +13,8 @@ from symphys.model.program.program import Program
 from symphys.model.program.steps import Assign, Dense, dense_in
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.trees import differentiate
-from symphys.training.problem.points import Points
 from symphys.training.problem.primitives import Run, downstream
+from symphys.training.rows.points import Points
 
 _MOST_INLINED = 8
 _MOST_NEWTON_STEPS = 200

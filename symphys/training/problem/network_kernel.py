@@ -10,9 +10,9 @@ import numpy as np
 
 from symphys.model.program.dense import stack
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import Network
 from symphys.training.problem.heads import Head, only_network
 from symphys.training.problem.losses import Loss, Misfit
-from symphys.training.problem.networks import Network
 from symphys.training.problem.response import Response
 
 _NO_GRADIENT = np.empty(0)

@@ -14,11 +14,11 @@ from symphys.model.rule_parts import Part
 from symphys.symbolic.atoms import Array, symbol
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.losses import Misfit, Poisson
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.points import Points
 from symphys.training.problem.problem import Problem, Residual
 from symphys.training.problem.response import Response
 from symphys.training.problem.trajectories import AlongRuns
+from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import Points
 
 _FIRST_NOISE = 0.1
 """Until the residuals tell, noise is taken to be this share of a target's spread."""

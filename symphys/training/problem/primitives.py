@@ -31,7 +31,7 @@ from symphys.model.program.steps import (
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.trees import differentiate
-from symphys.training.problem.networks import Network, NetworkKey
+from symphys.training.networks.network import Network, NetworkKey
 
 Pullback = Callable[[Array], Sequence[Any]]
 

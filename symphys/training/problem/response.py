@@ -17,13 +17,13 @@ from symphys.model.program.program import fitted_layers
 from symphys.model.program.steps import dense_in
 from symphys.model.rule_parts import Part
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import NetworkKey
 from symphys.training.optimisers.interface import Grouped, Jacobian
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.losses import Misfit
-from symphys.training.problem.networks import NetworkKey
-from symphys.training.problem.points import Points
 from symphys.training.problem.primitives import Run, downstream, rows_of
 from symphys.training.problem.taped import MOST_SUMMED_WEIGHTS, Evaluated, Misfits, Taped
+from symphys.training.rows.points import Points
 
 _BLOCK_VALUES = 2**22
 """A Jacobian is never held in pieces larger than this."""

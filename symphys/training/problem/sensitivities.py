@@ -16,8 +16,8 @@ from symphys.model.program.compiled import Evaluator
 from symphys.model.program.integration import MAX_STEPS, Runs, Trajectories
 from symphys.model.program.program import Program, Stacks
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import Network, NetworkKey
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import Network, NetworkKey
 from symphys.training.problem.primitives import Run, rows_of, traced
 
 _FEW_SOURCES = 10

@@ -20,8 +20,8 @@ from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Tapes
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.losses import Misfit
-from symphys.training.problem.points import Points
 from symphys.training.problem.tapes import Free, Kind, Plan, tape_of
+from symphys.training.rows.points import Points
 
 _MOST_PRODUCTS = 3000
 """Past this many products with weights in a row, matrix products are as fast."""

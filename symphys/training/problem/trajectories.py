@@ -15,12 +15,12 @@ from symphys.model.dynamics.system import Limits
 from symphys.model.program.integration import MAX_STEPS
 from symphys.model.rule_parts import Part
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import NetworkKey
 from symphys.training.optimisers.interface import Jacobian
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.networks import NetworkKey
-from symphys.training.problem.points import Points
 from symphys.training.problem.response import Evaluation, Response
 from symphys.training.problem.sensitivities import Followed, Formulas, TracedRuns
+from symphys.training.rows.points import Points
 
 TOLERANCE, NETWORK_TOLERANCE = 1e-8, 1e-5
 _STEPS, _STEPS_A_ROW, _STEPS_OF_START = 3000, 100, 20

@@ -15,8 +15,6 @@ from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.descent import DESCENTS, Adam, descend
 from symphys.training.optimisers.interface import History
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.points import hold_out
 from symphys.training.problem.posing import check_counts, pose, spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.ensembles.fitting import fit_ensemble, suits_ensemble
@@ -27,6 +25,8 @@ from symphys.training.recipes.preparation import prepare, start, trainable
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS, needs_reweighting, reweighted
 from symphys.training.recipes.ridge_path import refit
 from symphys.training.recipes.solved import HeldOut, Options, Solved
+from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import hold_out
 
 MAX_SHARED_VALUES = 4000
 LOSSES = ("squared", *ROBUST_WEIGHTS, "poisson")

@@ -19,8 +19,6 @@ from symphys.display import progress
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Prior, Solution
 from symphys.training.optimisers.marquardt import marquardt
-from symphys.training.problem.neighbours import pattern
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
 from symphys.training.problem.trajectories import AlongRuns
 from symphys.training.recipes.laws.blocking import no_start
@@ -29,6 +27,8 @@ from symphys.training.recipes.laws.multistart import fit_law
 from symphys.training.recipes.laws.requirements import enter
 from symphys.training.recipes.laws.starts import other_starts
 from symphys.training.recipes.solved import Options, Solved
+from symphys.training.rows.neighbours import pattern
+from symphys.training.rows.observations import Observations
 
 _SCREENING = 1e-4
 """The integrator's tolerance while starts are compared, and the least gain worth a step."""

@@ -10,10 +10,8 @@ import numpy as np
 from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import Network, NetworkKey
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.neighbours import pattern
-from symphys.training.problem.networks import Network, NetworkKey
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.learned_rates import fit_learned_rates
 from symphys.training.recipes.preparation import prepare, rescaled, start
@@ -26,6 +24,8 @@ from symphys.training.recipes.ridge_path import (
     work_of,
 )
 from symphys.training.recipes.solved import Options, Solved
+from symphys.training.rows.neighbours import pattern
+from symphys.training.rows.observations import Observations
 
 _CHEAP_STEP, _VERY_CHEAP_STEP = 2e8, 2e7
 _RESCALINGS = 4

@@ -21,8 +21,6 @@ from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.optimisers.marquardt import marquardt
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.leverage import left_out
-from symphys.training.problem.neighbours import pattern
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import pose
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.horizons import PLAIN_PATTERN, grow, horizons
@@ -30,6 +28,8 @@ from symphys.training.recipes.laws.blocking import no_start
 from symphys.training.recipes.preparation import prepare, rescaled, start, trainable
 from symphys.training.recipes.ridge_path import settled
 from symphys.training.recipes.solved import Options, Solved
+from symphys.training.rows.neighbours import pattern
+from symphys.training.rows.observations import Observations
 
 _CLOSE = 0.1
 """Physics that leaves less than this share of the variance needs no growing horizon."""

@@ -17,23 +17,23 @@ from symphys.model.net import Net
 from symphys.model.program.dense import stack
 from symphys.model.program.steps import Dense, dense_in
 from symphys.symbolic.atoms import Array
+from symphys.training.networks import scaling
+from symphys.training.networks.network import Network, NetworkKey, Scale
+from symphys.training.networks.stack import Stack
 from symphys.training.optimisers.grams import gram_at
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem import scaling
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.heads import Head, only_network
-from symphys.training.problem.networks import Network, NetworkKey, Scale
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import pose
 from symphys.training.problem.primitives import downstream
 from symphys.training.problem.problem import Problem
-from symphys.training.problem.stack import Stack
 from symphys.training.recipes.horizons import search
 from symphys.training.recipes.laws.multistart import minimise, no_start
 from symphys.training.recipes.laws.requirements import enter
 from symphys.training.recipes.laws.starts import scattered
 from symphys.training.recipes.reweighting import reweighted
 from symphys.training.recipes.solved import Options, Solved
+from symphys.training.rows.observations import Observations
 
 _SCALING_ROWS = 2000
 _SUNK = 1e-4

@@ -17,11 +17,11 @@ from symphys.symbolic.atoms import Array, Slope, symbol
 from symphys.training.optimisers.grams import degrees_of_freedom
 from symphys.training.optimisers.interface import Solution
 from symphys.training.problem.design import linearise
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.points import Points
 from symphys.training.problem.posing import is_known, pose, respond, spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.solved import Solved
+from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import Points
 
 _ROUNDS = 100
 # The constants give 95% of the efficiency of least squares when the noise is normal.

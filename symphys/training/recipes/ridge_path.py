@@ -13,11 +13,11 @@ from symphys.training.optimisers.interface import Solution
 from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.optimisers.marquardt import is_settled, marquardt
 from symphys.training.problem.leverage import left_out
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.points import hold_out
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.requirements import slide
 from symphys.training.recipes.preparation import start
+from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import hold_out
 
 DECAYS = (*10.0 ** np.arange(0, -4, -0.5), *10.0 ** np.arange(-4, -13, -1), 1e-15, 1e-19, 1e-24)
 _PATIENCE = 3

@@ -11,9 +11,9 @@ from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.descent import Adam
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import spreads_of
 from symphys.training.problem.problem import Problem
+from symphys.training.rows.observations import Observations
 
 
 class Options(NamedTuple):

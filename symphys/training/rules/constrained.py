@@ -19,12 +19,12 @@ from symphys.proof.claims.digits import exact_point
 from symphys.proof.claims.scope import Scope
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import pose, spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.choice import solve
 from symphys.training.recipes.solved import HeldOut, Options, Solved
 from symphys.training.result import Fit
+from symphys.training.rows.observations import Observations
 from symphys.training.rules.construction import construct, guess_monotone
 from symphys.training.rules.enforcement import enforce
 from symphys.training.rules.mean_derivative import MeanDerivative

@@ -17,10 +17,10 @@ from symphys.model.program.steps import Assign
 from symphys.model.rule_parts import Convexity, Part
 from symphys.model.rules import Rule
 from symphys.symbolic.atoms import Literal, Slope, symbol
+from symphys.training.networks.weight_bounds import obstacle
 from symphys.training.problem.heads import Head
-from symphys.training.problem.points import Points
 from symphys.training.problem.primitives import Run
-from symphys.training.problem.weight_bounds import obstacle
+from symphys.training.rows.points import Points
 
 
 class Construction(NamedTuple):

@@ -18,10 +18,10 @@ from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.optimisers.marquardt import marquardt
 from symphys.training.problem.losses import Hinge
-from symphys.training.problem.points import Points
 from symphys.training.problem.problem import Problem, Residual
 from symphys.training.problem.response import Response
 from symphys.training.recipes.ridge_path import suits_marquardt
+from symphys.training.rows.points import Points
 from symphys.training.rules.probes import Probes, around, far_apart, held
 
 _ROUNDS = 24

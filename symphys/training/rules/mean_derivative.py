@@ -14,10 +14,10 @@ from symphys.errors import FitError, ModelError
 from symphys.model.rules import Rule
 from symphys.model.values import as_count, as_number
 from symphys.symbolic.atoms import Array, Slope, symbol
+from symphys.training.networks.scaling import spread
 from symphys.training.optimisers.descent import Adam, Stepper
 from symphys.training.problem.losses import Reward
 from symphys.training.problem.problem import Problem, Residual
-from symphys.training.problem.scaling import spread
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from symphys.model.model import Model
 from symphys.model.rules import Rule, Rules
 from symphys.model.values import Domain
-from symphys.training.problem.observations import Observations
 from symphys.training.recipes.choice import solve
 from symphys.training.recipes.solved import Options
 from symphys.training.result import Fit
+from symphys.training.rows.observations import Observations
 from symphys.training.rules.constrained import check_rules, fit_under_rules, probes_for
 from symphys.training.rules.construction import construct
 from symphys.training.rules.mean_derivative import MeanDerivative

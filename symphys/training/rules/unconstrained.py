@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from symphys.model.model import Model
-from symphys.training.problem.observations import Observations
 from symphys.training.recipes.choice import solve
 from symphys.training.recipes.solved import Options, Solved
 from symphys.training.result import Fit
+from symphys.training.rows.observations import Observations
 from symphys.training.rules.construction import construct
 from symphys.training.summary import summarise
 

@@ -18,7 +18,7 @@ from symphys.symbolic.atoms import Array, number
 from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.operators import apply
 from symphys.symbolic.printing import to_text
-from symphys.training.problem.targets import Target
+from symphys.training.rows.targets import Target
 from symphys.training.uncertainty.links import VALUE, from_target, slope_by_target
 from symphys.training.uncertainty.scatter import checked_sizes, quantile, sizes_of, student
 from symphys.training.uncertainty.spread import Spread

@@ -20,13 +20,13 @@ from symphys.model.net import MAX_MEMBERS, Net
 from symphys.model.program.dense import forward
 from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import Network, Scale
+from symphys.training.networks.scaling import scale_of
+from symphys.training.networks.stack import Stack
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import Design, on_bound
-from symphys.training.problem.networks import Network, Scale
-from symphys.training.problem.points import Points
 from symphys.training.problem.posing import respond
-from symphys.training.problem.scaling import scale_of
-from symphys.training.problem.stack import Stack
+from symphys.training.rows.points import Points
 
 _WIDEST, _SPARSITY = 0.25, 0.5
 _LEAST_RELEVANCE = 0.2

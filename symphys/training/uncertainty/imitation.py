@@ -16,10 +16,10 @@ from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.program.steps import dense_in
 from symphys.symbolic.atoms import Array, symbol
+from symphys.training.networks.scaling import scale_of
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import invert, norms_of
-from symphys.training.problem.points import Points
-from symphys.training.problem.scaling import scale_of
+from symphys.training.rows.points import Points
 from symphys.training.uncertainty.covariance import linked
 from symphys.training.uncertainty.doubts import Doubted, Units, values_at
 

@@ -11,10 +11,10 @@ from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.design import Linear, linearise
 from symphys.training.problem.leverage import without_clusters
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import is_known, slopes_of
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS
 from symphys.training.recipes.solved import HeldOut, Solved
+from symphys.training.rows.observations import Observations
 from symphys.training.uncertainty.assessment import (
     ROUNDING,
     SLIGHT,

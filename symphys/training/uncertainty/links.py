@@ -11,7 +11,7 @@ from symphys.model.program.steps import Assign
 from symphys.symbolic.atoms import Slope, names_in, symbol
 from symphys.symbolic.operators import Applied, apply
 from symphys.symbolic.trees import differentiate
-from symphys.training.problem.targets import Target
+from symphys.training.rows.targets import Target
 
 VALUE = symbol("`value")
 _MOST_SUBSTITUTIONS = 8

@@ -15,14 +15,14 @@ import sympy
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.scaling import spans_decades
 from symphys.training.problem.design import Design, eliminate, invert, norms_of
 from symphys.training.problem.leverage import without_clusters
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.points import Points
 from symphys.training.problem.posing import pose, slopes_of
 from symphys.training.problem.problem import Problem
-from symphys.training.problem.scaling import spans_decades
 from symphys.training.recipes.reweighting import robust_shares
+from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import Points
 from symphys.training.uncertainty.covariance import Covariance, tangles_of
 from symphys.training.uncertainty.doubts import (
     Doubted,

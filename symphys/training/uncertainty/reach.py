@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.scaling import scale_of
+from symphys.training.networks.scaling import scale_of
 
 _MOST_POINTS, _BLOCK, _STEPS = 2000, 1024, 40
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from symphys.errors import StorageError
 from symphys.model.model import Model
-from symphys.training.problem.observations import Observations, observe
+from symphys.training.rows.observations import Observations, observe
 from symphys.training.uncertainty.bands import Calibrated
 from symphys.training.uncertainty.spread import Spread
 

@@ -11,9 +11,9 @@ import numpy as np
 from symphys.data.columns import columns, find_column, row_name
 from symphys.errors import DataError, StorageError
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.noise import Growth, error_growth
-from symphys.training.problem.observations import Observations, option_values
-from symphys.training.problem.scaling import scale_of
+from symphys.training.networks.scaling import scale_of
+from symphys.training.rows.noise import Growth, error_growth
+from symphys.training.rows.observations import Observations, option_values
 
 _MOST_ERRORS = 2000
 _NEIGHBOURS = 5

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.neighbours import agreement, pattern
-from symphys.training.problem.observations import Observations
+from symphys.training.rows.neighbours import agreement, pattern
+from symphys.training.rows.observations import Observations
 
 CLEAR = 3.4
 """Independent errors agree by this many standard errors about once in 3,000 fits."""

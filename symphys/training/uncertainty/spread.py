@@ -18,9 +18,9 @@ from symphys.model.model import Model
 from symphys.symbolic.atoms import Array, Slope, symbol
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import Design
-from symphys.training.problem.observations import Observations
-from symphys.training.problem.points import Points
 from symphys.training.recipes.solved import HeldOut
+from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import Points
 from symphys.training.uncertainty.covariance import Covariance
 from symphys.training.uncertainty.doubts import Doubted, values_at
 from symphys.training.uncertainty.links import slope_by_target

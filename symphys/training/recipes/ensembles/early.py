@@ -9,10 +9,10 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.lbfgs import lbfgs
-from symphys.training.problem.points import deal
 from symphys.training.recipes.ensembles.members import Member
 from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.recipes.ensembles.regression import Regression, Run
+from symphys.training.rows.points import deal
 
 _MEMBERS = 6
 _DECAYS = (3.0, 0.6, 0.12, 0.024, 0.005, 0.001)

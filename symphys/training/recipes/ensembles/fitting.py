@@ -11,14 +11,12 @@ from symphys.errors import FitError, ModelError
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.symbolic.atoms import symbol
+from symphys.training.networks import scaling
+from symphys.training.networks.network import Network
+from symphys.training.networks.weight_bounds import stack_of
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem import scaling
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.neighbours import pattern
-from symphys.training.problem.networks import Network
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import pose, spreads_of
-from symphys.training.problem.weight_bounds import stack_of
 from symphys.training.recipes.ensembles.planning import train_ensemble
 from symphys.training.recipes.ensembles.regression import Regression
 from symphys.training.recipes.hybrids import fit_hybrid
@@ -33,6 +31,8 @@ from symphys.training.recipes.preparation import (
 from symphys.training.recipes.reweighting import needs_reweighting, reweighted
 from symphys.training.recipes.ridge_path import refit
 from symphys.training.recipes.solved import HeldOut, Options, Solved
+from symphys.training.rows.neighbours import pattern
+from symphys.training.rows.observations import Observations
 
 _FEW_WEIGHTS = 80
 """Levenberg-Marquardt finds the best of so small a network, and its fits differ little."""

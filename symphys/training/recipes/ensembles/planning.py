@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.points import deal
-from symphys.training.problem.stack import Stack
+from symphys.training.networks.stack import Stack
 from symphys.training.recipes.ensembles.early import on_all_rows, stopped_early
 from symphys.training.recipes.ensembles.members import is_trained
 from symphys.training.recipes.ensembles.polish import polished
 from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.recipes.ensembles.regression import Regression, Run, descend
+from symphys.training.rows.points import deal
 
 MEMBERS = 12
 _FOLDS = 5

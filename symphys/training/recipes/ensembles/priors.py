@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.stack import Stack
+from symphys.training.networks.stack import Stack
 
 _FIRST_GAIN = 0.5
 _LAST_GAIN = {"tanh": 20.0, "sigmoid": 40.0}

@@ -12,14 +12,14 @@ import numpy as np
 from symphys.display import progress
 from symphys.kernels.threads import one_blas_thread
 from symphys.symbolic.atoms import Array
+from symphys.training.networks.network import Network
+from symphys.training.networks.stack import Stack
 from symphys.training.optimisers.descent import Adam, Stepper
 from symphys.training.optimisers.interface import Space
 from symphys.training.problem.heads import Head
 from symphys.training.problem.network_kernel import NetworkKernel
-from symphys.training.problem.networks import Network
-from symphys.training.problem.noise import error_growth
-from symphys.training.problem.stack import Stack
 from symphys.training.recipes.ensembles.priors import Shape
+from symphys.training.rows.noise import error_growth
 
 _BLOCK_VALUES = 2**16
 """Networks run together in groups whose layers hold about this many values, to stay in cache."""

@@ -10,10 +10,10 @@ from symphys.display import describe_point
 from symphys.errors import FitError, RequirementError
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.descent import minimise
 from symphys.training.recipes.solved import Options
+from symphys.training.rows.observations import Observations
 
 _MOST_PROBED = 20
 

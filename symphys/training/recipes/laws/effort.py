@@ -4,12 +4,12 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem.neighbours import pattern
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.anatomy import Anatomy
 from symphys.training.recipes.laws.linear import linear_coordinates
 from symphys.training.recipes.solved import Solved
+from symphys.training.rows.neighbours import pattern
+from symphys.training.rows.observations import Observations
 
 _MOST_IDLE_ROUNDS = 10
 _PLAIN_PATTERN = 1.5

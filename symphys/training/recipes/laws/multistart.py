@@ -7,7 +7,6 @@ import numpy as np
 
 from symphys.display import progress
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.aliases import slowest_alias
 from symphys.training.recipes.laws.anatomy import Anatomy
@@ -20,6 +19,7 @@ from symphys.training.recipes.laws.starts import other_starts
 from symphys.training.recipes.laws.symmetry import like_the_start
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS
 from symphys.training.recipes.solved import Options, Solved
+from symphys.training.rows.observations import Observations
 
 _MOST_STARTS = 16
 _AGREEMENT = 4

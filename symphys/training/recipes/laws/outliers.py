@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem.observations import Observations
 from symphys.training.problem.posing import pose
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS
 from symphys.training.recipes.solved import Solved
+from symphys.training.rows.observations import Observations
 
 _WILD = 0.2
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Solution
-from symphys.training.problem.points import equal_rows
 from symphys.training.problem.problem import Problem
-from symphys.training.problem.targets import Target
 from symphys.training.recipes.laws.anatomy import Anatomy
 from symphys.training.recipes.laws.draws import Draws
 from symphys.training.recipes.laws.swarm import Swarm
+from symphys.training.rows.points import equal_rows
+from symphys.training.rows.targets import Target
 
 _SAMPLE = 300
 _DRAWS = 24

@@ -19,8 +19,8 @@ from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.trees import differentiate
 from symphys.training.problem.losses import Misfit, Poisson
 from symphys.training.problem.problem import Problem
-from symphys.training.problem.targets import Target
 from symphys.training.recipes.laws.linear import linear_names
+from symphys.training.rows.targets import Target
 
 _LONGEST_LOG_STEP = 4.0
 

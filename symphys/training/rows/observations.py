@@ -28,8 +28,8 @@ from symphys.model.model import Model
 from symphys.model.values import Box, one_of
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.compiler import compile_expressions
-from symphys.training.problem.points import Points, equal_rows
-from symphys.training.problem.targets import Target, Targets, read_targets
+from symphys.training.rows.points import Points, equal_rows
+from symphys.training.rows.targets import Target, Targets, read_targets
 
 _LEAST_STRETCHES = 8
 

@@ -16,7 +16,7 @@ from symphys.errors import ModelError
 from symphys.model.net import Net
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import OPERATORS
-from symphys.training.problem.stack import Stack
+from symphys.training.networks.stack import Stack
 
 _LEAST_WEIGHT = 1e-6
 """Signed weights stay this far from zero, so that strict rules hold too."""

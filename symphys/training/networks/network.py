@@ -9,8 +9,8 @@ import numpy as np
 from symphys.model.net import Net
 from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.stack import Stack
-from symphys.training.problem.weight_bounds import draw, stack_of, weight_bounds
+from symphys.training.networks.stack import Stack
+from symphys.training.networks.weight_bounds import draw, stack_of, weight_bounds
 
 NetworkKey = tuple[str, int]
 """A network node's first name, and the member's number."""

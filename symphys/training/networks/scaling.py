@@ -12,7 +12,7 @@ from symphys.errors import DataError
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.symbolic.atoms import Array, symbol
-from symphys.training.problem.networks import Scale
+from symphys.training.networks.network import Scale
 
 _SKEWED = 1.0
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.problem.observations import Observations
+from symphys.training.rows.observations import Observations
 
 _MOST_ROWS = 2000
 

@@ -1,0 +1,1 @@
+"""A trainable network: its shape, its scales and the signs of its weights."""
