@@ -19,12 +19,12 @@ from .expansion.series.polynomial import Polynomial as Polynomial
 from .expansion.series.taylor import taylor as taylor
 from .interop.converting import convert as convert
 from .interop.exporting import export as export
-from .model.dynamics.state import State as State
 from .model.graph import Root as Root
 from .model.model import Model as Model
 from .model.net import Net as Net
 from .model.param import Param as Param
 from .model.rules import Rule as Rule
+from .model.state import State as State
 from .proof.auditing import audit as audit
 from .proof.covers import cover as cover
 from .proof.findings import Audit as Audit

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import symphys
 from symphys.cli.names import Names
 from symphys.errors import ModelError, SymphysError
-from symphys.model.dynamics.state import State, Timing
 from symphys.model.graph import Root, names_used
 from symphys.model.model import Model, as_model
 from symphys.model.net import Net
 from symphys.model.param import Param
 from symphys.model.rules import as_rules
+from symphys.model.state import State, Timing
 from symphys.model.values import one_of
 from symphys.proof.membership import audit_of
 

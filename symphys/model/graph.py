@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import sympy
 
 from symphys.errors import ModelError, suggestion
-from symphys.model.dynamics.state import State
 from symphys.model.net import Net
 from symphys.model.program.steps import Step, needed
 from symphys.model.rules import Rule
+from symphys.model.state import State
 from symphys.model.values import as_name, one_of
 from symphys.symbolic.parser import (
     as_difference,

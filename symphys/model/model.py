@@ -18,7 +18,6 @@ from symphys.model.assembly import lower, lower_again
 from symphys.model.closed_form import closed_form
 from symphys.model.dynamics import unfolding
 from symphys.model.dynamics.simulation import RunPredictor
-from symphys.model.dynamics.state import Flow, State, Timing
 from symphys.model.dynamics.system import System
 from symphys.model.graph import Node, Nodes
 from symphys.model.net import Net
@@ -29,6 +28,7 @@ from symphys.model.program.program import Program
 from symphys.model.program.steps import Assign, Step, dependents, fitted_layers, needed
 from symphys.model.rule_parts import Convexity
 from symphys.model.rules import Rule, Rules, as_rules
+from symphys.model.state import Flow, State, Timing
 from symphys.model.values import Box, Domain, as_box, as_name, held_at, one_of
 from symphys.symbolic.atoms import Array, names_in, symbol
 from symphys.symbolic.names import lookalike, two_encodings, two_pis

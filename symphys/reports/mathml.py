@@ -6,9 +6,9 @@ import sympy
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from symphys.interop.exports.names import name_parts
-from symphys.model.dynamics.state import State
 from symphys.model.graph import Node, Root
 from symphys.model.net import Net
+from symphys.model.state import State
 from symphys.symbolic.operators import Operator
 from symphys.symbolic.parser import parse
 from symphys.symbolic.printing import Printer, is_negated

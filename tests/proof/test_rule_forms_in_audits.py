@@ -12,7 +12,7 @@ from textbook_rules import RULES
 import symphys
 from symphys import Model, Net, Root, cover, guaranteed_range
 from symphys.errors import ModelError
-from symphys.model.dynamics.state import State
+from symphys.model.state import State
 from symphys.proof import audit_or_abort, worst_points
 from symphys.proof.search.counterexamples import Search
 from symphys.testing import RuleViolation, assert_obeys, check_function

@@ -9,7 +9,7 @@ import numpy as np
 
 from symphys.data.columns import Label, row_name
 from symphys.errors import DataError
-from symphys.model.dynamics.state import Timing
+from symphys.model.state import Timing
 from symphys.symbolic.atoms import Array
 
 Groups = Mapping[str, tuple[list[Label], np.ndarray]]

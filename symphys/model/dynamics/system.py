@@ -12,12 +12,12 @@ import sympy
 from symphys.display import describe_point
 from symphys.errors import LimitError, RequirementError
 from symphys.model.dynamics.runs import Groups, Schedule
-from symphys.model.dynamics.state import State, Timing
 from symphys.model.param import Param
 from symphys.model.program.compiled import Evaluator
 from symphys.model.program.integration import MAX_STEPS, Integrator, Runs, Trajectories
 from symphys.model.program.lowering import Network, Structure
 from symphys.model.program.program import Program, Stacks
+from symphys.model.state import State, Timing
 from symphys.symbolic.atoms import Array, Slope, symbol
 
 _CAUSES = {

@@ -10,9 +10,9 @@ import sympy
 
 from symphys.errors import ModelError
 from symphys.model import graph
-from symphys.model.dynamics.state import Flow, State, Timing
 from symphys.model.graph import Node, Nodes
 from symphys.model.program.steps import Step, needed
+from symphys.model.state import Flow, State, Timing
 from symphys.symbolic.atoms import names_in
 from symphys.symbolic.parser import parse
 from symphys.symbolic.printing import to_text

@@ -9,8 +9,8 @@ import numpy as np
 
 from symphys.data.columns import columns, find_column, labels, row_name
 from symphys.errors import DataError
-from symphys.model.dynamics.state import State
 from symphys.model.model import Model
+from symphys.model.state import State
 from symphys.model.values import as_name, as_number
 from symphys.rheology.kinetics.laws import rate_of
 from symphys.symbolic.atoms import Array

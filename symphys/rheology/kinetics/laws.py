@@ -8,11 +8,11 @@ from typing import Any
 
 from symphys.errors import ModelError
 from symphys.model import graph
-from symphys.model.dynamics.state import State
 from symphys.model.dynamics.system import names_read
 from symphys.model.graph import Root
 from symphys.model.model import Model, as_model
 from symphys.model.param import Param
+from symphys.model.state import State
 from symphys.model.values import one_of
 from symphys.rheology.kinetics.derivation import derive_kinetics
 from symphys.rheology.laws.catalogue import EXPONENTS, defined

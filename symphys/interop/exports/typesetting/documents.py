@@ -12,13 +12,13 @@ from symphys.interop.exports.lowering.verdicts import OUTCOMES, nearness
 from symphys.interop.exports.typesetting import listings
 from symphys.interop.exports.typesetting.latex import LatexPrinter, length, upright, wrapped
 from symphys.interop.exports.typesetting.pages import Block, Equation, Grid, render
-from symphys.model.dynamics.state import State, Timing
 from symphys.model.graph import Root, texts_of
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.program.calculus import local_slope
 from symphys.model.program.steps import Dense, Solve, needed
 from symphys.model.rules import Rule
+from symphys.model.state import State, Timing
 from symphys.model.values import Box, as_count
 from symphys.symbolic.atoms import At, Slope, number, symbol
 from symphys.symbolic.operators import apply
