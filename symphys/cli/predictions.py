@@ -27,7 +27,9 @@ def predict(options: Namespace) -> Outcome:
         raise ModelError("--no-noise changes the bounds, so give their level: --interval 0.9.")
     if options.interval is not None and not isinstance(opened.content, symphys.Fit):
         raise ModelError("--interval needs a saved fit. A model alone does not know its error.")
-    model, wanted = getattr(opened.function, "model", opened.function), _wanted(opened, options.of)
+    # A saved polynomial has no model, but has its inputs.
+    model = getattr(opened.function, "model", None) or opened.function
+    wanted = _wanted(opened, options.of)
     if options.table is None:
         tables = _points(model, options.at)
     else:

@@ -171,6 +171,8 @@ def test_from_instrument_files_to_a_new_formulation(run, tmp_path):
 def test_explain_and_derive(run):
     effects = run("explain hump.json --at x=2 --tol 0.001 --json")["effects"]
     assert effects[0]["coefficient"] == pytest.approx(-np.exp(-2))
+    run("explain hump.json --at x=2 --out near.json")
+    assert run("predict near.json --at x=2 --json")["predicted y"] == pytest.approx([2 / np.e**2])
     assert run("explain hump.json --rule d(y,x)>0 --json")["checks"][0]["witness"]["x"] > 1
     assert "\\begin{equation}" in run("derive --to latex")
 
