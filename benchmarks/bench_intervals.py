@@ -5,9 +5,9 @@ Tables marked "aside" played no part in the design of the intervals.
 """
 
 import sys
-import warnings
 from typing import Any, NamedTuple
 
+import baselines
 import numpy as np
 import pandas as pd
 from harness import geometric_mean, reference, show
@@ -103,21 +103,8 @@ def cases(names, whole, splits=3):
 
 
 def gaussian_process(case):
-    """Matérn 5/2 with a length for each input, and logarithms of inputs that span decades."""
-    from sklearn.gaussian_process import GaussianProcessRegressor
-    from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
-
-    inputs = pd.concat([case.train, case.test])[list(case.model.inputs)].to_numpy(float, copy=True)
-    wide = inputs.max(axis=0) > 30 * np.where(inputs.min(axis=0) > 0, inputs.min(axis=0), np.inf)
-    inputs[:, wide] = np.log(inputs[:, wide])
-    train, test = np.split(inputs, [len(case.train)])
-    centre, size = train.mean(axis=0), train.std(axis=0)
-    kernel = ConstantKernel() * Matern(np.ones(len(size)), nu=2.5) + WhiteKernel(1e-2, (1e-8, 1))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        process = GaussianProcessRegressor(kernel, normalize_y=True)
-        process.fit((train - centre) / size, case.measured(case.train))
-    mean, deviation = process.predict((test - centre) / size, return_std=True)
+    inputs = [rows[list(case.model.inputs)] for rows in (case.train, case.test)]
+    mean, deviation = baselines.gaussian_process(*inputs, case.measured(case.train))
     return mean - 1.645 * deviation, mean + 1.645 * deviation
 
 

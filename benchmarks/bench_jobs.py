@@ -4,21 +4,10 @@ import warnings
 
 import jobs
 import numpy as np
+from baselines import gaussian_process
 from harness import show
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from symphys import Model, Net, fit
-
-
-def gaussian_process(inputs, observed, fresh):
-    """A Matérn 5/2 kernel on standardised inputs, as logarithms where they span decades."""
-    wide = (inputs.min(axis=0) > 0) & (inputs.max(axis=0) > 30 * inputs.min(axis=0))
-    inputs, fresh = (np.log(x, out=x.astype(float), where=wide) for x in (inputs, fresh))
-    centre, size = inputs.mean(axis=0), inputs.std(axis=0)
-    kernel = ConstantKernel() * Matern(np.ones(len(size)), nu=2.5) + WhiteKernel(1e-2, (1e-9, 1))
-    process = GaussianProcessRegressor(kernel, normalize_y=True)
-    return process.fit((inputs - centre) / size, observed).predict((fresh - centre) / size)
 
 
 def score(job):
@@ -29,12 +18,11 @@ def score(job):
     for held in map(np.asarray, job.folds):
         train, test = job.data[~held], job.data[held]
         hybrid = fit(job.hybrid, train, job.target, job.rules)
-        law = fit(job.law, train, job.target).model if job.law.params else job.law
-        columns = (rows[job.inputs].to_numpy() for rows in (train, test))
+        law = fit(job.law, train, job.target).model
         predictions = [
             hybrid.model.evaluate(target, test),
             law.evaluate(target, test),
-            gaussian_process(next(columns), observed[~held], next(columns)),
+            gaussian_process(train[job.inputs], test[job.inputs], observed[~held])[0],
             fit(plain, train.assign(measured=observed[~held])).predict(test),
         ]
         errors.append(np.array(predictions) - observed[held])

@@ -44,16 +44,16 @@ def rubber(convex=False):
 
 
 def pipes():
-    """A roughness term inside the friction law's root. The law is Colebrook's."""
+    """A roughness term inside the friction law's root. The law is Colebrook's, refitted."""
     data = table("pipes")
     closure = {
         "kplus": "Re*sqrt(f/8)/(2*rk)",
         "B": Net(["kplus"], hidden=(4,)),
         "f": Root("1/sqrt(f) = 2*log10(rk) + B", (0.005, 0.2)),
     }
-    colebrook = Root("1/sqrt(f) = -2*log10(1/(7.4*rk) + 2.51/(Re*sqrt(f)))", (0.005, 0.2))
+    colebrook = Root("1/sqrt(f) = -2*log10(1/(a*rk) + b/(Re*sqrt(f)))", (0.005, 0.2))
     folds = [data.rk == rk for rk in data.rk.unique()]
-    models = Model(closure), Model({"f": colebrook})
+    models = Model(closure), Model({"f": colebrook}, {"a": 7.4, "b": 2.51})
     return Job(
         "pipes (ln f)", data, ["Re", "rk"], "log(f)", folds, *models, ("d(f*Re**2, Re) > 0",)
     )
