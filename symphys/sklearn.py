@@ -47,6 +47,7 @@ class PhysicsRegressor(RegressorMixin, BaseEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.linspace(0, 2, 20)[:, None]
     >>> regressor = PhysicsRegressor(["d(y, x0) > 0"], steps=300).fit(X, np.tanh(X[:, 0]))
     >>> regressor.audit_[0].verdict

@@ -9,7 +9,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from numbers import Number
 from types import FunctionType, ModuleType
 from typing import Any
@@ -39,7 +39,10 @@ def compiled(signature: str | None = None, **options: Any) -> Callable[[Any], An
 
 kernel = compiled()
 """Compiles a function that Python calls, and caches it on disk."""
-helper = _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+helper_with = partial(
+    _njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
+)
+helper = helper_with()
 """Compiles a function that only kernels call. It cannot allocate, and counts no references."""
 
 

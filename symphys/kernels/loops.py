@@ -8,23 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from symphys.kernels.cache import helper_with
 from symphys.symbolic.atoms import Array
 
 _intrinsic: Callable[..., Any] = intrinsic
-_njit: Callable[..., Any] = njit
 _WIDTH = 4
 
-inlined = _njit(
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-    forceinline=True,
-)
+inlined = helper_with(forceinline=True)
 """Compiles a helper into its callers, so that its many arrays are never passed."""
 
 
@@ -74,7 +68,7 @@ def copy(target: Array, source: Array) -> None:
         target[k] = source[k]
 
 
-@_njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, fastmath={"reassoc", "contract"})
+@helper_with(fastmath={"reassoc", "contract"})
 def dot(first: Array, second: Array) -> float:
     total = 0.0
     for k in range(len(first)):

@@ -5,6 +5,7 @@ reaches the generated code, no name shadows a function, and no digit is lost.
 """
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -40,7 +41,9 @@ class _Lines(Printer):
         return self.variables.setdefault(name, f"v{len(self.variables)}")
 
     def number(self, value: float) -> str:
-        return self.constants.setdefault(float(value), f"c{len(self.constants)}")
+        # Exact algebra can reach whole numbers that no double holds.
+        value = float(value) if value <= sys.float_info.max else math.inf
+        return self.constants.setdefault(value, f"c{len(self.constants)}")
 
     def pi(self) -> str:
         return self.number(math.pi)

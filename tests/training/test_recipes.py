@@ -148,3 +148,15 @@ def test_autograd_carries_the_derivatives_of_a_default_network(monkeypatch):
     monkeypatch.setattr(primitives, "_operation", refuse)
     with pytest.raises(ZeroDivisionError):
         symphys.fit(Model({"f": Net(["a"]), "y": "f + k*b"}, {"k": 1}), table(wave))
+
+
+@pytest.mark.parametrize("options", [{}, {"sigma": {"y": 0.05}, "by": "day"}])
+def test_an_exact_target_does_not_spoil_a_noisy_one(options):
+    data = table(lambda a, b, c: np.sin(3 * a) + b, 40)
+    data |= {
+        "u": np.where(np.arange(40) % 5, data["a"] * data["b"], np.nan),
+        "day": np.arange(40) % 6,
+    }
+    result = fit(Model({"u": Net([*"ab"]), "y": Net([*"ab"])}), data, ["y", "u"], **options)
+    assert 0.025 < result.rmse < 0.06 and 0.04 < result.held_out_rmse < 0.12
+    assert error(result, lambda a, b, c: np.sin(3 * a) + b) < 0.06

@@ -37,7 +37,9 @@ class Schedule(NamedTuple):
         offsets, times = np.concatenate([[0], np.cumsum(sizes[present])]), times[order]
         first = isinstance(timing.start, str)
         starts = times[offsets[:-1]] if first else np.full(len(present), timing.start)
-        return cls(timing, order, offsets, times, starts, [labels[code] for code in present])
+        return cls(
+            timing, order, offsets, times, starts, [labels[code] for code in present.tolist()]
+        )
 
     @property
     def firsts(self) -> np.ndarray:

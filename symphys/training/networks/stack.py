@@ -30,7 +30,7 @@ class Stack:
         self.cuts = list(pairwise(accumulate((a * b for a, b in self.shapes), initial=0)))
         self.size = self.cuts[-1][1]
 
-    def matrices(self, weights: Array) -> list[Array]:
+    def matrices(self, weights: np.ndarray) -> list[Array]:
         """Return a view of each layer's matrix."""
         return [
             weights[..., start:end].reshape(*weights.shape[:-1], *shape)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.training.networks.network import Network, NetworkKey
 from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.posing import pose
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.learned_rates import fit_learned_rates
 from symphys.training.recipes.preparation import prepare, rescaled, start
+from symphys.training.recipes.reweighting import held_out_noises, weighs_targets
 from symphys.training.recipes.ridge_path import (
     DECAYS,
     RidgePath,
@@ -28,7 +30,8 @@ from symphys.training.rows.neighbours import pattern
 from symphys.training.rows.observations import Observations
 
 _CHEAP_STEP, _VERY_CHEAP_STEP = 2e8, 2e7
-_RESCALINGS = 4
+_RESCALINGS, _REWEIGHINGS = 4, 3
+_SAME_WEIGHT = 1.5
 _WEAK_DECAYS = (1e-6, 1e-3)
 _PLAIN_PATTERN = 1.5
 """In standard errors. Residuals with less pattern leave another start little to find."""
@@ -48,6 +51,10 @@ class _Found(NamedTuple):
     @property
     def score(self) -> float:
         return self.stop.score
+
+    def solved(self, rows: Observations) -> Solved:
+        prior = self.problem.coordinates.decay(self.stop.decay)
+        return Solved(rows, self.problem.under(prior), self.stop.solution)
 
 
 def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
@@ -72,7 +79,18 @@ def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
 def _fit_as_sized(model: Model, rows: Observations, options: Options) -> Solved:
     """Return the start whose path promises the least error on new rows."""
     problem, base = prepare(model, rows, options)
-    best = _best_start(problem, base, rows, options)
+    best, noises = _best_start(problem, base, rows, options), None
+    for _ in range(_REWEIGHINGS if weighs_targets(rows, options.loss) else 0):
+        # How the targets weigh against each other bears on the decay, so that is chosen again.
+        noises = held_out_noises(best.solved(rows), options.loss)
+        weighed = pose(problem.coordinates, rows, options.loss, noises)
+        ratios = [
+            np.max(a.factors) / np.max(b.factors)
+            for a, b in zip(*_losses(weighed, problem), strict=True)
+        ]
+        if max(ratios) < _SAME_WEIGHT * min(ratios):
+            break
+        problem, best = weighed, _best_start(weighed, base, rows, options)
     worth_it = work_of(problem) < _CHEAP_STEP and options.starts != 1 and best.score > _EXACT
     simple = _additive(problem) if worth_it else None
     if simple:
@@ -85,7 +103,11 @@ def _fit_as_sized(model: Model, rows: Observations, options: Options) -> Solved:
         # What the data leave open includes any interactions that were not needed.
         free, own = problem.coordinates.networks, found.coordinates.networks
         found = _with(found, {key: own[key]._replace(bounds=free[key].bounds) for key in own})
-    return Solved(rows, found.under(prior), solution._replace(converged=converged))
+    return Solved(rows, found.under(prior), solution._replace(converged=converged), noises=noises)
+
+
+def _losses(*problems: Problem) -> list[Any]:
+    return [problem.data.losses for problem in problems]
 
 
 def _best_start(problem: Problem, base: Array, rows: Observations, options: Options) -> _Found:
@@ -97,7 +119,7 @@ def _best_start(problem: Problem, base: Array, rows: Observations, options: Opti
     # Strong decay merges units that then never part, so further starts begin where it is weak.
     top = min(max(best.stop.decay, _WEAK_DECAYS[0]), _WEAK_DECAYS[1])
     for pair in (range(first, min(first + 2, most)) for first in range(1, most, 2)):
-        errors = Solved(rows, best.problem, best.stop.solution).errors()
+        errors = best.solved(rows).errors()
         if best.score < _EXACT or not (options.starts or pattern(rows, errors) > _PLAIN_PATTERN):
             break
         tasks = (delayed(_from_start)(problem, base, rows, options, number, top) for number in pair)

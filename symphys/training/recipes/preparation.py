@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -21,18 +20,16 @@ from symphys.training.networks import scaling
 from symphys.training.networks.network import Network, NetworkKey, Scale
 from symphys.training.networks.stack import Stack
 from symphys.training.optimisers.grams import gram_at
-from symphys.training.optimisers.interface import Solution
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.heads import Head, only_network
 from symphys.training.problem.posing import pose
 from symphys.training.problem.primitives import downstream
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.horizons import search
-from symphys.training.recipes.laws.multistart import minimise, no_start
+from symphys.training.recipes.laws.multistart import no_start
 from symphys.training.recipes.laws.requirements import enter
 from symphys.training.recipes.laws.starts import scattered
-from symphys.training.recipes.reweighting import reweighted
-from symphys.training.recipes.solved import Options, Solved
+from symphys.training.recipes.solved import Options
 from symphys.training.rows.observations import Observations
 
 _SCALING_ROWS = 2000
@@ -128,12 +125,8 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
         moved = search(other, effort, rows).vector if sloped else vector
         if other.at(moved).cost < math.inf:
             rough, vector, inputs = other, moved, _features(other, moved)
-    solved = Solved(rows, rough, Solution(vector, math.nan, True))
-    if len(rows.targets) > 1 and options.loss == "squared" and not model.states:
-        # How the targets weigh against each other bears on the decay, so it is settled first.
-        solved = reweighted(solved, options.loss, partial(minimise, options=Options()))
-    coordinates, base = _scaled(solved.problem, solved.solution.vector, inputs, rows)
-    return pose(coordinates, rows, options.loss, solved.noises), base
+    coordinates, base = _scaled(rough, vector, inputs, rows)
+    return pose(coordinates, rows, options.loss), base
 
 
 def _stand_in(net: Net, width: int, inputs: Array | None, sloped: bool) -> Network:

@@ -17,13 +17,16 @@ from symphys.symbolic.atoms import Array, Slope, symbol
 from symphys.training.optimisers.grams import degrees_of_freedom
 from symphys.training.optimisers.interface import Solution
 from symphys.training.problem.design import linearise
-from symphys.training.problem.posing import is_known, pose, respond, spreads_of
+from symphys.training.problem.leverage import left_out
+from symphys.training.problem.posing import is_known, pose, respond, slopes_of, spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.solved import Solved
 from symphys.training.rows.observations import Observations
 from symphys.training.rows.points import Points
 
 _ROUNDS = 100
+_MOST_LEFT_OUT = 2**23
+_MOST_DISPARITY = 10.0
 # The constants give 95% of the efficiency of least squares when the noise is normal.
 ROBUST_WEIGHTS = {
     "huber": lambda sizes: 1.345 / np.maximum(sizes, 1.345),
@@ -33,12 +36,40 @@ ROBUST_WEIGHTS = {
 
 def needs_reweighting(solved: Solved, loss: str) -> bool:
     rows = solved.observations
-    rivals = len(rows.targets) + len(solved.problem.residuals) > 2
+    weighed = solved.noises is not None
+    rivals = not weighed and len(rows.targets) + len(solved.problem.residuals) > 2
     return (
         loss in ROBUST_WEIGHTS
         or bool(rows.input_sigmas)
         or (rivals and not is_known(rows, loss).all())
     )
+
+
+def weighs_targets(rows: Observations, loss: str) -> bool:
+    """Whether the noise of some target must be estimated, to weigh it against the others."""
+    return len(rows.targets) > 1 and not is_known(rows, loss).all()
+
+
+def held_out_noises(solved: Solved, loss: str) -> Array:
+    """Return each target's noise, from errors that a network cannot shrink by overfitting.
+
+    One decay serves all targets, so none may seem vastly more precise than another.
+    """
+    rows, problem = solved.observations, solved.problem
+    used, errors = rows.precisions > 0, np.nan_to_num(solved.errors())
+    if rows.count * problem.coordinates.size <= _MOST_LEFT_OUT:
+        residuals = left_out(
+            problem.at(solved.solution.vector), problem.prior.strengths, np.arange(len(rows))
+        )
+        errors = np.divide(residuals, slopes_of(problem, rows.filled), out=errors, where=used)
+    sizes = np.abs(errors) * rows.precisions
+    # A few rows at the edges can have vast errors when they are left out.
+    capped = np.minimum(sizes, 3 * _median_noises(sizes, used)[:, None])
+    noises = np.where(
+        is_known(rows, loss), 1.0, np.sqrt((capped**2).sum(axis=1) / used.sum(axis=1))
+    )
+    shares = noises / spreads_of(rows)
+    return np.maximum(shares, max(shares.max() / _MOST_DISPARITY, 1e-9)) * spreads_of(rows)
 
 
 def reweighted(solved: Solved, loss: str, refine: Callable[[Problem, Array], Solution]) -> Solved:
@@ -86,6 +117,8 @@ def _noises(solved: Solved, rows: Observations, sizes: Array, loss: str) -> Arra
     known, used = is_known(rows, loss), rows.precisions > 0
     if known.all():
         return np.ones(len(known))
+    if solved.problem.space.is_weight.any() and len(known) > 1 and solved.noises is not None:
+        return np.where(known, 1.0, solved.noises)
     if loss in ROBUST_WEIGHTS:
         noises = _median_noises(sizes, used)
     else:
@@ -122,13 +155,13 @@ def _nearest_points(
     def linearised(places: Array) -> tuple[Array, Array]:
         """Return the slopes there, and how far the tangent misses each measured point."""
         response = respond(solved.problem.coordinates, expressions, _moved(rows, names, places))
-        value, *slopes = response.at(solved.solution.vector).values
-        slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
-        return slopes, value + (slopes * (given - places)).sum(axis=0) - rows.observed
+        values = response.at(solved.solution.vector).values
+        slopes = np.nan_to_num(values[1:], posinf=0, neginf=0)
+        return slopes, values[0] + (slopes * (given - places)).sum(axis=0) - rows.observed
 
     places = np.array([last.columns[name] for name in names])
     slopes, misses = linearised(places)
-    own = rows.sigmas.get(target.text)
+    own: Any = rows.sigmas.get(target.text)
     if own is None:
         own = _own_noise(
             misses, ((slopes * sigmas) ** 2).sum(axis=0), solved.problem.coordinates.physical

@@ -39,7 +39,7 @@ def assess_learned(solved: Solved, model: Model) -> Assessment:
     ratio = np.nanmean(residuals[slopes > 0] ** 2) / np.nanmean(
         (held.errors * slopes[:, held.rows]) ** 2
     )
-    spare = rows.count * math.sqrt(min(ratio, 1.0))
+    spare = rows.count * math.sqrt(min(float(ratio), 1.0))
     known = is_known(rows, loss)
     chi_squared = float((residuals**2).sum()) / (problem.noise or 1) ** 2 if known.all() else None
 

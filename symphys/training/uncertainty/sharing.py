@@ -149,8 +149,8 @@ def _chains(rows: Observations, kept: np.ndarray) -> Iterator[Chain]:
             yield Chain(kept.take(np.argsort(along, kind="stable")), linked)
         yield Chain(kept, linked)
         return
-    targets, picks = np.nonzero(rows.precisions[:, kept])
-    picks = kept[picks]
+    targets, places = np.nonzero(rows.precisions[:, kept])
+    picks: np.ndarray = kept[places]
     for along, held in orders:
         keys = np.array([along[picks], *(own[picks] for own in held), targets])
         order = np.lexsort(keys)

@@ -169,7 +169,8 @@ class Spread:
             raise FitError("The fit has no rows to spare from which to judge the noise.")
         points = self._points(table)
         slopes, scatter = self._noise(expression, table, points)
-        seen, squares, shift = self.multipliers(level), np.zeros(points.rows), 0.0
+        seen, squares = self.multipliers(level), np.zeros(points.rows)
+        shift: Array | float = 0.0
         if self.covariance:
             variance = self.covariance.variance(self._law.design(expression, points))
             squares += student(self.freedom, level) ** 2 * variance + noise * seen**2 @ scatter
