@@ -151,8 +151,8 @@ def _chains(rows: Observations, kept: np.ndarray) -> Iterator[Chain]:
         return
     targets, places = np.nonzero(rows.precisions[:, kept])
     picks: np.ndarray = kept[places]
-    for along, held in orders:
-        keys = np.array([along[picks], *(own[picks] for own in held), targets])
+    for axis, held in orders:
+        keys = np.array([axis[picks], *(own[picks] for own in held), targets])
         order = np.lexsort(keys)
         keys, linked = keys[1:, order], np.zeros(len(order), bool)
         linked[1:] = (keys[:, 1:] == keys[:, :-1]).all(axis=0)
