@@ -9,6 +9,8 @@ import symphys
 from symphys import Model, Net, Param, Root, RuleWarning, fit
 from symphys.errors import ModelError
 from symphys.training.problem import primitives
+from symphys.training.recipes.preparation import head_of
+from symphys.training.rows.observations import observe
 
 
 def table(formula, rows=60, noise=0.05, seed=0):
@@ -160,3 +162,13 @@ def test_an_exact_target_does_not_spoil_a_noisy_one(options):
     result = fit(Model({"u": Net([*"ab"]), "y": Net([*"ab"])}), data, ["y", "u"], **options)
     assert 0.025 < result.rmse < 0.06 and 0.04 < result.held_out_rmse < 0.12
     assert error(result, lambda a, b, c: np.sin(3 * a) + b) < 0.06
+
+
+def test_a_heads_closed_form_equals_autograd():
+    model = Model({"f": Net(["a"], (2,), bounds=(0, 3)), "g": "b*f**2", "y": "log(1 + g) + c"})
+    head, _ = head_of(model, observe(model, table(wave)))
+    values, rows = np.linspace(-2, 2, 12).reshape(3, 4), np.arange(12).reshape(3, 4)
+    quick = head(values, rows)
+    assert head._closed_form
+    head._closed_form = ()
+    np.testing.assert_allclose(quick, head(values, rows), rtol=1e-12)

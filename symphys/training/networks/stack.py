@@ -58,7 +58,10 @@ class Stack:
                 entry = trace.entries[depth][index]
                 if entry.shape[-1] < seed.shape[-1]:
                     seed = (seed @ ones)[..., None]
-                blocks[depth][..., :-1, :] += entry @ seed.swapaxes(-1, -2)
+                if len(pulled) == 1:
+                    np.matmul(entry, seed.swapaxes(-1, -2), out=blocks[depth][..., :-1, :])
+                else:
+                    blocks[depth][..., :-1, :] += entry @ seed.swapaxes(-1, -2)
             if () in pulled:
                 blocks[depth][..., -1, :] = pulled[()] @ ones
         return gradient, pulled

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from symphys.model.model import Model
 from symphys.model.program.program import Program
 from symphys.model.program.steps import Assign, Dense, dense_in
 from symphys.symbolic.atoms import Array, symbol
+from symphys.symbolic.compiler import compile_expressions
 from symphys.symbolic.trees import differentiate
 from symphys.training.problem.primitives import Run, downstream
 from symphys.training.rows.points import Points
@@ -50,12 +53,16 @@ class Head:
         read = {other for step in self.steps for other in step.inputs} - {name}
         self.read = sorted(read.intersection(self.known))
 
-    def __call__(self, values: Array, rows: Any) -> tuple[Array, Array]:
+    def __call__(self, values: Array, rows: Any) -> tuple[Array, ...]:
         """Return the output and its slope, given the quantity at some rows in any shape."""
         if self.name == self.output:
             return values, np.ones(())
         known = {name: self.known[name] for name in self.read}
         known = {name: v[rows].ravel() if v.ndim else v for name, v in known.items()}
+        if self._closed_form:
+            # Several times quicker than tracing, at each of an ensemble's many steps.
+            found = self._compiled(values.ravel(), *known.values())
+            return tuple(np.broadcast_to(own, values.size).reshape(values.shape) for own in found)
 
         def output(given: Any) -> Any:
             return Run(values.size)(self.steps, known | {self.name: given})[self.output]
@@ -63,16 +70,25 @@ class Head:
         pullback, found = make_vjp(output)(values.ravel())
         return found.reshape(values.shape), pullback(np.ones(values.size)).reshape(values.shape)
 
-    @property
-    def is_affine(self) -> bool:
+    @cached_property
+    def _closed_form(self) -> tuple[sympy.Expr, ...]:
+        """The output and its slope as two expressions, if the steps are a few equations."""
         equations = [step for step in self.steps if isinstance(step, Assign)]
         if not len(self.steps) == len(equations) <= _MOST_INLINED:
-            return False
+            return ()
         inlined: dict[sympy.Expr, sympy.Expr] = {}
         for step in equations:
             inlined[symbol(step.name)] = step.expression.xreplace(inlined)
-        name = symbol(self.name)
-        return not differentiate(symbol(self.output).xreplace(inlined), name).has(name)
+        output = symbol(self.output).xreplace(inlined)
+        return output, differentiate(output, symbol(self.name))
+
+    @property
+    def _compiled(self) -> Callable[..., list[Any]]:
+        return compile_expressions((self.name, *self.read), self._closed_form)
+
+    @property
+    def is_affine(self) -> bool:
+        return bool(self._closed_form) and not self._closed_form[1].has(symbol(self.name))
 
     def inverse(self, wanted: Array, start: float) -> Array:
         """Return the values that give these outputs, by Newton's method; NaN where it fails."""
