@@ -144,11 +144,23 @@ def groups():
     show("A parameter for each group of 25 rows", header, [one_size(n) for n in (10, 200)])
 
 
+def many_groups():
+    def seconds(count):
+        random = np.random.default_rng(0)
+        sample, t = np.repeat(np.arange(count), 10), np.tile(np.linspace(0, 3, 10), count)
+        y = random.uniform(1, 5, count)[sample] * np.exp(-0.7 * t) + random.normal(0, 0.02, len(t))
+        model = Model({"y": "a*exp(-k*t)"}, dict.fromkeys("ak", Param(1, per="sample")))
+        return best_time(partial(fit, model, {"t": t, "y": y, "sample": sample}))
+
+    show("Two parameters for each group", ("groups", "s"), [(n, seconds(n)) for n in (360, 3600)])
+
+
 def main():
     case1()
     case2()
     other_laws()
     groups()
+    many_groups()
 
 
 if __name__ == "__main__":

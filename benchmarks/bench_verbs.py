@@ -125,6 +125,24 @@ def estimator(rows):
     return "PhysicsRegressor, proved", rows, "one MLPRegressor", *times, *errors
 
 
+def network_of_two(rows):
+    from sklearn.neural_network import MLPRegressor
+
+    data, fresh = measured(rows), measured(2000, 1)
+    inputs, test = ((own[["x", "t"]].to_numpy() - 1.55) / 0.84 for own in (data, fresh))
+    shape = {"hidden_layer_sizes": (20, 20, 20), "activation": "tanh", "solver": "lbfgs"}
+
+    def twelve():
+        members = [MLPRegressor(**shape, random_state=k).fit(inputs, data.y) for k in range(12)]
+        return rmse(np.mean([member.predict(test) for member in members], axis=0), fresh)
+
+    def ours():
+        return rmse(symphys.fit(Model({"y": Net(["x", "t"])}), data).predict(fresh), fresh)
+
+    times = best_time(ours, repeats=1), best_time(twelve, repeats=1)
+    return "fit, network", rows, "twelve MLPRegressors", *times, ours(), twelve()
+
+
 def report(rows):
     from matplotlib.figure import Figure
 
@@ -149,6 +167,7 @@ def rmse(predicted, data):
 
 def library():
     sizes = {cross_validation: (200, 20_000), hybrid: (50, 2000), estimator: (200, 2000)}
+    sizes[network_of_two] = (300,)
     rows = [
         job(count) for job, counts in (sizes | {report: (200, 100_000)}).items() for count in counts
     ]
