@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.kernels.activations import RELU, SILU, SOFTPLUS, TANH, decay, log_one_plus
-from symphys.kernels.cache import compiled, kernel
+from symphys.kernels.cache import kernel
 from symphys.kernels.lanes import WIDTH, if_less, load, most, size, store
+from symphys.kernels.loops import dot
 from symphys.symbolic.atoms import Array
 
 _BLOCK = 48
@@ -173,14 +174,6 @@ def epoch(
         move(state[0], gradient, rates[step], limits)
 
 
-@compiled(fastmath={"reassoc", "contract"})
-def _inner(first: Array, second: Array) -> float:
-    total = 0.0
-    for index in range(len(first)):
-        total += first[index] * second[index]
-    return total
-
-
 @kernel
 def rescale(turned: Array, curvature: float, units: Array, stiffness: Array, out: Array) -> None:
     """Update a running estimate of the Hessian's diagonal, and write a damped inverse of it."""
@@ -203,7 +196,7 @@ def precondition(gradient: Array, pairs: Any, curvatures: Array, count: int, uni
     for number in range(count - 1, oldest - 1, -1):
         slot = number % memory
         turned = pairs[slot, 1]
-        shares[slot] = share = _inner(pairs[slot, 0], gradient) / curvatures[slot]
+        shares[slot] = share = dot(pairs[slot, 0], gradient) / curvatures[slot]
         for index in range(len(gradient)):
             gradient[index] -= share * turned[index]
     turned, length = pairs[(count - 1) % memory, 1], 0.0
@@ -215,6 +208,6 @@ def precondition(gradient: Array, pairs: Any, curvatures: Array, count: int, uni
     for number in range(oldest, count):
         slot = number % memory
         moved = pairs[slot, 0]
-        share = shares[slot] - _inner(pairs[slot, 1], gradient) / curvatures[slot]
+        share = shares[slot] - dot(pairs[slot, 1], gradient) / curvatures[slot]
         for index in range(len(gradient)):
             gradient[index] += share * moved[index]

@@ -30,7 +30,7 @@ def network(activation="tanh", hidden=(7, 5), **options):
 
 
 def assert_kernel_agrees(problem, vector):
-    assert problem.lone
+    assert problem.kernel
     cost, gradient = problem.gradient(vector)
     point = problem.at(vector)
     assert cost == pytest.approx(point.cost, rel=1e-12)
@@ -60,7 +60,7 @@ def test_the_kernel_agrees_with_sympys_derivatives(activation):
         float(cost.diff(weight).xreplace(dict(zip(w, map(sympy.Float, vector), strict=True))))
         for weight in w
     ]
-    assert problem.lone and problem.gradient(vector)[1] == pytest.approx(expected, rel=1e-9)
+    assert problem.kernel and problem.gradient(vector)[1] == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize("hidden", [(), (1,), (70, 3, 65)])
@@ -85,7 +85,7 @@ def test_the_kernel_follows_weights_logarithms_and_targets():
     ],
 )
 def test_the_kernel_leaves_other_problems_alone(model, target):
-    assert posed(model, table(), target)[0].lone is None
+    assert posed(model, table(), target)[0].kernel is None
 
 
 def test_gradients_agree_with_differences_through_networks_roots_and_groups():

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.kernels.cache import compiled, helper
+from symphys.kernels.loops import dot
 from symphys.symbolic.atoms import Array
 
 NUMBER, INPUT, POWER, ADD, MULTIPLY, TERM, EXP, LOG, TANH, SINH, COSH, SIN, COS = range(13)
@@ -36,14 +37,6 @@ class Misfit(NamedTuple):
     observed: Array
 
 
-@compiled(fastmath={"reassoc", "contract"})
-def _dot(first: Array, second: Array) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
 @helper
 def _remove(values: Array, direction: Array, share: float) -> None:
     for i in range(len(values)):
@@ -54,12 +47,12 @@ def _remove(values: Array, direction: Array, share: float) -> None:
 def _mapped(misfit: Misfit, values: Array, out: Array) -> None:
     if len(misfit.mixing):
         for i in range(len(out)):
-            out[i] = _dot(misfit.mixing[i], values)
+            out[i] = dot(misfit.mixing[i], values)
     else:
         for i in range(len(out)):
             out[i] = misfit.weights[i] * values[i]
     for k in range(len(misfit.absorbed)):
-        _remove(out, misfit.absorbed[k], _dot(misfit.absorbed[k], out))
+        _remove(out, misfit.absorbed[k], dot(misfit.absorbed[k], out))
 
 
 @helper
@@ -108,7 +101,7 @@ def _forward(tape: Array, misfit: Misfit, values: Array, logarithms: Array) -> b
             for i in range(len(out)):
                 out[i] = values[index, i] * last[i]
         elif code == TERM:
-            if not _dot(last, last) < math.inf:
+            if not dot(last, last) < math.inf:
                 return False
         else:
             for i in range(len(out)):
@@ -178,22 +171,22 @@ def _project(
         left[i] = misfit.observed[i]
     for t in range(len(terms)):
         _mapped(misfit, values[terms[t] - 1], basis[t])
-        size = _dot(basis[t], basis[t])
+        size = dot(basis[t], basis[t])
         for s in range(t):
-            small[s, t] = _dot(basis[s], basis[t])
+            small[s, t] = dot(basis[s], basis[t])
             _remove(basis[t], basis[s], small[s, t])
-        small[t, t] = math.sqrt(_dot(basis[t], basis[t]))
+        small[t, t] = math.sqrt(dot(basis[t], basis[t]))
         if not small[t, t] ** 2 > 1e-14 * size:
             return math.inf
         for i in range(len(left)):
             basis[t, i] /= small[t, t]
-        tape[terms[t], 2] = _dot(basis[t], left)
+        tape[terms[t], 2] = dot(basis[t], left)
         _remove(left, basis[t], tape[terms[t], 2])
     for t in range(len(terms) - 1, -1, -1):
         for s in range(t + 1, len(terms)):
             tape[terms[t], 2] -= small[t, s] * tape[terms[s], 2]
         tape[terms[t], 2] /= small[t, t]
-    return _dot(left, left)
+    return dot(left, left)
 
 
 @helper
@@ -249,10 +242,10 @@ def fit_tapes(tapes: Array, ends: Any, misfit: Misfit, steps: int) -> Any:
                     column = basis[outer + a]
                     _mapped(misfit, slopes[free[a]], column)
                     for t in range(outer):
-                        _remove(column, basis[t], _dot(basis[t], column))
+                        _remove(column, basis[t], dot(basis[t], column))
                     for b in range(a + 1):
-                        gram[a, b] = gram[b, a] = _dot(column, basis[outer + b])
-                    gram[a, count] = _dot(column, left)
+                        gram[a, b] = gram[b, a] = dot(column, basis[outer + b])
+                    gram[a, count] = dot(column, left)
             elif not step or damping > 1e3 or cost < best * (1 + 1e-9):
                 break
             else:

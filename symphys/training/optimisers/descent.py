@@ -17,12 +17,12 @@ from symphys.training.optimisers.interface import History, Smooth, Solution, Spa
 
 
 class Batched(Smooth, Protocol):
-    """A problem of rows. ``lone`` holds them as the kernel takes them, if it can."""
+    """A problem of rows. ``kernel`` holds them as the kernel takes them, if it can."""
 
     @property
     def rows(self) -> int: ...
     @property
-    def lone(self) -> Any: ...
+    def kernel(self) -> Any: ...
     def take(self, rows: Any) -> Batched: ...
     def cost(self, vector: Array) -> float: ...
 
@@ -130,7 +130,7 @@ class Stepper:
     def epoch(self, problem: Batched, order: np.ndarray, rates: Array) -> None:
         """Take a step at each rate, on the next batch of rows."""
         batch, rule = min(int(self.settings.batch), len(order)), self.settings.rule
-        if compiled := problem.lone:
+        if compiled := problem.kernel:
             rows, work = compiled.rows, compiled.work
             self.kernels.epoch(
                 rows, order, batch, rule, rates, self.steps, self.state, self.limits, work

@@ -97,7 +97,7 @@ class Problem:
         return self.rows * self.data.response.width <= _KEPT_VALUES
 
     @cached_property
-    def lone(self) -> NetworkKernel | None:
+    def kernel(self) -> NetworkKernel | None:
         return NetworkKernel.of(*self.data) if len(self.residuals) == 1 else None
 
     def tapes(self) -> Tapes | None:
@@ -112,15 +112,15 @@ class Problem:
 
     def cost(self, vector: Array) -> float:
         """Return the cost without the prior, as quickly as can be."""
-        if self.lone:
-            return self.lone.cost(vector)
+        if self.kernel:
+            return self.kernel.cost(vector)
         return (self.at(vector) if self.summed else Point(self, vector, sloped=False)).cost
 
     def gradient(self, vector: Array) -> tuple[float, Array]:
         """Return the cost without the prior, and its gradient."""
         total, gradient = 0.0, np.zeros(len(vector))
-        if self.lone:
-            return self.lone.cost(vector, gradient), gradient
+        if self.kernel:
+            return self.kernel.cost(vector, gradient), gradient
         for block in self.blocks:
             evaluation = block.response.at(vector, summed=True)
             residuals, slopes, cost = judged(block, evaluation)
