@@ -28,7 +28,9 @@ erf, erfc, gamma = map(_from_scipy, ("erf", "erfc", "gamma"))
 
 
 def lgamma(x: Array) -> Array:
-    return _from_scipy("gammaln")(np.where(x > 0, x, np.nan))
+    x = np.where(x > 0, x, np.nan)
+    # SciPy takes the reciprocal first, which overflows for the least doubles.
+    return np.where(x < 1e-300, -np.log(x), _from_scipy("gammaln")(x))
 
 
 def hurwitz(s: Array | int, x: Array) -> Array:

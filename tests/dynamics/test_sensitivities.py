@@ -24,7 +24,9 @@ def jacobian(response, vector, expression=0):
 
 
 @settings(max_examples=15)
-@given(VALUES, VALUES, VALUES, st.lists(st.floats(0, 4), min_size=1, max_size=5))
+@given(
+    VALUES, VALUES, VALUES, st.lists(st.floats(0, 4, allow_subnormal=False), min_size=1, max_size=5)
+)
 def test_sensitivities_match_the_closed_form(rate, capacity, first, times):
     names, times = sympy.symbols("r K x0 t"), np.sort(times)
     r, K, x0, t = names

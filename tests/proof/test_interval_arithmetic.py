@@ -101,3 +101,9 @@ def test_this_machines_library_is_as_accurate_as_proofs_assume(name):
     points = np.tanh(points / 30) if name in ("asin", "acos", "atanh") else points
     for point, value in zip(points, OPERATORS[name].evaluate(points), strict=True):
         assert abs(value / FUNCTIONS[name](mp.mpf(point)) - 1) < RELATIVE_ERROR / 2
+
+
+def test_lgamma_of_the_least_double():
+    least = np.array(5e-324)
+    low, high = OPERATORS["lgamma"].enclose(least, least)
+    assert low <= mp.loggamma(5e-324) <= high < 745

@@ -149,3 +149,7 @@ def roots_are_enclosed(random):
         assert float(ends.low) <= exact <= float(ends.high)
         assert not abs(exact - line) > form.error[index] + 1e-14
         yield "narrow" if ends.high - ends.low < 0.05 else "wide"
+
+
+def test_a_divisor_that_is_always_zero_is_no_fault_of_the_algebra():
+    assert not list(normal_form_agrees(np.random.default_rng(211)))

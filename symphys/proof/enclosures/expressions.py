@@ -98,6 +98,9 @@ class Evaluator:
 def _number(atom: sympy.Expr) -> Enclosure:
     if isinstance(atom, Literal):
         return constant(atom.value)
+    if atom in (sympy.zoo, sympy.nan):
+        # Algebra has found that a divisor is always zero.
+        return Enclosure(Interval(np.float64(np.nan), np.float64(np.nan)))
     return Enclosure(_PI if atom is sympy.pi else Interval.around(Fraction(atom.p, atom.q)))
 
 
