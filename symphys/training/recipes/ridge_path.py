@@ -21,7 +21,7 @@ from symphys.training.rows.points import hold_out
 
 DECAYS = (*10.0 ** np.arange(0, -4, -0.5), *10.0 ** np.arange(-4, -13, -1), 1e-15, 1e-19, 1e-24)
 _PATIENCE = 3
-_EXACT = 1e-24
+_EXACT, _ROUNDING = 1e-24, 1e-16
 _LEAST_FOR_LBFGS = 5e-8
 
 
@@ -124,6 +124,9 @@ class RidgePath:
         point, ridge = self.problem.at(vector), self.problem.coordinates.decay(decay).strengths
         if point.cost == math.inf:
             return math.inf
+        if point.cost < _ROUNDING and self.rows.count > 2 * len(vector):
+            # So few weights cannot pass through so many rows by chance.
+            return point.cost
         clusters = self.rows.clusters
         if clusters.max() + 1 < 0.8 * len(clusters) and not self.problem.space.groups:
             return float(np.nan_to_num((left_out(point, ridge, clusters) ** 2).sum(), nan=np.inf))
