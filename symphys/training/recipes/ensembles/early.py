@@ -15,12 +15,13 @@ from symphys.training.recipes.ensembles.regression import Regression, Run
 from symphys.training.rows.points import deal
 
 _MEMBERS = 6
-_DECAYS = (3.0, 0.6, 0.12, 0.024, 0.005, 0.001)
-_ITERATIONS = 30
+_DECAYS = (3.0, 0.6, 0.12, 0.024, 0.005, 0.001, 2e-4, 4e-5)
+_ITERATIONS, _WEAK = 30, 0.01
+"""Under weaker decay the valley is narrow, and takes three times as many iterations."""
 _ROWS = (101, 5000)
 """Fewer rows cannot show that their errors are noise, and more are slow to visit all at once."""
 _MOST_WEIGHTS = 3000
-_GAIN = 0.99
+_GAIN = 0.97
 _TRIED = 0.2
 """Under stronger decay, errors may rest at those of a plane before they fall further."""
 _PATTERN, _WAVE = 2.0, 3.2
@@ -55,6 +56,8 @@ def stopped_early(
             and _is_noise(regression, best, least, pattern)
         ):
             return best
+        if decay < _TRIED and error > least:
+            return None
     return None
 
 
@@ -74,7 +77,8 @@ def on_all_rows(
 
 def _descend(regression: Regression, run: Run) -> Run:
     member = Member(regression, run, np.delete(np.arange(regression.rows), run.held))
-    return run._replace(coordinates=lbfgs(member, run.coordinates, _ITERATIONS, 1e-3).vector)
+    iterations = _ITERATIONS * (3 if run.decay < _WEAK else 1)
+    return run._replace(coordinates=lbfgs(member, run.coordinates, iterations, 1e-3).vector)
 
 
 def _is_noise(
