@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from symphys import Model, Param, SymphysError, fit, load, save
+from symphys import Model, Net, Param, SymphysError, fit, load, save
 
 DECAY = Model({"y": "a*exp(-k*x)"}, {"a": 4, "k": 1})
 LINE = Model({"y": "a*x + b"}, {"a": 1, "b": 1})
@@ -167,3 +167,17 @@ def test_all_that_is_known_of_the_errors_is_saved(make, tmp_path):
 def test_bad_options(options, message):
     with pytest.raises(SymphysError, match=message):
         fit(DECAY, measured(), **options)
+
+
+@pytest.mark.parametrize("targets", [["u"], ["u", "v"]])
+def test_a_prior_beside_a_network_is_weighed_against_the_noise_that_is_found(targets):
+    random, z = np.random.default_rng(0), np.linspace(-2, 2, 200)
+    x = random.normal(size=200)
+    # Both noises are far under the first guess, by about the same factor.
+    u, v = random.normal(2 * x + np.sin(z), 0.02), random.normal(3 * np.sin(z), 0.03)
+    equations = {"f": Net(["z"], hidden=(4,)), "u": "a*x + f", "v": "3*f"}
+    model = Model(equations, {"a": Param(1, prior=(1.98, 0.0014))})
+    result = fit(model, {"x": x, "z": z, "u": u, "v": v}, targets)
+    precisions = x @ x / 0.02**2, 0.0014**-2
+    expected = np.average([x @ (u - np.sin(z)) / (x @ x), 1.98], weights=precisions)
+    assert result.params["a"] == pytest.approx(expected, abs=0.003)

@@ -22,7 +22,7 @@ from symphys.training.recipes.horizons import search
 from symphys.training.recipes.hybrids import fit_hybrid
 from symphys.training.recipes.laws.multistart import minimise
 from symphys.training.recipes.preparation import prepare, start, trainable
-from symphys.training.recipes.reweighting import ROBUST_WEIGHTS, needs_reweighting, reweighted
+from symphys.training.recipes.reweighting import ROBUST_WEIGHTS, reweighted
 from symphys.training.recipes.ridge_path import refit
 from symphys.training.recipes.solved import HeldOut, Options, Solved
 from symphys.training.rows.observations import Observations
@@ -70,9 +70,7 @@ def solve(model: Model, rows: Observations, options: Options) -> Solved:
     else:
         solved = fit_hybrid(model, rows, options)
     solved = solved._replace(loss=options.loss)
-    if not needs_reweighting(solved, options.loss):
-        return solved
-    return reweighted(solved, options.loss, refit if learns else partial(minimise, options=options))
+    return reweighted(solved, refit if learns else partial(minimise, options=options))
 
 
 def _check(coordinates: Coordinates, rows: Observations, options: Options, learns: bool) -> None:

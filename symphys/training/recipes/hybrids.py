@@ -16,11 +16,12 @@ from symphys.training.problem.posing import pose
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.learned_rates import fit_learned_rates
 from symphys.training.recipes.preparation import prepare, rescaled, start
-from symphys.training.recipes.reweighting import held_out_noises, weighs_targets
+from symphys.training.recipes.reweighting import noises_of, reweighted, weighs_targets
 from symphys.training.recipes.ridge_path import (
     DECAYS,
     RidgePath,
     Stop,
+    refit,
     settled,
     suits_marquardt,
     work_of,
@@ -52,9 +53,9 @@ class _Found(NamedTuple):
     def score(self) -> float:
         return self.stop.score
 
-    def solved(self, rows: Observations) -> Solved:
+    def solved(self, rows: Observations, loss: str = "squared") -> Solved:
         prior = self.problem.coordinates.decay(self.stop.decay)
-        return Solved(rows, self.problem.under(prior), self.stop.solution)
+        return Solved(rows, self.problem.under(prior), self.stop.solution, loss=loss)
 
 
 def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
@@ -79,10 +80,10 @@ def fit_hybrid(model: Model, rows: Observations, options: Options) -> Solved:
 def _fit_as_sized(model: Model, rows: Observations, options: Options) -> Solved:
     """Return the start whose path promises the least error on new rows."""
     problem, base = prepare(model, rows, options)
-    best, noises = _best_start(problem, base, rows, options), None
+    best = _best_start(problem, base, rows, options)
     for _ in range(_REWEIGHINGS if weighs_targets(rows, options.loss) else 0):
         # How the targets weigh against each other bears on the decay, so that is chosen again.
-        noises = held_out_noises(best.solved(rows), options.loss)
+        noises = noises_of(best.solved(rows, options.loss))
         weighed = pose(problem.coordinates, rows, options.loss, noises)
         ratios = [
             np.max(a.factors) / np.max(b.factors)
@@ -96,14 +97,16 @@ def _fit_as_sized(model: Model, rows: Observations, options: Options) -> Solved:
     if simple:
         rival = _from_start(simple, simple.space.clip(base), rows, options, 0, math.inf)
         best = rival if rival.score < _FOR_SIMPLICITY * best.score else best
-    found, (solution, decay, _), finished = best
-    prior = found.coordinates.decay(decay)
-    converged = finished and (solution.converged or settled(found.under(prior), solution.vector))
-    if simple:
-        # What the data leave open includes any interactions that were not needed.
-        free, own = problem.coordinates.networks, found.coordinates.networks
-        found = _with(found, {key: own[key]._replace(bounds=free[key].bounds) for key in own})
-    return Solved(rows, found.under(prior), solution._replace(converged=converged), noises=noises)
+    solved = best.solved(rows, options.loss)
+    found, solution = solved.problem, solved.solution
+    converged = best.finished and (solution.converged or settled(found, solution.vector))
+    solved = reweighted(solved._replace(solution=solution._replace(converged=converged)), refit)
+    if not simple:
+        return solved
+    # What the data leave open includes any interactions that were not needed.
+    free, own = problem.coordinates.networks, found.coordinates.networks
+    freed = {key: own[key]._replace(bounds=free[key].bounds) for key in own}
+    return solved._replace(problem=_with(solved.problem, freed).under(found.prior))
 
 
 def _losses(*problems: Problem) -> list[Any]:

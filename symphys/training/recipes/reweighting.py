@@ -34,57 +34,36 @@ ROBUST_WEIGHTS = {
 }
 
 
-def needs_reweighting(solved: Solved, loss: str) -> bool:
-    rows = solved.observations
-    weighed = solved.noises is not None
-    rivals = not weighed and len(rows.targets) + len(solved.problem.residuals) > 2
-    return (
+def weighs_targets(rows: Observations, loss: str) -> bool:
+    """Whether the noise of some target must be estimated, to weigh it against the others."""
+    return len(rows.targets) > 1 and not is_known(rows, loss).all()
+
+
+def _needs_reweighting(solved: Solved) -> bool:
+    rows, loss = solved.observations, solved.loss
+    rivals = len(rows.targets) + len(solved.problem.residuals) > 2
+    return solved.noises is None and (
         loss in ROBUST_WEIGHTS
         or bool(rows.input_sigmas)
         or (rivals and not is_known(rows, loss).all())
     )
 
 
-def weighs_targets(rows: Observations, loss: str) -> bool:
-    """Whether the noise of some target must be estimated, to weigh it against the others."""
-    return len(rows.targets) > 1 and not is_known(rows, loss).all()
-
-
-def held_out_noises(solved: Solved, loss: str) -> Array:
-    """Return each target's noise, from errors that a network cannot shrink by overfitting.
-
-    One decay serves all targets, so none may seem vastly more precise than another.
-    """
-    rows, problem = solved.observations, solved.problem
-    used, errors = rows.precisions > 0, np.nan_to_num(solved.errors())
-    if rows.count * problem.coordinates.size <= _MOST_LEFT_OUT:
-        residuals = left_out(
-            problem.at(solved.solution.vector), problem.prior.strengths, np.arange(len(rows))
-        )
-        errors = np.divide(residuals, slopes_of(problem, rows.filled), out=errors, where=used)
-    sizes = np.abs(errors) * rows.precisions
-    # A few rows at the edges can have vast errors when they are left out.
-    capped = np.minimum(sizes, 3 * _median_noises(sizes, used)[:, None])
-    noises = np.where(
-        is_known(rows, loss), 1.0, np.sqrt((capped**2).sum(axis=1) / used.sum(axis=1))
-    )
-    shares = noises / spreads_of(rows)
-    return np.maximum(shares, max(shares.max() / _MOST_DISPARITY, 1e-9)) * spreads_of(rows)
-
-
-def reweighted(solved: Solved, loss: str, refine: Callable[[Problem, Array], Solution]) -> Solved:
+def reweighted(solved: Solved, refine: Callable[[Problem, Array], Solution]) -> Solved:
+    """Return the solution under weights that suit its residuals, unless it has them already."""
+    if not _needs_reweighting(solved):
+        return solved
     rows, coordinates, before = solved.observations, solved.problem.coordinates, np.zeros(1)
-    adjusted, current = rows, solved
+    adjusted, current, loss = rows, solved, solved.loss
     tolerance = 1e-2 if coordinates.networks else 1e-7
     for _ in range(_ROUNDS // 10 if coordinates.networks else _ROUNDS):
-        vector, problem = current.solution.vector, current.problem
+        vector, moved = current.solution.vector, current
         if rows.input_sigmas:
             adjusted, own = _nearest_points(current, rows, adjusted)
-            problem = pose(coordinates, adjusted, loss)
-        sizes = np.abs(np.nan_to_num(Solved(adjusted, problem, current.solution).errors()))
-        sizes *= adjusted.precisions
-        noises = _noises(current, adjusted, sizes, loss)
-        shares = robust_shares(sizes, adjusted.precisions > 0, loss, noises)
+            problem = pose(coordinates, adjusted, loss).under(solved.problem.prior)
+            moved = current._replace(observations=adjusted, problem=problem)
+        noises = noises_of(moved)
+        shares = robust_shares(_sizes(moved), adjusted.precisions > 0, loss, noises)
         problem = pose(coordinates, adjusted, loss, noises, shares).under(solved.problem.prior)
         if rows.input_sigmas and not rows.sigmas:
             noises = np.array([own])
@@ -112,20 +91,38 @@ def _median_noises(sizes: Array, used: np.ndarray) -> Array:
     return np.array([1.4826 * np.median(own[kept]) for own, kept in zip(sizes, used, strict=True)])
 
 
-def _noises(solved: Solved, rows: Observations, sizes: Array, loss: str) -> Array:
+def noises_of(solved: Solved) -> Array:
     """Return each target's noise: known, or from the median or the mean square of its errors."""
-    known, used = is_known(rows, loss), rows.precisions > 0
+    rows, learns = solved.observations, bool(solved.problem.coordinates.networks)
+    known, used, spreads = is_known(rows, solved.loss), rows.precisions > 0, spreads_of(rows)
     if known.all():
         return np.ones(len(known))
-    if solved.problem.space.is_weight.any() and len(known) > 1 and solved.noises is not None:
-        return np.where(known, 1.0, solved.noises)
-    if loss in ROBUST_WEIGHTS:
+    counts, robust = used.sum(axis=1), solved.loss in ROBUST_WEIGHTS
+    # A network can shrink one target's errors by overfitting, but not those of rows left out.
+    unseen = learns and not robust and rows.count * len(solved.solution.vector) <= _MOST_LEFT_OUT
+    sizes = _sizes(solved, unseen)
+    if robust:
         noises = _median_noises(sizes, used)
+    elif unseen:
+        # A few rows at the edges can have vast errors when they are left out.
+        capped = np.minimum(sizes, 3 * _median_noises(sizes, used)[:, None])
+        noises = np.sqrt((capped**2).sum(axis=1) / counts)
     else:
-        counts = used.sum(axis=1)
         spare = np.maximum(counts - _spent(solved, counts), 0.05 * counts)
         noises = np.sqrt((sizes**2).sum(axis=1) / spare)
-    return np.where(known, 1.0, np.maximum(noises, 1e-9 * spreads_of(rows)))
+    # One decay serves all targets, so none may seem vastly more precise than another.
+    least = max(learns * (np.where(known, 1.0, noises) / spreads).max() / _MOST_DISPARITY, 1e-9)
+    return np.where(known, 1.0, np.maximum(noises, least * spreads))
+
+
+def _sizes(solved: Solved, unseen: bool = False) -> Array:
+    """Return the size of each error at unit precision, or of the one with its row left out."""
+    rows, problem, errors = solved.observations, solved.problem, np.nan_to_num(solved.errors())
+    if unseen:
+        point, every = problem.at(solved.solution.vector), np.arange(len(rows))
+        residuals = left_out(point, problem.prior.strengths, every)
+        np.divide(residuals, slopes_of(problem, rows.filled), out=errors, where=rows.precisions > 0)
+    return np.abs(errors) * rows.precisions
 
 
 def _spent(solved: Solved, counts: np.ndarray) -> Array:

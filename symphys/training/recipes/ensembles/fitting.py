@@ -28,8 +28,6 @@ from symphys.training.recipes.preparation import (
     trainable,
     with_link,
 )
-from symphys.training.recipes.reweighting import needs_reweighting, reweighted
-from symphys.training.recipes.ridge_path import refit
 from symphys.training.recipes.solved import HeldOut, Options, Solved
 from symphys.training.rows.neighbours import pattern
 from symphys.training.rows.observations import Observations
@@ -62,8 +60,6 @@ def fit_ensemble(model: Model, rows: Observations, options: Options) -> Solved:
         )
     if any(not param.fixed for param in model.params.values()):
         guide = fit_hybrid(single(model), rows, options._replace(starts=1))
-        if needs_reweighting(guide, options.loss):
-            guide = reweighted(guide, options.loss, refit)
         model = model.updated(params=guide.model.params)
     used = np.flatnonzero(rows.precisions[0])
     regression, net, network = _regression(model, name, seen := rows.take(used))
