@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import on_bound
 from symphys.training.recipes.solved import HeldOut, Solved
 from symphys.training.result import Fit
+from symphys.training.rows.sizes import root_mean_square
 from symphys.training.uncertainty.covariance import Covariance
 from symphys.training.uncertainty.laws import assess_law
 from symphys.training.uncertainty.learned import assess_learned
@@ -34,7 +34,7 @@ _LOOSE_LOG = math.log(100)
 def summarise(solved: Solved) -> Fit:
     """Return the fit that a solution stands for."""
     model, solution, coordinates = solved.model, solved.solution, solved.problem.coordinates
-    rows = replace(solved.observations, source=None)
+    rows = solved.observations.without_source()
     assess = assess_learned if coordinates.networks else assess_law
     found = assess(solved._replace(observations=rows), model)
     names, count = list(map(str, coordinates.slots)), coordinates.physical
@@ -44,11 +44,13 @@ def summarise(solved: Solved) -> Fit:
     errors[held] = np.nan
     for tangle in tangles:
         errors[tangle] = np.inf
-    loose = coordinates.logs & (errors > _LOOSE_LOG) & (errors < np.inf)
-    tangles += list(np.flatnonzero(loose)[:, None])
-    errors[loose] = np.inf
+    if has_logs := np.count_nonzero(coordinates.logs):
+        loose = coordinates.logs & (errors > _LOOSE_LOG) & (errors < np.inf)
+        tangles += [np.array([place]) for place in loose.nonzero()[0].tolist()]
+        errors[loose] = np.inf
     correlations = _correlations(found.covariance, errors, coordinates)
-    errors *= np.where(coordinates.logs, coordinates.values(solution.vector), 1.0)
+    if has_logs:
+        errors *= np.where(coordinates.logs, coordinates.values(solution.vector), 1.0)
     stderr: dict[str, Any] = {}
     for slot, error in zip(coordinates.slots, errors.tolist(), strict=True):
         if slot.label is None:
@@ -61,7 +63,7 @@ def summarise(solved: Solved) -> Fit:
             "The best fit lies at the edge of where the model applies, "
             "so the standard errors are only a guide."
         )
-    if np.isnan(errors[~held]).any():
+    if np.count_nonzero(np.isnan(errors)) > len(bounded := held.nonzero()[0].tolist()):
         notes.append("There are no standard errors: too few rows are left over.")
     return Fit(
         model,
@@ -69,7 +71,7 @@ def summarise(solved: Solved) -> Fit:
         found.spread,
         stderr,
         tuple(tuple(names[place] for place in own) for own in sorted(tangles, key=min)),
-        tuple(names[place] for place in np.flatnonzero(held)),
+        tuple(names[place] for place in bounded),
         {(names[a], names[b]): value for a, b, value in correlations},
         bool(solution.converged),
         history=solution.history,
@@ -84,11 +86,14 @@ def summarise(solved: Solved) -> Fit:
 
 def _held_out(solved: Solved, held: HeldOut) -> dict[str, float]:
     """Return each target's root-mean-square error on new rows, where that can be told."""
-    rows, known = solved.observations, np.isfinite(held.errors)
-    weights = known * rows.precisions[:, held.rows] ** 2
-    squares = (np.where(known, held.errors, 0) ** 2 * weights).sum(axis=1) / weights.sum(axis=1)
-    pairs = zip(rows.targets, np.sqrt(squares).tolist(), strict=True)
-    return {target.text: error for target, error in pairs if math.isfinite(error)}
+    rows, found = solved.observations, {}
+    for place, target in enumerate(rows.targets):
+        errors, precisions = held.errors[place], rows.precisions[place].take(held.rows)
+        if np.count_nonzero(known := np.isfinite(errors)) < len(errors):
+            precisions *= known
+        if math.isfinite(error := root_mean_square(errors, precisions)):
+            found[target.text] = error
+    return found
 
 
 def _correlations(
@@ -99,9 +104,10 @@ def _correlations(
         return []
     first = coordinates.space.groups * coordinates.space.per_group
     unit = covariance.factor[: len(errors) - first] / errors[first:, None]
-    matrix = unit @ unit.T
-    pairs = np.argwhere(np.abs(matrix) > _STRONG_CORRELATION).tolist()
-    return [(first + a, first + b, float(matrix[a, b])) for a, b in pairs if a < b]
+    matrix = unit.dot(unit.T)
+    ones, others = (np.abs(matrix) > _STRONG_CORRELATION).nonzero()
+    pairs = zip(ones.tolist(), others.tolist(), strict=True)
+    return [(first + a, first + b, matrix.item(a, b)) for a, b in pairs if a < b]
 
 
 def _conflicts(solved: Solved, model: Model) -> Iterator[str]:

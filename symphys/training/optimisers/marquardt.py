@@ -37,7 +37,8 @@ def marquardt(
     Pass the ``control`` of an earlier run to go on with its damping.
     """
     space, prior, floor = problem.space, problem.prior, problem.floor
-    low, high, ridge, held_back = space.low, space.high, prior.strengths, prior.strengths.any()
+    low, high, ridge = space.low, space.high, prior.strengths
+    held_back = np.count_nonzero(ridge)
     plain_steps = 0 if control or held_back else _PLAIN_STEPS
     tapes = problem.tapes() if not control and hasattr(problem, "tapes") else None
     if tapes and (found := _compiled(problem, tapes, vector, iterations, plain_steps, tolerance)):
@@ -114,8 +115,8 @@ def _compiled(
     given = len(vector) + len(tapes.fixed)
     scalars = np.empty((2, max(tape.header.scalars for tape in both)))
     scalars[:, len(vector) : given] = tapes.fixed
-    for row, tape in zip(scalars, both, strict=True):
-        row[given : tape.header.scalars] = tape.constants
+    for place, tape in enumerate(both):
+        scalars[place, given : tape.header.scalars] = tape.constants
     ending, cost, steps, level, last_invalid = iterate(
         tapes.sloped.machine.sweep_address,
         (tapes.plain.address, tapes.sloped.address),

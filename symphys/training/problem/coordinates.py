@@ -58,19 +58,24 @@ class Coordinates:
             self.slots += [Slot(name, label, param) for label in labels]
         self.physical = self.size = len(self.slots)
         self.logs = np.array([slot.param.log for slot in self.slots], bool)
-        ends = [np.array(list(map(_ends, self.slots))).reshape(-1, 3).T]
+        ends = np.array(list(map(_ends, self.slots))).reshape(-1, 4).T
         self.spans: dict[NetworkKey, slice] = {}
         for key, network in self.networks.items():
             self.spans[key] = slice(self.size, self.size + network.size)
             self.size += network.size
-            start = np.clip(0.0, *network.bounds) if network.start is None else network.start
-            ends.append(np.array([start, *network.bounds]))
-        self.start, low, high = np.hstack(ends)
-        is_log, is_weight = np.zeros((2, self.size), bool)
-        is_log[: self.physical] = self.logs
+        whole = np.empty((4, self.size))
+        is_log, is_weight = np.zeros(self.size, bool), np.zeros(self.size, bool)
+        whole[:, : self.physical], is_log[: self.physical] = ends, self.logs
+        self.start, low, high, units = whole[0], whole[1], whole[2], whole[3]
         for key, span in self.spans.items():
-            is_weight[span] = self.networks[key].start is None
-        units = np.where(is_log | is_weight | (self.start == 0), 1.0, np.abs(self.start))
+            network = self.networks[key]
+            low[span], high[span] = network.bounds
+            if network.start is None:
+                self.start[span], units[span] = np.clip(0.0, *network.bounds), 1.0
+                is_weight[span] = True
+            else:
+                self.start[span] = network.start
+                units[span] = np.where(network.start == 0, 1.0, np.abs(network.start))
         groups = columns.count(self.grouped_by), len(self.labels.get(self.grouped_by, ()))
         self.space = Space(low, high, units, is_log, is_weight, *groups)
 
@@ -89,6 +94,8 @@ class Coordinates:
     def values(self, vector: Array) -> Array:
         """Return each slot's value in the user's units."""
         physical = vector[: self.physical]
+        if not np.count_nonzero(self.logs):
+            return physical.copy()
         return np.exp(physical, out=physical.copy(), where=self.logs)
 
     def model_at(self, vector: Array, seen: Any = None) -> Model:
@@ -109,12 +116,13 @@ class Coordinates:
         return self.model.updated(params, nets, seen)
 
 
-def _ends(slot: Slot) -> tuple[float, float, float]:
+def _ends(slot: Slot) -> tuple[float, float, float, float]:
+    """Return the start, the bounds and the typical size of a coordinate."""
     param = slot.param
     start = param.start if slot.label is None else param.values.get(slot.label, param.start)
     low, high = param.bounds or (-math.inf, math.inf)
     if not param.log:
-        return start, low, high
+        return start, low, high, abs(start) or 1.0
     least = math.log(low) if low > 0 else min(-_LOG_LIMIT, math.log(start))
     most = math.log(high) if high < math.inf else max(_LOG_LIMIT, math.log(start))
-    return math.log(start), least, most
+    return math.log(start), least, most, 1.0

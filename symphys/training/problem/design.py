@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Grouped, Jacobian, Linearised, Space
+from symphys.training.rows.sizes import SAFE_SQUARES
 
 SINGULAR = 1e-9
 _SINGULAR_BLOCK = 1e-7
 """A block is judged by its Gram matrix, which holds half the digits."""
+_WELL_POSED = 1e-6
+"""With its eigenvalues within this ratio, a Gram matrix has all the digits that are wanted."""
+_BLOCK = 4096
 _OPEN = 1e6
 """Stands for the infinite deviation in a direction that the data leave open."""
 
@@ -41,7 +48,7 @@ class Design(NamedTuple):
 
     def without(self, held: np.ndarray) -> Design:
         """Return the design in which some of the first coordinates cannot move."""
-        if not held.any():
+        if not np.count_nonzero(held):
             return self
         count, shared = self.own.shape[1] * self.groups, self.shared.copy()
         shared[:, np.flatnonzero(held[count:])] = 0
@@ -93,16 +100,35 @@ def eliminate(design: Design) -> Reduced:
     return Reduced(shared, (basis**2).sum(axis=1), Blocks(roots, roots @ absorbed, left_open))
 
 
-class Inverse(NamedTuple):
-    """Least squares on some columns: the solution is ``factor @ basis.T @ values``.
+@dataclass(frozen=True, eq=False)
+class Inverse:
+    """Least squares on some ``columns``: the solution is ``factor @ basis.T @ values``.
 
-    The rows of ``null`` are the directions that change nothing, in units of 1/``norms``.
+    The rows of ``null`` are the directions that change nothing, in units of 1/``norms``. If the
+    columns are not ``orthonormal``, the basis is their product with the factor.
     """
 
-    basis: Array
+    columns: Array
     factor: Array
     null: Array
     norms: Array
+    orthonormal: bool = True
+
+    @cached_property
+    def basis(self) -> Array:
+        return self._basis_at(slice(None))
+
+    def _basis_at(self, rows: slice) -> Array:
+        own = self.columns[rows]
+        return own if self.orthonormal else np.matmul(self.factor.T, own.T).T
+
+    def leverages(self) -> Array:
+        """Return the squared length of each row of the basis, which is never held whole."""
+        found = np.empty(len(self.columns))
+        for first in range(0, len(found), _BLOCK):
+            basis = self._basis_at(rows := slice(first, first + _BLOCK))
+            np.einsum("ij,ij->i", basis, basis, out=found[rows])
+        return found
 
     @property
     def open_factor(self) -> Array:
@@ -110,8 +136,30 @@ class Inverse(NamedTuple):
         return _OPEN * self.null.T / self.norms[:, None]
 
 
+def _are_safe(squares: Array) -> bool:
+    least, most = SAFE_SQUARES
+    if not len(squares):
+        return True
+    return least < squares.item(squares.argmin()) and squares.item(squares.argmax()) < most
+
+
+def spectrum(gram: Array) -> tuple[Array, Array, Array] | None:
+    """Return the norms, singular values and directions of columns that are far from singular."""
+    from scipy.linalg import lapack
+
+    if not (len(gram) and _are_safe(squares := gram.diagonal())):
+        return None
+    norms = np.sqrt(squares)
+    values, vectors, failed = lapack.dsyevd(gram / norms / norms[:, None])
+    if failed or not values[0] > _WELL_POSED * values[-1]:
+        return None
+    return norms, np.sqrt(values[::-1]), vectors.T[::-1]
+
+
 def lengths_of(matrix: Array) -> Array:
     """Return the length of each column, at any magnitude."""
+    if _are_safe(squares := np.einsum("ij,ij->j", matrix, matrix)):
+        return np.sqrt(squares)
     sizes = np.abs(matrix).max(axis=0, initial=1e-300)
     unit = matrix / sizes
     return sizes * np.sqrt(np.einsum("ij,ij->j", unit, unit))
@@ -132,23 +180,34 @@ def invert(matrix: Array, norms: Array, singular: float = SINGULAR) -> Inverse:
 
 
 class Linear(NamedTuple):
-    """A fit with no networks, as linear least squares."""
+    """A fit with no networks, as linear least squares. ``hat`` leaves out the groups' leverage."""
 
     design: Design
     reduced: Reduced
     inverse: Inverse
+    hat: Array
 
     @property
     def leverages(self) -> Array:
-        return self.reduced.leverage + np.einsum("ij,ij->i", self.inverse.basis, self.inverse.basis)
+        return self.hat + self.reduced.leverage if self.reduced.blocks else self.hat
 
 
 def linearise(point: Linearised, vector: Array, space: Space) -> Linear:
     """Solve the linearised fit for the coordinates that are not on a bound."""
-    columns = np.arange(len(vector) - space.per_group * space.groups)
-    design = Design.of(point.jacobians(), len(point.residuals), space, columns)
+    rows, parts = len(point.residuals), point.jacobians()
+    if not isinstance(whole := (first := next(parts))[1], Grouped) and whole.shape[1] == rows:
+        design = Design(whole.T, np.empty((rows, 0)), np.zeros(rows, int), space.groups)
+    else:
+        columns = np.arange(len(vector) - space.per_group * space.groups)
+        design = Design.of(chain([first], parts), rows, space, columns)
     reduced = eliminate(design := design.without(on_bound(vector, space)))
-    return Linear(design, reduced, invert(reduced.shared, norms_of(design.shared)))
+    if not reduced.blocks and (found := spectrum(np.dot(design.shared.T, design.shared))):
+        norms, strengths, directions = found
+        factor = directions / strengths[:, None] / norms
+        inverse = Inverse(design.shared, factor.T, directions[:0], norms, orthonormal=False)
+    else:
+        inverse = invert(reduced.shared, norms_of(design.shared))
+    return Linear(design, reduced, inverse, inverse.leverages())
 
 
 def on_bound(vector: Array, space: Space) -> np.ndarray:

@@ -38,8 +38,7 @@ def without_clusters(
 ) -> LeftOut:
     """Leave out each cluster of the residuals at ``places``. The hat matrix is basis @ basis.T."""
     if len(places) == 1 and clusters.max() + 1 == len(clusters):
-        variances = _gain(np.einsum("ij,ij->i", basis, basis).take(places))
-        return LeftOut(residuals.take(places) * variances, variances)
+        return without_rows(np.einsum("ij,ij->i", basis, basis).take(places), residuals[places])
     order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
     found, firsts = np.empty((2, *places.shape)), np.cumsum(sizes) - sizes
     for size in np.unique(sizes[sizes > 0]):
@@ -59,5 +58,19 @@ def without_clusters(
     return LeftOut(*found)
 
 
+def without_rows(leverages: Array, residuals: Array) -> LeftOut:
+    """Leave out each residual alone."""
+    return LeftOut(residuals * (variances := _gain(leverages)), variances)
+
+
+def without_replicates(leverages: Array, residuals: Array, clusters: np.ndarray) -> LeftOut:
+    """Leave out clusters whose rows differ in weight only, so that each pulls one way."""
+    roots, gains = np.sqrt(leverages), _gain(np.asarray(np.bincount(clusters, leverages), float))
+    pulls = np.bincount(clusters, roots * residuals) * gains
+    return LeftOut(residuals + roots * pulls.take(clusters), 1 + leverages * gains.take(clusters))
+
+
 def _gain(leverages: Array) -> Array:
-    return 1 / np.maximum(1 - leverages, _ALONE)
+    rest = 1 - leverages
+    rest[rest < _ALONE] = _ALONE
+    return np.divide(1, rest, out=rest)

@@ -19,6 +19,7 @@ from symphys.training.problem.response import Response
 from symphys.training.problem.trajectories import AlongRuns
 from symphys.training.rows.observations import Observations
 from symphys.training.rows.points import Points
+from symphys.training.rows.sizes import length_of
 
 _FIRST_NOISE = 0.1
 """Until the residuals tell, noise is taken to be this share of a target's spread."""
@@ -29,7 +30,7 @@ def pose(
     rows: Observations,
     loss: str = "squared",
     noises: Array | None = None,
-    shares: Array | float = 1.0,
+    shares: Array | float | None = None,
 ) -> Problem:
     """Return the problem of fitting the observations, under the parameters' priors.
 
@@ -37,24 +38,26 @@ def pose(
     ``shares`` multiplies each value's weight. The noise of every residual is then the same.
     """
     observed, precisions = rows.filled, rows.precisions
-    spreads = spreads_of(rows)
+    spreads, known = spreads_of(rows), is_known(rows, loss).tolist()
     if loss == "poisson":
         spreads /= np.sqrt(np.maximum(observed.mean(axis=1), 1e-3))
-    known = is_known(rows, loss)
-    noises = np.where(known, 1.0, _FIRST_NOISE * spreads if noises is None else noises)
-    level = float((noises / spreads).min())
-    factors = precisions * (level / noises)[:, None] * np.sqrt(shares)
+    guesses = _FIRST_NOISE * spreads if noises is None else noises
+    sizes = [1.0 if given else guesses[place] for place, given in enumerate(known)]
+    level = float(min([size / spreads[place] for place, size in enumerate(sizes)]))
+    factors = precisions * np.array([[level / size] for size in sizes])
+    if shares is not None:
+        factors *= np.sqrt(shares)
     requires = [part for rule in coordinates.model.requires for part in rule.parts]
     response = respond(coordinates, [own.expression for own in rows.targets], rows.points, requires)
     kind = Poisson if loss == "poisson" else Misfit
-    losses = tuple(kind(*own) for own in zip(observed, factors, strict=True))
-    rounding = response.resolution * (observed * factors).ravel()
+    losses = tuple([kind(observed[place], factors[place]) for place in range(len(known))])
+    rounding = response.resolution * length_of(observed * factors)
     return Problem(
         coordinates,
         (Residual(response, losses), *_priors(coordinates, level)),
         coordinates.decay(0.0),
-        float(rounding @ rounding),
-        level if known.any() else None,
+        rounding * rounding,
+        level if any(known) else None,
     )
 
 
@@ -71,13 +74,18 @@ def respond(
 
 def slopes_of(problem: Problem, predicted: Array) -> Array:
     """Return what turns each target's errors into residuals, where it has these values."""
-    pairs = zip(problem.data.losses, predicted, strict=True)
-    return np.array([loss(own)[1] + np.zeros(len(own)) for loss, own in pairs])
+    first, *others = problem.data.losses
+    if isinstance(first, Misfit) and np.ndim(first.factors) and not others:
+        return first.factors[None]
+    slopes = np.empty(predicted.shape)
+    for place, loss in enumerate(problem.data.losses):
+        slopes[place] = loss.factors if isinstance(loss, Misfit) else loss(predicted[place])[1]
+    return slopes
 
 
 def spreads_of(rows: Observations) -> Array:
     """Return for each target the size of a constant model's errors, times their precisions."""
-    return np.array(list(map(_spread, rows.filled, rows.precisions)))
+    return np.array([_spread(rows, place) for place in range(len(rows.targets))])
 
 
 def is_known(rows: Observations, loss: str) -> np.ndarray:
@@ -113,13 +121,14 @@ def _priors(coordinates: Coordinates, level: float) -> Iterator[Residual]:
             yield Residual(response, (Misfit(np.full(count, mean), level / deviation),))
 
 
-def _spread(values: Array, precisions: Array) -> float:
-    if not (size := float(np.abs(values).max())):
+def _spread(rows: Observations, place: int) -> float:
+    values, precisions = rows.filled[place], rows.precisions[place]
+    if not (size := max(values.item(values.argmax()), -values.item(values.argmin()))):
         return 1.0
-    most, unit = precisions.max(), values / size
-    if precisions.min() == most:
-        unit -= unit.sum() / len(unit)
-        spread = math.sqrt(unit @ unit / len(unit))
+    most, unit = precisions.item(precisions.argmax()), values / size
+    if precisions.item(precisions.argmin()) == most:
+        unit -= np.add.reduce(unit) / len(unit)
+        spread = math.sqrt(unit.dot(unit) / len(unit))
     else:
         weights = (precisions / most) ** 2
         centred = unit - unit @ weights / weights.sum()

@@ -13,6 +13,7 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Jacobian, Linearised, Prior, Space, Tapes
 from symphys.training.problem.coordinates import Coordinates
+from symphys.training.problem.design import spectrum
 from symphys.training.problem.network_kernel import NetworkKernel
 from symphys.training.problem.residual import MisfitPart, Part, Residual, judged
 from symphys.training.problem.taped import Misfits
@@ -92,6 +93,12 @@ class Problem:
         found = [own.response.misfits(own.losses) for own in self.residuals]
         return [misfits for misfits in found if misfits] if all(found) else []
 
+    def pieces(self) -> Iterator[tuple[Residual, Misfits | None]]:
+        """Yield what is evaluated at once. The evaluator cuts a law's rows into blocks itself."""
+        if self.summed and self.is_small and len(self.data.losses) == 1:
+            return zip(self.residuals, self.summed, strict=True)
+        return zip(self.blocks, self.misfits, strict=True)
+
     @cached_property
     def is_small(self) -> bool:
         return self.rows * self.data.response.width <= _KEPT_VALUES
@@ -104,7 +111,7 @@ class Problem:
         """Return the tapes of a problem so small that Python would take most of its time."""
         if self.rows > _FEW_ROWS or self.coordinates.size > _FEW_COORDINATES:
             return None
-        misfits, *others = self.misfits
+        misfits, *others = self.summed or self.misfits
         return misfits.tapes() if misfits and not others else None
 
     def at(self, vector: Array) -> Point:
@@ -151,7 +158,7 @@ class Point(Linearised):
                 MisfitPart(block, misfits, vector, self._sloped and keep and misfits.eager)
                 if misfits
                 else Part(block, vector, keep)
-                for block, misfits in zip(problem.blocks, problem.misfits, strict=True)
+                for block, misfits in problem.pieces()
             ]
         return self._parts
 
@@ -202,11 +209,7 @@ class SummedPoint(Point):
         return self._products[1:, 1:].copy(), self._products[0, 1:].copy()
 
     def root(self) -> Array:
-        if len(self.problem.data.response.blocks()) > 1:
-            sizes = np.sqrt((matrix := self.gram()[0]).diagonal())
-            if sizes.all() and math.isfinite(sizes.sum()):
-                values, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
-                # Far from singular, the Gram matrix has all the digits that are wanted.
-                if values[0] > 1e-6 * values[-1]:
-                    return (vectors * np.sqrt(values)).T * sizes
+        if len(self.problem.data.response.blocks()) > 1 and (found := spectrum(self.gram()[0])):
+            norms, strengths, directions = found
+            return strengths[:, None] * directions * norms
         return super().root()

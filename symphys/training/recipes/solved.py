@@ -11,9 +11,11 @@ from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.descent import Adam
 from symphys.training.optimisers.interface import Solution
+from symphys.training.problem.design import lengths_of
 from symphys.training.problem.posing import spreads_of
 from symphys.training.problem.problem import Problem
 from symphys.training.rows.observations import Observations
+from symphys.training.rows.sizes import root_mean_square
 
 
 class Options(NamedTuple):
@@ -73,16 +75,15 @@ class Solved(NamedTuple):
 
     def rmse(self, held_out: bool = False) -> float:
         """Return the first target's error in its own units, with the rows' weights."""
-        return float(np.sqrt(self._squares(held_out)[0]))
+        return float(self._sizes(held_out)[0])
 
     def misfit(self) -> float:
         """Return the error as a share of a constant model's: on held-out rows, if there are any."""
         rows = self.observations
-        variances = spreads_of(rows) ** 2 * np.count_nonzero(rows.precisions, axis=1)
-        shares = self._squares(held_out=True) * (rows.precisions**2).sum(axis=1) / variances
-        return float(np.sqrt(shares.mean()))
+        counts = np.count_nonzero(rows.precisions, axis=1)
+        typical = lengths_of(rows.precisions.T) / np.sqrt(counts)
+        return float(np.sqrt(np.mean((self._sizes(True) * typical / spreads_of(rows)) ** 2)))
 
-    def _squares(self, held_out: bool) -> Array:
+    def _sizes(self, held_out: bool) -> Array:
         rows, errors = (held_out and self.held_out) or (slice(None), self.errors())
-        weights = self.observations.precisions[:, rows] ** 2
-        return np.where(weights > 0, weights * errors**2, 0).sum(axis=1) / weights.sum(axis=1)
+        return np.array(list(map(root_mean_square, errors, self.observations.precisions[:, rows])))

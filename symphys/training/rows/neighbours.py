@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from symphys.symbolic.atoms import Array
@@ -13,27 +15,40 @@ _MOST_ROWS = 2000
 def neighbours(rows: Observations, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pair some of the rows with the nearest in their group, by the ranks of their inputs."""
     used = used[:: 1 + len(used) // _MOST_ROWS]
-    ranks = [np.unique(rows.columns[name][used], return_inverse=True)[1] for name in rows.inputs]
-    places = [own / own.max() for own in ranks if own.any()]
+    ranks = [ranks_of(rows.columns[name].take(used)) for name in rows.inputs]
+    places = [own / most for own in ranks if (most := own.item(own.argmax()))]
     places += [1e3 * codes[used] for _, codes in rows.groups.values()]
     if len(places) < 2:
         order = used[np.argsort(places[0], kind="stable")] if places else used
         return order[:-1], order[1:]
-    from scipy.spatial import KDTree
+    from scipy.spatial import cKDTree
 
-    matrix, every = np.column_stack(places), np.arange(len(used))
-    first, second = KDTree(matrix).query(matrix, 2)[1].T
-    pairs = np.unique(np.sort([every, np.where(second == every, first, second)], axis=0), axis=1)
-    return used[pairs[0]], used[pairs[1]]
+    matrix, every = np.array(places).T.copy(), np.arange(len(used))
+    found = cKDTree(matrix).query(matrix, 2)[1]
+    nearest = np.where(found[:, 1] == every, found[:, 0], found[:, 1])
+    once = (every < nearest) | (nearest[nearest] != every)
+    return used[once], used[nearest[once]]
+
+
+def ranks_of(values: Array) -> np.ndarray:
+    """Return how many distinct values are less than each."""
+    ordered, ranks = values.take(order := values.argsort()), np.zeros(len(values), int)
+    ranks[order[1:]] = (ordered[1:] != ordered[:-1]).cumsum()
+    return ranks
 
 
 def pattern(rows: Observations, errors: Array) -> float:
     """Return by how many standard errors neighbours' errors agree, for the target where most."""
-    found = [0.0]
-    for own, precisions in zip(errors * rows.precisions, rows.precisions, strict=True):
-        if len(used := np.flatnonzero(precisions)) > 2:
-            found.append(agreement(*(own[side] for side in neighbours(rows, used))))
-    return float(np.nanmax(found))
+    return pattern_at(rows, np.arange(len(rows)), errors * rows.precisions)
+
+
+def pattern_at(rows: Observations, kept: np.ndarray, residuals: Array) -> float:
+    """Return the `pattern` at some rows, of errors that have been weighted."""
+    found = 0.0
+    for place in range(len(residuals)):
+        if len(used := kept[rows.precisions[place].take(kept) > 0]) > 2:
+            found = max(found, agreement(*map(residuals[place].take, neighbours(rows, used))))
+    return found
 
 
 def agreement(first: Array, second: Array) -> float:
@@ -41,4 +56,4 @@ def agreement(first: Array, second: Array) -> float:
     products = first * second
     # Roots of the sizes keep a few large errors from deciding alone.
     roots = np.sqrt(np.abs(products))
-    return float(np.sign(products) @ roots / (np.sqrt(roots @ roots) or 1.0))
+    return float(np.sign(products).dot(roots)) / (math.sqrt(roots.dot(roots)) or 1.0)

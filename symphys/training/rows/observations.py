@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,7 @@ from symphys.model.model import Model
 from symphys.model.values import Box, one_of
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.compiler import compile_expressions
-from symphys.training.rows.points import Points, equal_rows
+from symphys.training.rows.points import Points, equal_rows, firsts_of
 from symphys.training.rows.targets import Target, Targets, read_targets
 
 _LEAST_STRETCHES = 8
@@ -90,23 +91,24 @@ class Observations:
     @cached_property
     def precisions(self) -> Array:
         """One over each value's standard deviation, or in proportion to that; zero if left out."""
-        precisions = 1.0 * np.isfinite(self.measured)
+        precisions = np.isfinite(self.measured).astype(float)
         if (weights := self.weights) is not None:
             precisions *= np.sqrt(weights / weights[weights > 0].mean())
-        for own, target in zip(precisions, self.targets, strict=True):
-            own /= self.sigmas.get(target.text, 1.0)
+        for place, target in enumerate(self.targets):
+            if target.text in self.sigmas:
+                precisions[place] /= self.sigmas[target.text]
         return precisions
 
     @cached_property
     def filled(self) -> Array:
         """``measured``, with zero where a value is missing."""
         missing = np.isnan(self.measured)
-        return np.where(missing, 0.0, self.measured) if missing.any() else self.measured
+        return np.where(missing, 0.0, self.measured) if np.count_nonzero(missing) else self.measured
 
-    @property
+    @cached_property
     def count(self) -> int:
         """The number of values that have any weight."""
-        return int(np.count_nonzero(self.precisions))
+        return int(np.count_nonzero(self.precisions > 0))
 
     @cached_property
     def clusters(self) -> np.ndarray:
@@ -119,7 +121,20 @@ class Observations:
         columns += [codes for _, codes in self.groups.values()]
         codes = equal_rows(columns, len(self))
         # With one setting only, the rows differ by nothing but their own errors.
-        return codes if codes.any() else np.arange(len(self))
+        return codes if codes[-1] or codes.any() else np.arange(len(self))
+
+    @cached_property
+    def are_apart(self) -> bool:
+        """Whether each row is a cluster of its own."""
+        return self.clusters.item(self.clusters.argmax()) + 1 == self.points.rows
+
+    @cached_property
+    def are_replicates(self) -> bool:
+        """Whether the clusters are rows with equal inputs, and no batches or runs."""
+        if self.batches is not None or self.stretches is None:
+            return self.batches is None
+        firsts = firsts_of(self.clusters)[self.clusters]
+        return all((self.columns[k][firsts] == self.columns[k]).all() for k in self.inputs)
 
     def table(self) -> dict[str, np.ndarray]:
         """Return the columns, labels included, as `Model.predict` takes them."""
@@ -132,7 +147,13 @@ class Observations:
 
     def ranges(self, model: Model) -> Box:
         columns = {name: self.columns[name] for name in model.inputs}
-        return {name: (float(v.min()), float(v.max())) for name, v in columns.items()}
+        return {name: (v.item(v.argmin()), v.item(v.argmax())) for name, v in columns.items()}
+
+    def without_source(self) -> Observations:
+        """Return the same rows, with what is known of them, but not the user's table."""
+        rows = object.__new__(Observations)
+        vars(rows).update(vars(self), source=None)
+        return rows
 
     def take(self, rows: Any) -> Observations:
         return replace(
@@ -176,12 +197,12 @@ def observe(
     # Copies, so that a fit does not change when its caller's arrays do.
     columns = {name: np.full(rows, values) for name, values in found.items()}
     groups = {name: (names, np.full(rows, codes)) for name, (names, codes) in groups.items()}
-    measured = np.array([_measure(own, columns, table) for own in targets])
+    measures = [_measure(own, columns, table, gaps) for own in targets]
     observations = Observations(
         targets,
         Points(rows, columns, groups),
         model.inputs,
-        measured,
+        np.array(measures) if len(measures) > 1 else measures[0][None],
         source=table,
         option_columns=named,
     )
@@ -237,9 +258,13 @@ def _checked_weights(table: Any, weights: Array, rows: int) -> Array:
     return weights
 
 
-def _measure(target: Target, columns: Mapping[str, Array], table: Any) -> Array:
+def _measure(target: Target, columns: Mapping[str, Array], table: Any, gaps: bool) -> Array:
+    if target.of_columns.is_Symbol and not gaps:
+        return columns[target.of_columns.name]
     with np.errstate(all="ignore"):
         values = compile_expressions((*columns,), (target.of_columns,))(*columns.values())[0]
+    if np.shape(values) and not gaps and math.isfinite(np.vdot(values, values)):
+        return values
     empty = np.isnan([columns[name] for name in target.measured]).any(axis=0)
     if empty.all():
         raise DataError(f"No row has a value for the target {target.text}.")

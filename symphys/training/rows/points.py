@@ -48,15 +48,27 @@ class Points(NamedTuple):
 
 def equal_rows(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
     """Number the distinct rows from zero, in order of appearance."""
-    codes = np.zeros(rows, int)
+    codes = None
     for column in columns:
-        if (column[1:] > column[:-1]).all() or np.diff(np.sort(column)).all():
+        in_order = not np.count_nonzero(column[1:] < column[:-1])
+        ordered = column if in_order else np.sort(column)
+        if np.count_nonzero(steps := ordered[1:] != ordered[:-1]) == rows - 1:
             return np.arange(rows)
+        if in_order and codes is None:
+            steps.cumsum(out=(codes := np.zeros(rows, int))[1:])
+            continue
         import pandas as pd
 
         own, distinct = pd.factorize(column)
-        codes = pd.factorize(codes * len(distinct) + own)[0]
-    return codes
+        codes = own if codes is None else pd.factorize(codes * len(distinct) + own)[0]
+    return np.zeros(rows, int) if codes is None else codes
+
+
+def firsts_of(clusters: np.ndarray) -> np.ndarray:
+    """Return the first row of each cluster, or the number of rows for a number that none has."""
+    firsts = np.full(clusters.item(clusters.argmax()) + 1, len(clusters))
+    np.minimum.at(firsts, clusters, np.arange(len(clusters)))
+    return firsts
 
 
 def _shuffled(clusters: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

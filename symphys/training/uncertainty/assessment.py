@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -50,4 +51,4 @@ def is_misfit(chi_squared: float, freedom: float) -> bool:
 
 def relative_size(residuals: Array, slopes: Array) -> float:
     """Return the errors' size as a share of the data's spread."""
-    return float(np.sqrt((residuals**2).sum() / np.count_nonzero(slopes)))
+    return math.sqrt(np.vdot(residuals, residuals) / (np.count_nonzero(slopes > 0) or 1))

@@ -46,6 +46,10 @@ class Covariance(NamedTuple):
         shared, own = self.parts(design)
         return np.einsum("ij,ij->i", shared, shared) + np.einsum("ij,ij->i", own, own)
 
+    def deviation(self, design: Design) -> Array:
+        """Return the root of the `variance`, at any magnitude."""
+        return lengths_of(np.hstack(self.parts(design)).T)
+
     def joint(self, design: Design) -> Array:
         """Return F, where F @ F.T is the covariance of the rows. The shared noise comes first."""
         shared, own = self.parts(design)
@@ -57,8 +61,8 @@ class Covariance(NamedTuple):
         shared = lengths_of(self.factor.T)
         if self.roots is None or self.carried is None:
             return shared
-        own = (self.roots**2).sum(axis=2) + ((self.carried @ self.factor) ** 2).sum(axis=2)
-        return np.concatenate([np.sqrt(own.T.ravel()), shared])
+        own = np.concatenate([self.roots, self.carried @ self.factor], axis=2).T
+        return np.concatenate([lengths_of(own.reshape(len(own), -1)), shared])
 
     def opened(self, inverse: Inverse, noise: float) -> Covariance:
         """Add the directions that the data leave open, among the first shared coordinates."""

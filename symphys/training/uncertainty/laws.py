@@ -10,21 +10,22 @@ import numpy as np
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.design import Linear, linearise
-from symphys.training.problem.leverage import without_clusters
+from symphys.training.problem.leverage import without_clusters, without_replicates, without_rows
 from symphys.training.problem.posing import is_known, slopes_of
+from symphys.training.problem.problem import Point
 from symphys.training.recipes.reweighting import ROBUST_WEIGHTS
 from symphys.training.recipes.solved import HeldOut, Solved
 from symphys.training.rows.observations import Observations
+from symphys.training.rows.sizes import length_of
 from symphys.training.uncertainty.assessment import (
     ROUNDING,
     SLIGHT,
     Assessment,
     is_misfit,
-    relative_size,
 )
 from symphys.training.uncertainty.covariance import Covariance, tangles_of
 from symphys.training.uncertainty.scatter import Noise, growth_of, sizes_of
-from symphys.training.uncertainty.sharing import are_replicates, cluster_share, correlated
+from symphys.training.uncertainty.sharing import cluster_share, correlated
 from symphys.training.uncertainty.spread import Spread
 from symphys.training.uncertainty.widening import Widening
 
@@ -36,45 +37,50 @@ _NEEDED = 1e5
 def assess_law(solved: Solved, model: Model) -> Assessment:
     loss = solved.loss
     problem, vector, rows = solved.problem, solved.solution.vector, solved.observations
-    point = problem.at(vector)
+    point = Point(problem, vector)
     linear, places = linearise(point, vector, problem.space), point.places
-    residuals, measured = point.residuals.take(places), rows.filled
+    residuals, measured = _at(point.residuals, places), rows.filled
     slopes = slopes_of(problem, solved.errors() + measured if loss == "poisson" else measured)
-    predicted = measured + residuals / slopes
-    spare = np.count_nonzero(slopes, axis=1) - linear.leverages.take(places).sum(axis=1)
-    left, cost = float(spare.sum()), max(float((residuals**2).sum()), problem.floor)
+    predicted = residuals / slopes
+    predicted += measured
+    counts = [np.count_nonzero(slopes[place] > 0) for place in range(len(slopes))]
+    leverages = _at(linear.leverages, places)
+    spare = [float(n - np.add.reduce(leverages[k])) for k, n in enumerate(counts)]
+    left, squares = sum(spare), float(np.vdot(residuals, residuals))
+    cost, known = max(squares, problem.floor), is_known(rows, loss).tolist()
     seen = math.sqrt(cost / left) if left > 0.5 else math.nan
     noise, freedom = (problem.noise, math.inf) if problem.noise else (seen, left)
-    chi_squared = cost / noise**2 if is_known(rows, loss).all() else None
+    chi_squared = cost / noise**2 if all(known) else None
     stated = wide = Covariance.of(noise * linear.inverse.factor, linear.reduced.blocks, noise)
-    noises = _noises(solved, loss, residuals, slopes, predicted, spare)
+    noises = _noises(solved, known, residuals, slopes, predicted, spare)
     held = _held_out(rows, linear, point.residuals, places)
 
-    patterned, notes, size = False, [], relative_size(residuals, slopes)
+    patterned, notes, size = False, [], math.sqrt(squares / max(sum(counts), 1))
     if size > ROUNDING and left > 0.5:
         if chi_squared and is_misfit(chi_squared, left):
             noise, freedom = seen, left
-        growth = growth_of(noises, predicted)
+        growth = growth_of(noises, predicted) if any(own.growth for own in noises) else None
+        even = residuals if growth is None else residuals / growth
         basis = None if rows.batches is None else linear.inverse.basis[places]
-        patterned, chain = correlated(rows, residuals / growth, basis)
-        share = cluster_share(rows, residuals / growth, np.count_nonzero(slopes) - left)
+        patterned, chain = correlated(rows, even, basis)
+        share = cluster_share(rows, even, sum(counts) - left)
         clustered = bool(share) or rows.batches is not None
         widening = Widening(linear, places, noise, freedom)
         if chain:
             widening = widening.along(chain, point.residuals, left)
         if clustered:
             widening = widening.within(rows.clusters, residuals, held)
-        elif any(own.growth for own in noises):
+        elif growth is not None:
             widening = widening.growing(growth)
         wide, freedom = widening.covariance(), widening.freedom
         if chain or clustered:
             noises = tuple(widening.noise_of(own, 1.0 if chain else share) for own in noises)
-            batched = clustered and (share > _COPIES or not are_replicates(rows))
+            batched = clustered and (share > _COPIES or not rows.are_replicates)
             applies = batched or bool(chain and size > SLIGHT)
             notes = _notes(wide, stated, applies, bool(chain))
             stated = wide if applies else stated
 
-    judged = HeldOut(np.arange(len(rows)), held / slopes)
+    judged = HeldOut(np.arange(len(rows)), np.divide(held, slopes, out=held))
     spread = Spread(model, rows, noises, loss, wide.opened(linear.inverse, noise), freedom)
     if patterned and any(np.ptp(rows.columns[name]) for name in rows.inputs):
         spread = replace(spread, held=HeldOut(judged.rows[:0], judged.errors[:, :0]))
@@ -97,24 +103,43 @@ def _notes(wide: Covariance, textbook: Covariance, applies: bool, serial: bool) 
 
 def _held_out(rows: Observations, linear: Linear, residuals: Array, places: np.ndarray) -> Array:
     """Return the residuals without their clusters, or without the row if its cluster is needed."""
-    basis, own = linear.inverse.basis, linear.reduced.leverage.take(places)
-    errors, gains = without_clusters(basis, residuals, places, rows.clusters)
-    if gains.max() > _NEEDED and rows.clusters.max() + 1 < len(rows):
-        alone = without_clusters(basis, residuals, places, np.arange(len(rows)))
+    # Errors in the inputs move each replicate to a place of its own.
+    if len(places) > 1 or rows.input_sigmas or not rows.are_replicates:
+        errors, gains = without_clusters(linear.inverse.basis, residuals, places, rows.clusters)
+    elif rows.are_apart:
+        errors, gains = without_rows(_at(linear.hat, places), _at(residuals, places))
+    else:
+        own = linear.hat[: len(rows)], residuals[: len(rows)]
+        errors, gains = (part[None] for part in without_replicates(*own, rows.clusters))
+    if gains.item(gains.argmax()) < _NEEDED and not linear.reduced.blocks:
+        return errors
+    if gains.max() > _NEEDED and not rows.are_apart:
+        alone = without_clusters(linear.inverse.basis, residuals, places, np.arange(len(rows)))
         errors, gains = np.where(gains > _NEEDED, alone, (errors, gains))
-    return np.where(gains < _NEEDED * (1 - own), errors / (1 - own), np.nan)
+    rest = 1 - linear.reduced.leverage.take(places)
+    return np.where(gains < _NEEDED * rest, errors / rest, np.nan)
+
+
+def _at(values: Array, places: np.ndarray) -> Array:
+    """Return the data's values by target. Those of a single target come first, in order."""
+    return values[None, : places.size] if len(places) == 1 else values.take(places)
 
 
 def _noises(
-    solved: Solved, loss: str, residuals: Array, slopes: Array, predicted: Array, spare: Array
+    solved: Solved,
+    known: list[bool],
+    residuals: Array,
+    slopes: Array,
+    predicted: Array,
+    spare: list[float],
 ) -> tuple[Noise, ...]:
     """Return each target's noise: as it was given, unless the residuals plainly show more."""
     rows, problem, noises = solved.observations, solved.problem, []
-    for place, known in enumerate(is_known(rows, loss)):
-        used, left = slopes[place] > 0, float(spare[place])
-        used = slice(None) if used.all() else used
+    for place, left in enumerate(spare):
+        used = slopes[place] > 0
+        used = slice(None) if np.count_nonzero(used) == len(used) else used
         own = residuals[place, used]
-        if known:
+        if known[place]:
             chi_squared = float(own @ own) / (problem.noise or 1.0) ** 2
             misfit = is_misfit(chi_squared, left)
             noise = Noise(math.sqrt(chi_squared / left), left) if misfit else Noise(1.0, math.inf)
@@ -124,11 +149,12 @@ def _noises(
             noise = Noise(float(solved.noises[place]), left)
         else:
             units = rows.precisions[place, used] / slopes[place, used]
-            errors, fitted = own * units, predicted[place, used]
-            size = math.sqrt(max(errors @ errors, problem.floor * units.min() ** 2) / left)
-            is_noise = relative_size(own, units) > ROUNDING
+            least = math.sqrt(problem.floor) * units.item(units.argmin())
+            errors, fitted = np.multiply(own, units, out=units), predicted[place, used]
+            size = max(length_of(errors), least) / math.sqrt(left)
+            is_noise = own.dot(own) > ROUNDING**2 * len(own)
             noise = Noise.of(errors, fitted, size, left) if is_noise else Noise(size, left)
-            if is_noise and loss in ROBUST_WEIGHTS:
+            if is_noise and solved.loss in ROBUST_WEIGHTS:
                 errors /= noise.size * growth_of([noise], fitted[None])[0]
                 noise = noise._replace(errors=sizes_of(errors * math.sqrt(len(errors) / left)))
         noises.append(noise)

@@ -90,6 +90,8 @@ def _undo(expression: sympy.Expr, inner: sympy.Expr, value: sympy.Expr) -> sympy
         return value / sympy.Mul(*others)
     if expression.is_Pow and inner == expression.base and abs(expression.exp) != 2:
         return apply("relu", value) ** (1 / expression.exp)
+    if expression.is_Pow and expression.base.is_Number and expression.base > 0:
+        return apply("log", value) / apply("log", expression.base)
     name = expression.operator.name if isinstance(expression, Applied) else ""
     inverses = {"log": apply("exp", value), "log10": 10**value, "asinh": apply("sinh", value)}
-    return inverses.get(name)
+    return apply("log", value) if name == "exp" else inverses.get(name)

@@ -14,6 +14,7 @@ from symphys.symbolic.atoms import Array
 from symphys.training.networks.scaling import scale_of
 from symphys.training.rows.noise import Growth, error_growth
 from symphys.training.rows.observations import Observations, option_values
+from symphys.training.rows.sizes import length_of
 
 _MOST_ERRORS = 2000
 _NEIGHBOURS = 5
@@ -36,7 +37,7 @@ class Noise(NamedTuple):
     def of(cls, errors: Array, predicted: Array, size: float, freedom: float) -> Noise:
         """Let noise of this mean size change with the prediction, if the errors clearly do."""
         if growth := error_growth(errors, predicted):
-            size *= math.sqrt(np.mean((errors / growth(predicted)) ** 2) / np.mean(errors**2))
+            size *= length_of(errors / growth(predicted)) / length_of(errors)
         return cls(size, freedom, growth)
 
     def to_dict(self) -> dict[str, Any]:
@@ -122,7 +123,7 @@ def carried_over(rows: Observations, key: str, sigmas: Array, used: Any, table: 
     if (given := _given(rows, key, table)) is not None:
         return given
     if not np.ptp(sigmas := sigmas[used]) or not rows.inputs:
-        return math.sqrt(np.mean(sigmas**2))
+        return length_of(sigmas) / math.sqrt(len(sigmas))
     from scipy.spatial import KDTree
 
     known = np.array([rows.columns[name][used] for name in rows.inputs])

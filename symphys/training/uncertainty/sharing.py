@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.rows.neighbours import agreement, pattern
+from symphys.training.rows.curves import Chain, Curves
+from symphys.training.rows.neighbours import agreement, pattern_at
 from symphys.training.rows.observations import Observations
+from symphys.training.rows.points import firsts_of
 
 CLEAR = 3.4
 """Independent errors agree by this many standard errors about once in 3,000 fits."""
 _RARE = 1e-3
 _MOST_ROWS, _MOST_JUDGED, _STRETCH = 3000, 5000, 250
-
-
-class Chain(NamedTuple):
-    """Places of residuals in order along curves, and whether each follows on from the last."""
-
-    places: np.ndarray
-    linked: np.ndarray
 
 
 class Serial(NamedTuple):
@@ -68,18 +62,18 @@ class Serial(NamedTuple):
 
 def cluster_share(rows: Observations, residuals: Array, spent: float) -> float:
     """Return the share of variance that is common to a cluster's rows, or 0 if it is not clear."""
-    if rows.clusters.max() + 1 == len(rows):
+    if rows.are_apart:
         return 0.0
     from scipy.special import fdtrc
 
     used = rows.precisions > 0
     cells = (rows.clusters + len(rows) * np.arange(len(used))[:, None])[used]
-    sizes, sums = np.bincount(cells), np.bincount(cells, residuals[used])
-    count, between = np.count_nonzero(sizes), float((sums**2 / np.maximum(sizes, 1)).sum())
+    sizes, sums = np.bincount(cells), np.bincount(cells, values := residuals[used])
+    count, between = np.count_nonzero(sizes), float(sums.dot(sums / np.maximum(sizes, 1)))
     freedoms = max(count - spent, 1), len(cells) - count
     if not (freedoms[1] and between):
         return 0.0
-    within = max(float((residuals[used] ** 2).sum()) - between, 1e-12 * between)
+    within = max(float(values.dot(values)) - between, 1e-12 * between)
     ratio = between / freedoms[0] / (within / freedoms[1])
     clear = rows.batches is not None or fdtrc(*freedoms, ratio) < _RARE
     return max(ratio - 1, 0) / (max(ratio - 1, 0) + len(cells) / count) * float(clear)
@@ -87,23 +81,17 @@ def cluster_share(rows: Observations, residuals: Array, spent: float) -> float:
 
 def apart(rows: Observations, residuals: Array) -> tuple[np.ndarray, Array]:
     """Return rows and residuals that, if these are noise, owe nothing to their clusters."""
-    clusters, used = rows.clusters, rows.precisions > 0
-    if clusters.max() + 1 == len(rows):
+    if rows.are_apart:
         return np.arange(len(rows)), residuals
-    sums, counts = (
-        np.array([np.bincount(clusters, own) for own in of]) for of in (residuals, used)
-    )
-    means = (sums / np.maximum(counts, 1))[:, clusters]
-    if are_replicates(rows):
-        return np.sort(np.unique(clusters, return_index=True)[1]), means
+    clusters, used = rows.clusters, rows.precisions > 0
+    means = np.empty(residuals.shape)
+    for place in range(len(means)):
+        sums, counts = np.bincount(clusters, residuals[place]), np.bincount(clusters, used[place])
+        means[place] = (sums / np.maximum(counts, 1)).take(clusters)
+    if rows.are_replicates:
+        firsts = firsts_of(clusters)
+        return np.sort(firsts[firsts < len(rows)]), means
     return np.arange(len(rows)), (residuals - means) * used
-
-
-def are_replicates(rows: Observations) -> bool:
-    """Whether the clusters are rows with equal inputs, and no batches or runs."""
-    firsts = np.unique(rows.clusters, return_index=True)[1][rows.clusters]
-    columns = [rows.columns[name] for name in rows.inputs]
-    return rows.batches is None and all((own[firsts] == own).all() for own in columns)
 
 
 def correlated(
@@ -119,44 +107,22 @@ def correlated(
         sizes = np.linalg.lstsq(pulls.reshape(len(pulls), -1).T, values.ravel(), rcond=1e-8)[0]
         values = values - np.tensordot(sizes, pulls, 1)
     # In a large table, stretches of consecutive rows show what the whole would.
-    kept = kept[np.arange(len(kept)) // _STRETCH % (1 + len(kept) // _MOST_JUDGED) == 0]
+    if (every := 1 + len(kept) // _MOST_JUDGED) > 1:
+        places = (np.arange(0, len(kept), every * _STRETCH)[:, None] + np.arange(_STRETCH)).ravel()
+        kept = kept[places[places < len(kept)]]
     if len(kept) <= CLEAR**2:
         return False, None
-    scores = []
-    for places, linked in _chains(rows, kept):
+    curves, best, clearest = Curves(rows, kept), CLEAR, None
+    for along, held in curves.kinds():
+        places, linked = curves.chain(along, held)
         ordered = values.take(places)
-        scores.append(agreement(ordered[1:] * linked[1:], ordered[:-1]))
-    if max(scores) > CLEAR:
-        return True, list(_chains(rows, np.arange(len(rows))))[np.argmax(scores)]
+        if (score := agreement(ordered[1:] * linked[1:], ordered[:-1])) > best:
+            best, clearest = score, (along, held)
+    if clearest:
+        return True, Curves(rows, np.arange(len(rows))).chain(*clearest)
     if len(rows.inputs) < 2:
         return False, None
-    errors = np.divide(values, rows.precisions, out=0 * values, where=rows.precisions > 0)
-    return pattern(rows.take(kept), errors[:, kept]) > CLEAR, None
-
-
-def _chains(rows: Observations, kept: np.ndarray) -> Iterator[Chain]:
-    """Yield the rows along each input: with the others held, then not; and in the table's order."""
-    labels = [codes for _, codes in rows.groups.values()]
-    labels += [] if rows.batches is None else [rows.batches]
-    inputs = [rows.columns[name] for name in rows.inputs]
-    orders = [(along, labels) for along in (*inputs, np.arange(len(rows)))]
-    if len(inputs) > 1:
-        orders += [(x, [*labels, *(k for k in inputs if k is not x)]) for x in inputs]
-    if not labels and len(inputs) == len(rows.targets) == 1 and rows.precisions.all():
-        # One curve, whose two orders are often the same.
-        linked, along = np.arange(len(kept)) > 0, inputs[0].take(kept)
-        if (along[1:] < along[:-1]).any():
-            yield Chain(kept.take(np.argsort(along, kind="stable")), linked)
-        yield Chain(kept, linked)
-        return
-    targets, places = np.nonzero(rows.precisions[:, kept])
-    picks: np.ndarray = kept[places]
-    for axis, held in orders:
-        keys = np.array([axis[picks], *(own[picks] for own in held), targets])
-        order = np.lexsort(keys)
-        keys, linked = keys[1:, order], np.zeros(len(order), bool)
-        linked[1:] = (keys[:, 1:] == keys[:, :-1]).all(axis=0)
-        yield Chain((targets * len(rows) + picks)[order], linked)
+    return pattern_at(rows, kept, values) > CLEAR, None
 
 
 def serial_of(chain: Chain, basis: Array, residuals: Array) -> Serial:

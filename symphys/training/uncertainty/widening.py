@@ -9,9 +9,10 @@ import numpy as np
 
 from symphys.symbolic.atoms import Array
 from symphys.training.problem.design import Linear
+from symphys.training.rows.curves import Chain
 from symphys.training.uncertainty.covariance import Covariance
 from symphys.training.uncertainty.scatter import Noise
-from symphys.training.uncertainty.sharing import Chain, serial_of
+from symphys.training.uncertainty.sharing import serial_of
 
 
 class Widening(NamedTuple):

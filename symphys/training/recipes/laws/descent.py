@@ -38,12 +38,12 @@ def _descend(problem: Problem, vector: Array, options: Options, steps: int) -> S
 
     if _is_extreme(vector):
         return in_logarithms(vector, steps)
-    plain = problem.space.is_log | problem.space.is_weight
-    first = steps if plain.all() or options.solver == "lbfgs" else min(steps, _SHORT)
+    plain = np.count_nonzero(problem.space.is_log | problem.space.is_weight) == len(vector)
+    first = steps if plain or options.solver == "lbfgs" else min(steps, _SHORT)
     found = optimiser(problem, vector, first)
     if found.converged or found.cost == math.inf or (taken := found.steps) == steps:
         return found
-    if not found.blocked and not plain.all():
+    if not found.blocked and not plain:
         found = in_logarithms(found.vector, min(steps - taken, _IN_LOGARITHMS))
         taken += found.steps
     elif taken < first:
@@ -59,5 +59,4 @@ def _descend(problem: Problem, vector: Array, options: Options, steps: int) -> S
 
 
 def _is_extreme(vector: Array) -> bool:
-    sizes = np.abs(vector[vector != 0])
-    return bool((sizes > _EXTREME).any() or (sizes < 1 / _EXTREME).any())
+    return any(size > _EXTREME or 0 < size < 1 / _EXTREME for size in map(abs, vector.tolist()))

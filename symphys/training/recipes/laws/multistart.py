@@ -42,7 +42,7 @@ def _least_squares(problem: Problem, options: Options, rows: Observations) -> So
     coordinates, response = problem.coordinates, problem.data.response
     found = _first(problem, options, rows)
     alone = options.starts == 1 and found.cost < math.inf
-    if alone and found.converged and (found.vector * coordinates.start >= 0).all():
+    if alone and found.converged and not np.count_nonzero(found.vector * coordinates.start < 0):
         return found
     columns = [name for name, values in response.known.items() if values.ndim]
     law = Anatomy(response.program.steps, list(coordinates.free), columns)

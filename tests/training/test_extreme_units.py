@@ -1,0 +1,21 @@
+"""A fit says the same in any units, even those whose squares leave the floats."""
+
+import numpy as np
+import pytest
+
+from symphys import Model, fit
+
+
+def fitted(unit):
+    x = np.tile(np.linspace(0, 4, 6), 70)
+    y = 3 * np.exp(-0.8 * x) * np.random.default_rng(0).normal(1, 0.02, len(x))
+    model = Model({"y": "a*exp(-k*x)"}, {"a": unit, "k": 1})
+    return fit(model, {"x": x, "y": y * unit}, starts=1)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_errors_follow_the_units(unit):
+    plain, scaled = fitted(1.0), fitted(unit)
+    assert scaled.held_out_rmse / unit == pytest.approx(plain.held_out_rmse)
+    assert scaled.stderr["a"] / unit == pytest.approx(plain.stderr["a"])
+    assert scaled.spread.noises[0].size / unit == pytest.approx(plain.spread.noises[0].size)
