@@ -15,6 +15,7 @@ from symphys.symbolic.atoms import Array
 Label = str | float
 Data = Any
 """A pandas or Polars DataFrame, a dict of columns or numbers, or a table's path or open file."""
+_FLOATS, _DOUBLE = {float, np.float64}, np.dtype(float)
 
 
 def is_file(data: Data) -> bool:
@@ -147,6 +148,37 @@ def columns(data: Data, names: Sequence[str]) -> dict[str, Array]:
     found = {name: numbers(table, name, names) for name in names}
     rows = row_count(found)
     return {name: v if v.ndim else np.full(rows, v) for name, v in found.items()}
+
+
+def matrix(data: Data, names: Sequence[str]) -> tuple[Any, Array, bool]:
+    """Return the table, a copy of the named columns as rows, and whether any is not one number."""
+    if (plain := plain_columns(data, names)) is not None:
+        points = np.array(plain)
+        if all_true(np.isfinite(points)):
+            return (data, points, True) if points.ndim > 1 else (data, points[:, None], False)
+    table = as_table(data)
+    found = {name: numbers(table, name, names) for name in names}
+    points = np.empty((len(found), row_count(found)))
+    for row, column in enumerate(found.values()):
+        points[row] = column
+    return table, points, any(column.ndim for column in found.values())
+
+
+def plain_columns(data: Data, names: Sequence[str]) -> list[Any] | None:
+    """Return columns that need no converting: all floats, or all flat float arrays of one length.
+
+    Their values are not checked.
+    """
+    if type(data) is not dict or not names:
+        return None
+    found = [*map(data.get, names)]
+    if type(first := found[0]) is not np.ndarray:
+        return found if _FLOATS.issuperset(map(type, found)) else None
+    shape = first.shape
+    for column in found:
+        if type(column) is not np.ndarray or column.dtype is not _DOUBLE or column.shape != shape:
+            return None
+    return found if len(shape) == 1 else None
 
 
 def as_label(value: Any) -> Label:

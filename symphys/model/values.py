@@ -29,7 +29,8 @@ def as_number(value: Any, what: str) -> float:
 
 def as_count(value: Any, what: str, least: int = 1) -> int:
     """Return a whole number of at least ``least``."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if not whole or int(value) < least:
         raise ModelError(f"{what} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 

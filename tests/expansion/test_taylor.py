@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from symphys import Model, Net, Param, Root
 from symphys.errors import DataError, LimitError, ModelError, RequirementError, StorageError
-from symphys.expansion.series import loops, networks
+from symphys.expansion.series import layers, loops
 from symphys.expansion.series.monomials import monomials
 from symphys.expansion.series.polynomial import Polynomial
 from symphys.expansion.series.taylor import taylor
@@ -117,6 +117,31 @@ def test_wide_networks_at_many_points_match_the_chain_rule(activation, first):
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("points", [1, 19])
+@pytest.mark.parametrize("degree", [1, 2, 4])
+def test_the_top_degree_found_backwards_matches_the_chain_rule(activation, points, degree):
+    """One output, with a bent last layer, and an input that is held."""
+    weights, biases = random_layers([3, 18, 5, 33, 1], 3)
+    net = Net.from_weights(["x", "y", "w"], [*weights, [[1.5]]], [*biases, [0.0]], activation)
+    model = Model({"z": net})
+    at = dict(zip("xyw", np.random.default_rng(1).normal(size=(3, points)), strict=True))
+    series = taylor(model, at, degree, wrt=["x", "w"])
+    for powers in series.exponents[1:]:
+        names = "x" * powers[0] + "w" * powers[2]
+        expected = model.evaluate(f"d(z, {', '.join(names)})", at)
+        ours = series.derivative(x=powers[0], w=powers[2])
+        np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-13)
+
+
+@pytest.mark.parametrize("points", [1, 19])
+def test_a_neuron_that_rests_on_its_kink_spoils_no_gradient(points):
+    weights = [[[1.0, 0.0], [2.0, 0.0]], [[3.0], [5.0]]]
+    model = Model({"z": Net.from_weights(["x", "y"], weights, [[0.0, 0.0], [0.0]], "relu")})
+    series = taylor(model, {"x": np.ones(points), "y": 1.0}, 1)
+    assert series.coefficients.tolist() == [[9.0, 3.0, 6.0]] * points
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_the_kernels_activations_keep_every_digit_of_the_operator_tables(activation):
     model = Model({"y": Net.from_weights(["x"], [[[1.0]], [[1.0]]], [[0.0], [0.0]], activation)})
     x = np.outer([1, -1], [1e-200, 1e-9, 0.01, 0.17, 0.35, 0.9, 5, 40, 300, 1e5]).ravel()
@@ -141,7 +166,7 @@ def test_new_shapes_compile_nothing():
         names = list("abc"[: widths[0]])
         model = Model({"n": Net.from_weights(names, *random_layers(widths, 0)), "z": "n*exp(n)"})
         taylor(model, dict.fromkeys(names, 0.1), degree).predict(dict.fromkeys(names, [0.0, 1.0]))
-    for kernel in (networks.through, loops.combine, loops.evaluate):
+    for kernel in (layers.through, loops.combine, loops.evaluate):
         assert len(kernel.signatures) == 1
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import symphys
-from symphys.expansion.series import networks
+from symphys.expansion.series import layers
 from symphys.kernels.cache import sources
 
 FILES = {
@@ -61,7 +61,7 @@ def test_a_kernel_runs_with_nowhere_to_write(toy):
 
 
 def test_intrinsics_count_as_sources_and_plain_python_does_not():
-    names = {module.__name__.rpartition(".")[2] for module in sources(networks)}
+    names = {module.__name__.rpartition(".")[2] for module in sources(layers)}
     assert {"lanes", "activations", "cache"} <= names
     assert not names & {"steps", "errors", "atoms"}
 

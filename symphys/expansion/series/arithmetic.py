@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import lru_cache, reduce
 from weakref import WeakKeyDictionary
 
 import numba
@@ -36,28 +36,35 @@ _programs: WeakKeyDictionary[Model, Program] = WeakKeyDictionary()
 
 
 def expand(
-    program: Program, points: Array, table: Monomials, kind: type[Walk] | None = None
+    program: Program, points: Array, table: Monomials, twin: type[Walk] | None = None
 ) -> Array:
     """Return the coefficients of a program, in the shape (outputs, monomials, points).
 
     ``points`` has one row an input. Coefficients are not finite where there is no series.
+    With a ``twin``, the outputs in that arithmetic follow the plain ones.
     """
-    count = points.shape[1]
-    threaded = count * len(table) * network_products(program) >= _THREADED_PRODUCTS and count > 1
+    count, terms = points.shape[1], len(table.exponents)
+    threaded = count * terms * network_products(program) >= _THREADED_PRODUCTS and count > 1
     threads = numba.config.NUMBA_NUM_THREADS if threaded else 1  # type: ignore[attr-defined]
-    size = min(max(loops.LANES, _CHUNK_VALUES // max(len(table), 16)), -(-count // threads))
+    if threads == 1 and not twin and (alone := _lone_network(program, table)):
+        return networks.along_lines(alone[0], points, alone[1], table)
+    size = min(max(loops.LANES, _CHUNK_VALUES // max(terms, 16)), -(-count // threads))
+    kinds = (Walk, twin) if twin else (Walk,)
 
     def part(start: int) -> Array:
+        series, shared = [], dict[Dense, Array]()
         with np.errstate(all="ignore"):
-            walk = (kind or Walk).begin(program, points[:, start : start + size], table)
-            for step in program.steps:
-                walk.run(step)
-            series = [walk.full(walk.lookup(name)) for name in program.outputs]
-            return np.array(series) if len(series) > 1 else series[0][None]
+            for kind in kinds:
+                walk = kind.begin(program, points[:, start : start + size], table)
+                walk.of_inputs = shared
+                for step in program.steps:
+                    walk.run(step)
+                series += [walk.full(walk.lookup(name)) for name in program.outputs]
+        return np.array(series) if len(series) > 1 else series[0][None]
 
     if size == count > 0:
         return part(0)
-    result = np.empty((len(program.outputs), len(table), count))
+    result = np.empty((len(kinds) * len(program.outputs), terms, count))
 
     def fill(first: int) -> None:
         for start in range(first * size, count, threads * size):
@@ -71,6 +78,18 @@ def expand(
     return result
 
 
+@lru_cache(maxsize=64)
+def _lone_network(program: Program, table: Monomials) -> tuple[Dense, tuple[int, ...]] | None:
+    """If a program is one network of its inputs, return that and the axis of each input."""
+    step = program.steps[0] if len(program.steps) == 1 else None
+    if not isinstance(step, Dense) or step.wrt:
+        return None
+    if (step.inputs, step.outputs) != (program.inputs, program.outputs):
+        return None
+    return step, tuple(axis if axis in table.axes else -1 for axis in range(len(step.inputs)))
+
+
+@lru_cache(maxsize=64)
 def network_products(program: Program) -> int:
     """Return what a program's networks cost at one point, in multiplications."""
     layers = [layer for step in program.dense_steps for layer in step.layers]
@@ -107,13 +126,17 @@ class Walk:
         self.table = table
         self.count = count
         self.seeds: dict[str, int] = {}
+        self.given = set[str]()
         self.known: dict[sympy.Expr, Array] = {}
+        self.of_inputs: dict[Dense, Array] = {}
+        """The networks that read only inputs, which are the same in a twin's arithmetic."""
 
     @classmethod
     def begin(cls, program: Program, points: Array, table: Monomials) -> Walk:
         constants = {name: np.full((1, 1), value) for name, value in program.constants.items()}
         walk = cls(constants, table, points.shape[1])
         walk.named.update(zip(program.inputs, points[:, None], strict=True))
+        walk.given = set(walk.named)
         if table.degree:
             walk.seeds = {program.inputs[axis]: axis for axis in table.axes.tolist()}
         return walk
@@ -302,7 +325,12 @@ class Walk:
             inputs = np.stack([self.full(self.lookup(name)) for name in step.inputs])
             return networks.along_curves(step, inputs, self.table)
         axes = tuple(self.seeds.get(name, -1) for name in step.inputs)
-        return networks.along_lines(step, self._values(step), axes, self.table)
+        if step in self.of_inputs:
+            return self.of_inputs[step]
+        series = networks.along_lines(step, self._values(step), axes, self.table)
+        if self.given.issuperset(step.inputs):
+            self.of_inputs[step] = series
+        return series
 
     def _partial(self, step: Dense) -> Array:
         """Expand the network in its own inputs, differentiate, and substitute their series."""
@@ -347,6 +375,6 @@ class Walk:
 
 def output_program(model: Model) -> Program:
     """Return the program of a model's output, lowered once."""
-    if model not in _programs:
-        _programs[model] = model.program()
-    return _programs[model]
+    if (program := _programs.get(model)) is None:
+        program = _programs[model] = model.program()
+    return program

@@ -5,6 +5,7 @@ stochastic arithmetic. How far a coefficient moves tells what rounding has done 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -29,16 +30,21 @@ _FIRST_POINTS = 8
 _MOST_PRODUCTS = 2**23
 
 
+@lru_cache(maxsize=256)
+def _factors(terms: int, seed: int) -> Array:
+    return np.random.default_rng(seed).normal(1, _MAGNIFIED * np.finfo(float).eps, (terms, 1))
+
+
 class _Perturbed(Walk):
     """Errors are the same at every point, so that no verdict depends on the rest of a batch."""
 
     def __init__(self, named: Mapping[str, Array], table: Monomials, count: int) -> None:
         super().__init__(named, table, count)
-        self.random = np.random.default_rng(0)
+        self.roundings = 0
 
     def _rounded(self, series: Array) -> Array:
-        errors = self.random.normal(0, _MAGNIFIED * np.finfo(float).eps, (len(series), 1))
-        return series * (1 + errors)
+        self.roundings += 1
+        return series * _factors(len(series), self.roundings)
 
     def _network(self, step: Dense) -> Array:
         if self.table.degree <= _NETWORK_DEGREE:
@@ -53,13 +59,19 @@ class _Perturbed(Walk):
         return state.swapaxes(0, 1)
 
 
+def expand_twice(program: Program, points: Array, table: Monomials) -> tuple[Array, Array | None]:
+    """Return the coefficients of a program's output, and their errors if any could be large."""
+    if table.degree <= _NETWORK_DEGREE and _only_networks(program):
+        return expand(program, points, table)[0], None
+    plain, perturbed = expand(program, points, table, _Perturbed)
+    with np.errstate(invalid="ignore"):
+        return plain.copy(), np.abs(perturbed - plain) / _MAGNIFIED
+
+
 def restore_digits(
-    name: str, program: Program, points: Array, table: Monomials, coefficients: Array
+    name: str, program: Program, points: Array, table: Monomials, coefficients: Array, errors: Array
 ) -> None:
     """Correct, in place, the columns of ``coefficients`` that rounding has spoiled."""
-    if table.degree <= _NETWORK_DEGREE and all(map(_is_network_or_alias, program.steps)):
-        return
-    errors = np.abs(expand(program, points, table, _Perturbed)[0] - coefficients) / _MAGNIFIED
     columns = np.flatnonzero(~(errors <= _ALLOWED_ERROR * np.abs(coefficients)).all(axis=0))
     if not len(columns):
         return
@@ -104,8 +116,12 @@ def restore_digits(
     recompute(np.flatnonzero(spoiled.any(axis=0)))
 
 
-def _is_network_or_alias(step: object) -> bool:
-    return isinstance(step, Dense) or (isinstance(step, Assign) and not step.expression.args)
+@lru_cache(maxsize=64)
+def _only_networks(program: Program) -> bool:
+    return all(
+        isinstance(step, Dense) or (isinstance(step, Assign) and not step.expression.args)
+        for step in program.steps
+    )
 
 
 def _products(steps: Sequence[Step], table: Monomials) -> int:

@@ -7,15 +7,31 @@ that vector to suit the processor; left to vectorise plain loops, it keeps the s
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symphys.kernels.cache import helper, kernel
 from symphys.kernels.lanes import WIDTH as LANES
 from symphys.kernels.lanes import load, muladd, repeated, store
+from symphys.kernels.loops import inlined, keep_small
 
 _SORTED_POINTS = 2**16
+
+
+class ChainRule(NamedTuple):
+    """The terms of ``(u' g)[k]``, with the derivative taken along one variable of monomial k.
+
+    Monomial k owns the entries ``start[k]:start[k + 1]``, each ``weight * u[left] * g[right]``.
+    Their sum over ``power[k]`` is coefficient k of the series whose derivative is ``u' g``.
+    The first entry is the one in which ``left`` is k itself.
+    """
+
+    start: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    weight: np.ndarray
+    power: np.ndarray
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -32,76 +48,78 @@ def aligned(rows: int) -> np.ndarray:
     return memory[(-np.intp(memory.ctypes.data) % 64) // 8 :]
 
 
-@helper
-def gather(
-    source: Any, at: int, down: int, across: int, rows: int, lanes: int, target: Any, to: int
-) -> None:
-    """Copy a block whose rows are `down` apart, and its lanes `across`, into whole vectors."""
+@inlined
+def gather(source: Any, at: int, down: int, rows: int, lanes: int, target: Any, to: int) -> None:
+    """Copy a block whose rows are `down` apart into whole vectors, with zeros in spare lanes."""
+    keep_small()
     for row in range(rows):
-        if lanes == LANES and across == 1:
+        if lanes == LANES:
             store(target, to + row * LANES, load(source, at + row * down))
         else:
+            store(target, to + row * LANES, 0.0)
             for lane in range(lanes):
-                value = source[np.uintp(at + row * down + lane * across)]
-                target[np.uintp(to + row * LANES + lane)] = value
+                target[np.uintp(to + row * LANES + lane)] = source[np.uintp(at + row * down + lane)]
 
 
-@helper
-def scatter(
-    source: Any, at: int, rows: int, lanes: int, target: Any, to: int, down: int, across: int
-) -> None:
+@inlined
+def scatter(source: Any, at: int, rows: int, lanes: int, target: Any, to: int, down: int) -> None:
     """Undo `gather`."""
+    keep_small()
     for row in range(rows):
-        if lanes == LANES and across == 1:
+        if lanes == LANES:
             store(target, to + row * down, load(source, at + row * LANES))
         else:
             for lane in range(lanes):
-                value = source[np.uintp(at + row * LANES + lane)]
-                target[np.uintp(to + row * down + lane * across)] = value
+                target[np.uintp(to + row * down + lane)] = source[np.uintp(at + row * LANES + lane)]
 
 
-@helper
-def _chain_sum(inner: Any, outer: Any, at: int, rule: Any, k: int) -> Any:
+@inlined
+def chain_sum(inner: Any, outer: Any, at: int, rule: Any, k: int, skipped: int) -> Any:
+    """Add up the entries of monomial k in the chain rule, but for some of the first."""
+    keep_small()
     total = repeated(0.0)
-    for entry in range(rule.start[np.uintp(k)], rule.start[np.uintp(k + 1)]):
-        slope = rule.weight[entry] * load(inner, at + rule.left[entry] * LANES)
-        total = muladd(slope, load(outer, at + rule.right[entry] * LANES), total)
+    for entry in range(rule.start[np.uintp(k)] + skipped, rule.start[np.uintp(k + 1)]):
+        index = np.uintp(entry)
+        slope = rule.weight[index] * load(inner, at + rule.left[index] * LANES)
+        total = muladd(slope, load(outer, at + rule.right[index] * LANES), total)
     return total
 
 
 @helper
-def chain(inner: Any, result: Any, at: int, heads: Any, sizes: Any, rule: Any) -> None:
+def chain(inner: Any, result: Any, at: int, heads: Any, lowest: int, sizes: Any, rule: Any) -> None:
     """Write f(u) at `at` in `result`, from u at `at` in `inner` and f's coefficients in `heads`.
 
     The series of f's m-th derivative at u follows from that of the next by the chain rule, and
-    is needed to m degrees fewer. So one loop serves every function.
+    is needed to m degrees fewer. So one loop serves every function. With a `lowest` of 1 it
+    stops at f'(u).
     """
-    degree = len(sizes) - 1
-    for order in range(degree, -1, -1):
+    keep_small()
+    degree, zero = len(sizes) - 1, np.intp(0)
+    for order in range(degree, lowest - 1, -1):
         for k in range(sizes[degree - order] - 1, 0, -1):
             factor = (order + 1) / rule.power[np.uintp(k)]
-            store(result, at + k * LANES, _chain_sum(inner, result, at, rule, k) * factor)
+            store(result, at + k * LANES, chain_sum(inner, result, at, rule, k, zero) * factor)
         store(result, at, load(heads, order * LANES))
 
 
 @kernel
 def combine(left: Any, right: Any, compose: bool, sizes: Any, rule: Any, result: Any) -> None:
     """Multiply two flattened series, or else put `right` into the function with terms `left`."""
-    terms, zero, one = sizes[-1], np.intp(0), np.intp(1)
+    terms, zero = sizes[-1], np.intp(0)
     columns = len(result) // terms
     a, b, found = aligned(max(terms, len(sizes))), aligned(terms), aligned(terms)
     for first in range(0, columns, LANES):
         lanes = min(LANES, columns - first)
-        gather(left, first, columns, one, len(left) // columns, lanes, a, zero)
-        gather(right, first, columns, one, terms, lanes, b, zero)
+        gather(left, first, columns, len(left) // columns, lanes, a, zero)
+        gather(right, first, columns, terms, lanes, b, zero)
         if compose:
-            chain(b, found, zero, a, sizes, rule)
+            chain(b, found, zero, a, zero, sizes, rule)
         else:
             store(found, 0, load(a, 0) * load(b, 0))
             for k in range(1, terms):
-                total = _chain_sum(a, b, zero, rule, k) + _chain_sum(b, a, zero, rule, k)
+                total = chain_sum(a, b, zero, rule, k, zero) + chain_sum(b, a, zero, rule, k, zero)
                 store(found, k * LANES, total / rule.power[k])
-        scatter(found, zero, terms, lanes, result, first, columns, one)
+        scatter(found, zero, terms, lanes, result, first, columns)
 
 
 @kernel
@@ -116,18 +134,20 @@ def power_or_log(inner: Any, exponent: Any, log: bool, rule: Any, result: Any) -
     u, v, powers = aligned(terms), aligned(terms), aligned(one)
     for first in range(0, columns, LANES):
         lanes = min(LANES, columns - first)
-        gather(inner, first, columns, one, terms, lanes, u, zero)
-        gather(exponent, first, columns, one, one, lanes, powers, zero)
+        gather(inner, first, columns, terms, lanes, u, zero)
+        gather(exponent, first, columns, one, lanes, powers, zero)
         store(v, 0, 0.0 if log else 1.0)
         for k in range(1, terms):
             store(v, k * LANES, 0.0)
-            known = _chain_sum(v, u, zero, rule, k)
+            known = chain_sum(v, u, zero, rule, k, zero)
             if log:
                 term = load(u, k * LANES) - known / rule.power[k]
             else:
-                term = (load(powers, 0) * _chain_sum(u, v, zero, rule, k) - known) / rule.power[k]
+                term = (
+                    load(powers, 0) * chain_sum(u, v, zero, rule, k, zero) - known
+                ) / rule.power[k]
             store(v, k * LANES, term)
-        scatter(v, zero, terms, lanes, result, first, columns, one)
+        scatter(v, zero, terms, lanes, result, first, columns)
 
 
 @kernel

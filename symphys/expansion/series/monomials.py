@@ -6,31 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import comb
-from typing import NamedTuple
 
 import numpy as np
 
 from symphys.errors import LimitError
 from symphys.expansion.series import loops
+from symphys.expansion.series.loops import ChainRule
 from symphys.model.values import as_count
 from symphys.symbolic.atoms import Array
 
 MOST_DEGREE = 100
 MOST_TABLE_ENTRIES = 12_000_000
-
-
-class ChainRule(NamedTuple):
-    """The terms of ``(u' g)[k]``, with the derivative taken along one variable of monomial k.
-
-    Monomial k owns the entries ``start[k]:start[k + 1]``, each ``weight * u[left] * g[right]``.
-    Their sum over ``power[k]`` is coefficient k of the series whose derivative is ``u' g``.
-    """
-
-    start: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    weight: np.ndarray
-    power: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

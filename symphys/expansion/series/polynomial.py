@@ -59,7 +59,8 @@ class Polynomial(Displayed):
     model: Model | None = None
 
     def __post_init__(self) -> None:
-        self.centre.flags.writeable = self.coefficients.flags.writeable = False
+        self.centre.setflags(False)
+        self.coefficients.setflags(False)
 
     @property
     def degree(self) -> int:

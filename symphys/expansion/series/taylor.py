@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from symphys.data.columns import Data, as_table, numbers, row_count, row_name
+from symphys.data.columns import Data, all_true, matrix, row_name
 from symphys.display import describe_point
 from symphys.errors import LimitError, RequirementError
-from symphys.expansion.series.arithmetic import expand, obstacle, output_program
-from symphys.expansion.series.cancellation import restore_digits
+from symphys.expansion.series.arithmetic import obstacle, output_program
+from symphys.expansion.series.cancellation import expand_twice, restore_digits
 from symphys.expansion.series.polynomial import Polynomial, table_for
 from symphys.model.model import as_model
 
@@ -56,33 +56,30 @@ def taylor(
     model = as_model(model).rates()
     table = table_for(model.inputs, wrt, degree)
     program = output_program(model) if of is None else model.program(of)
-    data = as_table(at)
-    found = {name: numbers(data, name, model.inputs) for name in model.inputs}
-    count = row_count(found)
-    if count * len(table) > _MOST_COEFFICIENTS:
+    data, points, many = matrix(at, model.inputs)
+    if (count := points.shape[1]) * len(table) > _MOST_COEFFICIENTS:
         raise LimitError(
             f"{len(table):,} coefficients at each of {count:,} points would not fit in memory. "
             f"Pass at most {_MOST_COEFFICIENTS // len(table):,} points at a time."
         )
-    points = np.empty((len(found), count))
-    for axis, column in enumerate(found.values()):
-        points[axis] = column
     if model.requires:
         model.predict(data)
-    coefficients = expand(program, points, table)[0]
-    many = any(column.ndim for column in found.values())
-    if not np.isfinite(coefficients).all():
+    coefficients, errors = expand_twice(program, points, table)
+    if not all_true(np.isfinite(coefficients)):
         model.predict(data) if of is None else model.evaluate(of, data)
         row = int(np.isfinite(coefficients).all(axis=0).argmin())
-        place = describe_point(dict(zip(found, points[:, row].tolist(), strict=True)))
+        place = describe_point(dict(zip(model.inputs, points[:, row].tolist(), strict=True)))
         raise RequirementError(
             f"{of or model.output} has no Taylor polynomial of degree {degree} at "
             f"{f'{row_name(data, row)} ({place})' if many else place}: "
             f"{obstacle(program, points[:, row], table)}.\n"
             "Expand about a point to one side, or to a lower degree."
         )
-    rows = slice(None) if many else 0
     name = model.output if of is None else str(of).replace("`", "")
-    restore_digits(name, program, points, table, coefficients)
+    if errors is not None:
+        restore_digits(name, program, points, table, coefficients, errors)
     source = model if of is None else None
-    return Polynomial(model.inputs, name, points.T[rows], coefficients.T[rows], table, source)
+    centre, coefficients = (
+        (points.T, coefficients.T) if many else (points[:, 0], coefficients[:, 0])
+    )
+    return Polynomial(model.inputs, name, centre, coefficients, table, source)
