@@ -1,12 +1,15 @@
 """The ``symphys`` command: runs one verb, and turns its outcome into an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import re
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from typing import TextIO
 
 from symphys.cli.arguments import (
@@ -19,6 +22,9 @@ from symphys.cli.arguments import (
 )
 from symphys.cli.interrupts import interruptible
 from symphys.errors import RuleWarning, SymphysError
+
+_MODULES = {"fit": "fitting", "predict": "predictions"}
+"""The verbs that need not wait for what the others import."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,10 +63,11 @@ def _run(argv: Sequence[str] | None) -> int:
             # argparse hides a failure to print the help.
             print(end="", flush=True)
         # Only now, so that --help need not wait for SymPy.
-        from symphys.cli import verbs
-        from symphys.cli.outputs import check_outputs, deliver, render
+        with _uncollected() if argv is None else nullcontext():
+            from symphys.cli.outputs import check_outputs, deliver, render
 
-        check_outputs(options)
+            check_outputs(options)
+            verbs = import_module(f"symphys.cli.{_MODULES.get(options.verb, 'verbs')}")
         with warnings.catch_warnings():
             # The result and the exit code say this already.
             warnings.simplefilter("ignore", RuleWarning)
@@ -68,6 +75,18 @@ def _run(argv: Sequence[str] | None) -> int:
         contents = render(outcome, options)
     deliver(outcome, contents, options)
     return EXIT_CODES[outcome.verdict]
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Spare the collector what imports make, and what is left at exit: neither holds much waste."""
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _with_option(message: str) -> str:

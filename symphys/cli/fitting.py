@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from symphys.errors import DataError, ModelError
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.symbolic.parser import parse_expression
+from symphys.training.optimisers.marquardt import uncompiled
 
 
 def fit(options: Namespace) -> Outcome:
@@ -52,7 +54,11 @@ def fit(options: Namespace) -> Outcome:
             scope["domain"] = _stated_domain(opened) | scope["domain"]
             scope["where"] = [*earlier.where, *scope["where"]]
     rules = list(dict.fromkeys(rules))
-    result = symphys.fit(opened.model, table, rules=rules, seed=options.seed, **settings, **scope)
+    # One law takes fewer steps than would repay loading Numba, let alone compiling with it.
+    with nullcontext() if opened.model.nets else uncompiled():
+        result = symphys.fit(
+            opened.model, table, rules=rules, seed=options.seed, **settings, **scope
+        )
     return fit_outcome(result, notes)
 
 

@@ -12,7 +12,6 @@ import symphys
 from symphys.cli.decisions import optimize as optimize
 from symphys.cli.decisions import suggest as suggest
 from symphys.cli.decisions import to_formula as to_formula
-from symphys.cli.fitting import fit as fit
 from symphys.cli.model_files import converted
 from symphys.cli.names import Names
 from symphys.cli.outputs import (
@@ -26,7 +25,6 @@ from symphys.cli.outputs import (
     result_writers,
     text_writer,
 )
-from symphys.cli.predictions import predict as predict
 from symphys.cli.settings import opened_by, scope_of, seconds_of
 from symphys.errors import ModelError, optional
 from symphys.model.model import Model

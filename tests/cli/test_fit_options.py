@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -152,3 +154,13 @@ def test_bad_options(run, options, message):
 def test_bad_model_files(run, old, new, message):
     Path("line.toml").write_text(LINE.replace(old, new))
     assert message in run("fit line.csv line.toml", code=2)
+
+
+def test_a_law_is_fitted_without_numba(run):
+    Path("line.csv").write_text("x,y\n1,2.1\n2,3.9\n3,6.2\n4,7.8\n")
+    Path("line.toml").write_text('[equations]\ny = "a*x**n"\n[params]\na = 1\nn = 1\n')
+    script = (
+        "import sys; from symphys.cli import main;"
+        "sys.exit(main(['fit', 'line.csv', 'line.toml']) or 'numba' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -6,6 +6,9 @@ until its residuals are the ones that the linear model promised, much as in geod
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -22,6 +25,17 @@ from symphys.training.optimisers.grams import gram_at
 from symphys.training.optimisers.interface import LeastSquares, Linearised, Solution, Tapes
 
 _PLAIN_STEPS = 12
+_compiles = ContextVar("compiles", default=True)
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Take this thread's steps in Python. They are the kernel's, but for rounding."""
+    token = _compiles.set(False)
+    try:
+        yield
+    finally:
+        _compiles.reset(token)
 
 
 def marquardt(
@@ -40,7 +54,8 @@ def marquardt(
     low, high, ridge = space.low, space.high, prior.strengths
     held_back = np.count_nonzero(ridge)
     plain_steps = 0 if control or held_back else _PLAIN_STEPS
-    tapes = problem.tapes() if not control and hasattr(problem, "tapes") else None
+    compiles = not control and _compiles.get()
+    tapes = problem.tapes() if compiles and hasattr(problem, "tapes") else None
     if tapes and (found := _compiled(problem, tapes, vector, iterations, plain_steps, tolerance)):
         return found
     control = control or control_for(space, vector)
