@@ -109,13 +109,9 @@ def _predicted(
 def _values(opened: Opened, text: str | None, table: Any) -> Any:
     if text is None:
         return opened.function.predict(table)
-    if not isinstance(source := opened.content, symphys.Fit):
-        return opened.model.evaluate(text, table)
-    if isinstance(source, symphys.KineticFit):
-        raise ModelError(f"A fit of kinetics predicts the viscosity only, so not --of {text}.")
-    if isinstance(source, symphys.FlowFit):
-        table = source.in_si(table)
-    return source.model.evaluate(text, table)
+    if isinstance(opened.content, symphys.Fit):
+        return opened.content.predict(table, text)
+    return opened.model.evaluate(text, table)
 
 
 def _outcome(table: Any, audit: Any, options: Namespace) -> Outcome:

@@ -19,7 +19,7 @@ _TRENDS = {
 
 def expectation(fit: Fit) -> Iterator[str]:
     """Yield the error to expect of each target on new rows."""
-    new = "rows" if fit.observations.batches is None else "batches"
+    new = fit.unseen
     for target, own in fit.errors.items():
         fitted = f"On its own {own.rows:,} rows the fit misses by {own.rmse:.3g}"
         if own.held_out_rmse is None:

@@ -12,7 +12,6 @@ from symphys.data.names import fold
 from symphys.errors import DataError
 from symphys.rheology.instruments.quantities import QUANTITIES
 from symphys.rheology.instruments.stated_units import lacks_scale, si_table
-from symphys.symbolic.atoms import Array
 from symphys.training.result import Fit
 
 _OTHER_SCALE = 150.0
@@ -53,22 +52,5 @@ class FlowFit(Fit):
                 "the fitted data, as in 'temperature (°C)'."
             )
 
-    def predict(self, data: Data) -> Array:
-        """Return the viscosity at each row, in Pa s."""
-        return super().predict(self.in_si(data))
-
-    def interval(self, data: Data, *args: Any, **options: Any) -> tuple[Array, Array]:
-        """Return bounds in SI units, as `Fit.interval` does."""
-        return super().interval(self.in_si(data), *args, **options)
-
-    def uncertainty(self, data: Data, *args: Any, **options: Any) -> Any:
-        """Return the joint errors at some rows, as `Fit.uncertainty` does."""
-        return super().uncertainty(self.in_si(data), *args, **options)
-
-    def outside(self, data: Data) -> np.ndarray:
-        """Return whether each row has an input outside the range that was fitted."""
-        return super().outside(self.in_si(data))
-
-    def proved(self, data: Data) -> np.ndarray:
-        """Return whether each row lies where all the fit's rules are proved."""
-        return super().proved(self.in_si(data))
+    def _table(self, data: Data) -> Any:
+        return self.in_si(data)

@@ -165,9 +165,21 @@ class Fit(Displayed):
         """The reasons not to trust the fit, with which its first line opens."""
         return tuple(dict.fromkeys(short for short, _ in wording.faults(self)))
 
-    def predict(self, data: Data) -> Array:
-        """Return the model's output at each row."""
-        return self.model.predict(data)
+    @property
+    def unseen(self) -> str:
+        """What ``held_out_rmse`` is the error on: new "rows", "batches" or "formulations"."""
+        return "rows" if self.observations.batches is None or self.model.groups else "batches"
+
+    def _table(self, data: Data) -> Any:
+        """Return the user's rows as the model takes them."""
+        return as_table(data)
+
+    def predict(self, data: Data, of: str | sympy.Expr | None = None) -> Array:
+        """Return the model's output at each row, or else any quantity or expression ``of`` it."""
+        table = self._table(data)
+        if of is None:
+            return self.model.predict(table)
+        return self.model.evaluate(self._expression(of), table)
 
     def interval(
         self, data: Data, level: float = 0.9, of: str | sympy.Expr | None = None, noise: bool = True
@@ -201,13 +213,13 @@ class Fit(Displayed):
         if self.spread is None:
             raise FitError("This fit holds no estimate of its error.")
         targets, expression = self.observations.targets, self._expression(of)
-        return bounds(self.spread, self.model, targets, expression, as_table(data), level, noise)
+        return bounds(self.spread, self.model, targets, expression, self._table(data), level, noise)
 
     def uncertainty(self, data: Data, of: str | sympy.Expr | None = None) -> Uncertainty:
         """Return the joint errors of an expression at some rows, and its noise at each."""
         if not isinstance(self.spread, Spread):
-            raise FitError("This fit knows the size of its errors, but not how rows share them.")
-        self.model.evaluate(expression := self._expression(of), table := as_table(data))
+            raise FitError("This fit does not hold the errors that rows share. Fit it again.")
+        self.model.evaluate(expression := self._expression(of), table := self._table(data))
         return self.spread.uncertainty(expression, table)
 
     def _expression(self, of: Any) -> sympy.Expr:
@@ -222,7 +234,7 @@ class Fit(Displayed):
 
     def outside(self, data: Data) -> np.ndarray:
         """Return whether each row is beyond an input's fitted range, or in an empty corner."""
-        inputs, rows = self.model.inputs, self.observations
+        inputs, rows, data = self.model.inputs, self.observations, self._table(data)
         known = np.array([rows.columns[name][rows.precisions.any(axis=0)] for name in inputs])
         wanted = np.array(list(columns(data, inputs).values()))
         if not inputs:
@@ -239,8 +251,9 @@ class Fit(Displayed):
 
         if not len(self.audit):
             return np.zeros_like(self.outside(data))
+        data = self._table(data)
         if self.model.states:
-            data = {**as_table(data), **self.model.trace(data)}
+            data = {**data, **self.model.trace(data)}
         return proved_rows(self.audit, data)
 
     def plot(self) -> Figure:

@@ -98,9 +98,8 @@ def _headline(fit: Any) -> str:
     count, fitted = fit.observations.count, f"RMSE {fit.rmse:.4g}, R² {fit.r2:.6g}"
     if fit.held_out_rmse is None:
         return f"Fit of {fit.target} to {count} rows: {fitted}"
-    new = "rows" if fit.observations.batches is None or fit.model.groups else "batches"
     return (
-        f"Fit of {fit.target}: expect an error of {fit.held_out_rmse:.4g} on new {new}. "
+        f"Fit of {fit.target}: expect an error of {fit.held_out_rmse:.4g} on new {fit.unseen}. "
         f"On its own {count} rows: {fitted}"
     )
 

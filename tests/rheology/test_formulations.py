@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import symphys
 from symphys.errors import DataError, ModelError
 from symphys.rheology import fit_family, interpolate_neighbours
+from symphys.rheology.families.forecast import forecast
+from symphys.rheology.instruments.sweeps import flow_curves
 
 RATE = np.logspace(-2, 2, 13)
 
@@ -188,6 +191,58 @@ def test_shift_factors_and_the_master_curve():
 
 
 def test_doubt_is_greatest_far_from_the_data():
-    covariance, noise = gels().curve_doubt({"c": [3, 3.01, 7]})
+    factor, noise, _ = gels().uncertainty({"c": [3, 3.01, 7], "shear_rate": 1}, "log10(viscosity)")
+    covariance = factor @ factor.T
     assert covariance[2, 2] > 4 * covariance[0, 0] and np.all(noise > 0)
     assert covariance[0, 1] == pytest.approx(covariance[0, 0], rel=0.1)
+
+
+def test_the_joint_errors_are_those_of_the_interval():
+    at = {"c": [1.5, 3, 7], "shear_rate": [0.1, 1, 1e3]}
+    (factor, noise, _), multiplier = (
+        gels().uncertainty(at, "log10(viscosity)"),
+        stats.t.ppf(0.95, 4),
+    )
+    for with_noise in (False, True):
+        low, high = np.log10(gels().interval(at, of="stress", noise=with_noise))
+        size = np.sqrt((factor**2).sum(axis=1) + with_noise * noise**2)
+        assert (high - low) / 2 == pytest.approx(multiplier * size)
+
+
+@pytest.mark.parametrize(
+    "of", ["d(stress, c)", "d(stress, shear_rate)", "stress(shear_rate=10)/stress"]
+)
+def test_any_formula_of_the_curves_has_an_interval(of):
+    at, step = {"c": 3.0, "shear_rate": 1.0}, 1e-6
+    truth = {
+        "d(stress, c)": (gel(1, 3 + step) - gel(1, 3)) / step,
+        "d(stress, shear_rate)": (gel(1 + step, 3) - gel(1, 3)) / step,
+    }.get(of, gel(10, 3) / gel(1, 3))
+    low, high = gels().interval(at, of=of, noise=False)
+    assert 0 < low < truth < high < 2 * truth
+    with pytest.raises(ModelError, match="index_3 is a step"):
+        gels().interval(at, of="2*index_3")
+
+
+def test_the_first_figure_is_the_error_on_a_new_formulation(tmp_path):
+    batches = dict(enumerate(np.random.default_rng(0).lognormal(0, 0.15, 6), 2))
+    data = pd.DataFrame(table(lambda r, c: batches[c] * gel(r, c), c=list(batches)))
+    family, errors = fit_family(data, "c"), []
+    for _, held in data.groupby("c"):
+        model = forecast(flow_curves(data.drop(held.index), "c")).model
+        errors += list(np.log10(model.evaluate("stress", held) / held["stress"]))
+    assert family.held_out_rmse == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=0.3)
+    assert f"error of {family.held_out_rmse:.4g} on new formulations" in str(family).split("\n")[0]
+    batch = family.given({"c": 2.5, "shear_rate": 1, "stress": 70})
+    symphys.save(batch, tmp_path / "batch.json")
+    again, at = symphys.load(tmp_path / "batch.json"), {"c": 2.5, "shear_rate": [0.1, 10]}
+    assert again.shape_rmse == family.shape_rmse < family.held_out_rmse / 3
+    assert np.array_equal(again.interval(at, noise=False), batch.interval(at, noise=False))
+
+
+def test_one_reading_does_not_vouch_for_a_shape_that_varies():
+    tilts = dict(enumerate([0.1, -0.1, 0.05, -0.12, 0.08, -0.04], 2))
+    data = table(lambda r, c: c**2 * r ** (0.5 + tilts[c]), c=list(tilts))
+    batch = fit_family(data, "c").given({"c": 4.5, "shear_rate": 1, "stress": 4.5**2})
+    low, high = batch.interval({"c": 4.5, "shear_rate": 30}, of="stress")
+    assert low < 4.5**2 * 30**0.4 and high > 4.5**2 * 30**0.6

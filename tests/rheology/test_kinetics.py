@@ -223,3 +223,27 @@ def test_blood_lags_as_the_kinetics_say_after_the_first_second(reference):
     result = fit_kinetics(reference / "data/thixotropy/blood_steps.csv", settle=1)
     assert result.rmse < 0.7 * result.equilibrium_rmse
     assert "kappa_D" not in result.undetermined
+
+
+def test_a_closed_form_has_the_errors_of_its_parameters_along_a_history(tmp_path):
+    constants = {"eta_0": 8, "eta_inf": 0.05, "tau": 2, "p": 0.8, "kappa_D": 0.04}
+    steps = {"time": np.arange(60.0), "shear_rate": np.repeat([0.1, 10, 1, 0.02], 15)}
+    data = simulate(kinetic_model(**constants), steps)[["time", "shear_rate", "viscosity"]]
+    data["viscosity"] *= np.random.default_rng(0).lognormal(0, 0.02, 60)
+    symphys.save(fit_kinetics(data), tmp_path / "fit.json")
+    result = symphys.load(tmp_path / "fit.json")
+    new = {"time": [0, 4, 9], "shear_rate": [1, 3, 0.5]}
+    step = {"S_before": 0.5, "shear_rate": 1, "duration": 3}
+    roots = result.uncertainty(new).parameters
+
+    def structure(name, factor):
+        model = kinetic_model(**result.params | {name: factor * result.params[name]})
+        return np.r_[simulate(model, new)["S"], model.evaluate("S", step)]
+
+    slopes = np.array([structure(k, 1 + 1e-4) - structure(k, 1 - 1e-4) for k in result.params])
+    slopes[list(result.params).index("p")] /= result.params["p"]
+    factors = np.vstack([result.uncertainty(rows, "S").factor for rows in (new, step)])
+    assert factors == pytest.approx(slopes.T @ roots / 2e-4, rel=1e-3, abs=1e-7)
+    low, high = result.interval(new, of="S", noise=False)
+    assert np.all((low < result.predict(new, "S")) & (result.predict(new, "S") < high))
+    assert {"time", "shear_rate"} <= {*symphys.suggest(result)}

@@ -94,10 +94,8 @@ class Curves(Source):
         self.inputs, self.aims = [k for k in self.inputs if k in fit.by], ["predictions"]
 
     def errors(self, table: pd.DataFrame) -> tuple[Array, Array, Array]:
-        covariance, noise = self.fit.curve_doubt(table)
-        sizes, directions = np.linalg.eigh(covariance)
-        factor = directions * np.sqrt(np.maximum(sizes, 0))
-        return factor[:, None], noise[:, None], np.zeros((0, len(sizes)))
+        # The error of a curve is mostly its level, which one reading in the middle stands for.
+        return super().errors(table.assign(shear_rate=self.fit.middle_rate(table)))
 
 
 class Runs(Source):
@@ -146,9 +144,9 @@ def _labels(table: Any, column: str) -> np.ndarray:
 
 
 def source_for(fit: Any) -> Source:
-    if fit.model.states:
+    if (fit := getattr(fit, "in_time", None) or fit).model.states:
         return Runs(fit)
-    return Curves(fit) if hasattr(fit, "curve_doubt") else Source(fit)
+    return Curves(fit) if hasattr(fit, "middle_rate") else Source(fit)
 
 
 def _directions(parameters: Array) -> Array:

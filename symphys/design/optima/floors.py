@@ -90,7 +90,11 @@ class _Floors:
             return None
         # The interval of a network with bounds is even on another scale.
         bounded = any(net.bounds and carrier == symbol(k) for k, net in spread.model.nets.items())
-        parts = [] if bounded and place is None else self._by_parameters(spread, carrier)
+        if stated := getattr(self.fit, "standard_error", None):
+            multiplier = number(student(spread.freedom, self.level))
+            parts = [] if place is None else [multiplier * self._named(stated)]
+        else:
+            parts = [] if bounded and place is None else self._by_parameters(spread, carrier)
         if place is not None:
             parts.append(_by_noise(spread, carrier, place, self.level))
         return sympy.sqrt(sympy.Add(*(part**2 for part in parts))) if parts else None

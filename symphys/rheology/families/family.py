@@ -16,8 +16,9 @@ from symphys.model.model import Model
 from symphys.model.values import one_of
 from symphys.proof import audit_or_abort
 from symphys.rheology.families.axes import Space, codes_of
+from symphys.rheology.families.doubt import Doubt, open_error
 from symphys.rheology.families.superposition import Superposition, superposed
-from symphys.rheology.families.updating import Known, level_doubt, updated
+from symphys.rheology.families.updating import Known, updated
 from symphys.rheology.families.validation import cross_validate_family
 from symphys.rheology.families.windows import Windows
 from symphys.rheology.families.yielding import bounds, plateaus
@@ -26,8 +27,10 @@ from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.rheology.laws.catalogue import CURVE_LAWS, law_name
 from symphys.rheology.laws.fits import determined, fit_plain, other_inputs
 from symphys.rheology.result import FlowFit
-from symphys.symbolic.atoms import Array
+from symphys.symbolic.atoms import Array, names_in
 from symphys.training.result import Fit
+from symphys.training.uncertainty.bands import Calibrated
+from symphys.training.uncertainty.spread import Spread, Uncertainty
 from symphys.training.validation import CrossValidation
 
 if TYPE_CHECKING:
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RISING = "d(stress, shear_rate) > 0"
+QUANTITIES = ("viscosity", "stress", "yield_stress", "log_stress", "log_rate")
 _SHOWN = 0.1
 _SAME_RATE = 0.05
 """Decades by which a rate may pass a curve's own, as two sweeps never quite end alike."""
@@ -61,17 +65,24 @@ class FamilyFit(FlowFit):
         The number of each fitted row's sweep, which tells replicates apart.
     batch
         The column that named the batches.
+    shape_rmse
+        What is left of ``held_out_rmse`` once the new curve's level is known.
     """
 
     laws: Mapping[str, float] = field(default_factory=dict)
     scalings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     sweeps: np.ndarray | None = None
     batch: str | None = None
+    shape_rmse: float | None = None
 
     @property
     def by(self) -> list[str]:
         """The formulation columns, the categories first."""
         return [*self.model.groups, *other_inputs(self.model)]
+
+    @property
+    def unseen(self) -> str:
+        return "batches" if self.batch else "formulations"
 
     @cached_property
     def known(self) -> Known:
@@ -83,7 +94,7 @@ class FamilyFit(FlowFit):
         windows = Windows.of(space.scaled(places), owner, np.log10(table["shear_rate"]))
         along = np.diff(self.residuals[np.lexsort((table["shear_rate"], owner))])
         noise = float(np.median(np.abs(along)))
-        return Known(self.model, getattr(self.spread, "scale", None), rows, space, windows, noise)
+        return Known(self.model, rows, space, windows, noise)
 
     @property
     def _rules(self) -> list[str]:
@@ -157,20 +168,34 @@ class FamilyFit(FlowFit):
     def interval(
         self, data: Data, level: float = 0.9, of: Any = None, noise: bool = True
     ) -> tuple[Array, Array]:
-        """Return bounds on a new batch's viscosity, or else ``of`` its stress or yield stress."""
-        if of == "yield_stress":
-            places, owner = self._places(data)
-            table = self.known.space.table(places) | {"shear_rate": 10 ** self._ends(places)[:, 0]}
-            lowest = self.predict(table) * table["shear_rate"]
-            band = self.interval(table, level, "stress", noise)
-            low, high = bounds(self.yield_stress(table), lowest, band, level)
-            return low[owner], high[owner]
-        if of != "stress":
-            return super().interval(data, level, of, noise)
-        table = self.in_si(data)
-        low, high = super().interval(table, level, None, noise)
-        rate = columns(table, ["shear_rate"])["shear_rate"]
-        return low * rate, high * rate
+        """Return bounds as `Fit.interval` does. With ``noise`` they are for a new batch."""
+        if not (isinstance(of, str) and of == "yield_stress"):
+            return super().interval(data, level, self._uncertain(of), noise)
+        places, owner = self._places(data)
+        table = self.known.space.table(places) | {"shear_rate": 10 ** self._ends(places)[:, 0]}
+        band, lowest = self.interval(table, level, "stress", noise), self.predict(table, "stress")
+        low, high = bounds(self.yield_stress(table), lowest, band, level)
+        return low[owner], high[owner]
+
+    def uncertainty(self, data: Data, of: Any = None) -> Uncertainty:
+        """Return the joint errors at some rows. A batch's own error counts as noise."""
+        found = super().uncertainty(data, self._uncertain(of))
+        return found._replace(parameters=found.parameters[:0])
+
+    def predict(self, data: Data, of: Any = None) -> Array:
+        """Return the viscosity at each row in Pa s, or else ``of`` another quantity."""
+        is_yield = isinstance(of, str) and of == "yield_stress"
+        return self.yield_stress(data) if is_yield else super().predict(data, of)
+
+    def _uncertain(self, of: Any) -> Any:
+        """The errors are those of whole curves, and not of the pieces that they are written in."""
+        expression = self._expression(of)
+        if inner := sorted({*names_in(expression)} & {*self.model.quantities} - {*QUANTITIES}):
+            raise ModelError(
+                f"{inner[0]} is a step of the family's own, and has no error by itself. "
+                f"Ask for a formula of {', '.join(QUANTITIES)}."
+            )
+        return expression
 
     def given(self, readings: Data) -> FamilyFit:
         """Return the family, updated by one or a few readings on a new batch.
@@ -192,24 +217,29 @@ class FamilyFit(FlowFit):
                 f"{len(rows):,} readings of {count} formulations are past the limit of "
                 f"{_MOST_READINGS:,} of {_MOST_GIVEN}. Add them to the data, and fit again."
             )
-        model, scale = updated(known, rows, RISING in self._rules)
+        doubt = Doubt.of(self.spread)
+        model, doubt = updated(known, doubt, self.shape_rmse or 0.0, rows, RISING in self._rules)
         where = "; ".join(describe_point(known.space.point(p)) for p in rows.formulations[0])
         note = f"Updated by {len(rows)} reading{'s' * (len(rows) > 1)} on a new batch at {where}."
-        spread: Any = self.spread
         return replace(
             self,
             model=model,
-            spread=replace(spread, scale=scale),
+            spread=replace(self.spread, scale=doubt.whole)
+            if isinstance(self.spread, Calibrated)
+            else doubt.spread(model, self.observations),
             audit=audited(model, self._rules),
             notes=(*self.notes, *rows.notes, note),
         )
 
-    def curve_doubt(self, formulations: Data) -> tuple[Array, Array]:
-        """Return the covariance of some curves' levels, and the error of a level once measured.
+    @property
+    def standard_error(self) -> Model | None:
+        """The error of the true log10 viscosity as a model, which a proof can use."""
+        return open_error(self.spread) if isinstance(self.spread, Spread) else None
 
-        A level is a curve's mean log10 stress. `suggest` chooses experiments by this.
-        """
-        return level_doubt(self.known, self.known.space.places(self.in_si(formulations)))
+    def middle_rate(self, formulation: Data) -> Array:
+        """Return the rate in the middle of those that were measured round each formulation."""
+        places, owner = self._places(formulation)
+        return 10 ** self._ends(places).mean(axis=1)[owner]
 
     def superpose(self, reference: float | None = None) -> Superposition:
         """Return the measured curves' shift factors and master curve, at a reference temperature.
@@ -285,6 +315,7 @@ class FamilyFit(FlowFit):
         saved = super().to_dict() | {"laws": dict(self.laws), "scalings": scalings}
         if self.sweeps is not None:
             saved |= {"sweeps": self.sweeps.tolist(), "batch": self.batch}
+            saved["shape_rmse"] = self.shape_rmse
         return saved
 
     @classmethod
@@ -301,4 +332,5 @@ class FamilyFit(FlowFit):
             scalings={name: weights(odds) for name, odds in saved["scalings"].items()},
             sweeps=None if sweeps is None else np.array(sweeps, int),
             batch=None if batch is None else str(batch),
+            shape_rmse=None if (shape := saved.get("shape_rmse")) is None else float(shape),
         )

@@ -64,10 +64,15 @@ def fit_family(
         raise ModelError(f"rising is True or False, not {rising!r}.")
     rows, rules = flow_curves(data, by, categories=True).in_batches(batch), as_rules(rules)
     found = forecast(rows, rising, as_count(seed, "seed", least=0), rules)
+    seen = replace(observe(found.model, rows.named, TARGET), source=None)
+    # One curve alone says nothing of another, so with two there is none to hold out.
+    error, of_shape = found.left_out() if len(rows.formulations[0]) > 2 else (None, None)
     return FamilyFit(
         found.model,
-        replace(observe(found.model, rows.named, TARGET), source=None),
-        found.spread,
+        seen,
+        found.doubt.spread(found.model, seen),
+        held_out={} if error is None else {TARGET: error},
+        shape_rmse=of_shape,
         audit=audited(found.model, [*[RISING] * bool(rising), *rules]),
         notes=rows.notes + found.notes,
         laws=found.surface.master.weights,

@@ -1,5 +1,6 @@
 """Learns a family of flow curves, and returns it as a model with its prediction bands."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,19 +14,17 @@ from symphys.model.net import Net
 from symphys.model.rules import Rule
 from symphys.rheology.families.axes import Space
 from symphys.rheology.families.distilling import Steps
+from symphys.rheology.families.doubt import MODES, STUDENT_SCALE, Doubt
 from symphys.rheology.families.enforcing import enforced
-from symphys.rheology.families.surface import Points, Surface
+from symphys.rheology.families.surface import Points, Surface, read_off
 from symphys.rheology.families.teaching import TeachingPoints
 from symphys.rheology.families.trend import Trend
 from symphys.rheology.families.windows import Windows, beyond, flow_indices, tamed
 from symphys.rheology.families.yielding import plateaus
 from symphys.rheology.instruments.measurements import Measurements
 from symphys.symbolic.atoms import Array
-from symphys.training.uncertainty.bands import Calibrated
 
 MOST_FORMULATIONS, MOST_COLUMNS = 1000, 8
-STUDENT_SCALE, _FREEDOM = 0.8, 4
-"""Errors on new curves have heavy tails: Student's t, with these degrees of freedom."""
 _DOUBT_A_DECADE = 0.08
 """The error in log10 stress that each decade of rate past a curve's own adds."""
 _LEAST_FALL = 0.08
@@ -41,10 +40,30 @@ class Forecast(NamedTuple):
     """A family's model and bands, and the two parts that they were made from."""
 
     model: Model
-    spread: Calibrated
+    doubt: Doubt
     surface: Surface
     trend: Trend
     notes: tuple[str, ...]
+    points: Points
+    t: Array
+
+    def left_out(self) -> tuple[float, float]:
+        """Return the RMSE on a batch that the fit has not seen, and that of the shape alone."""
+        points, surface = self.points, self.surface
+        grid = np.linspace(points.x.min(), points.x.max(), 100)
+        own, unseen = (
+            read_off(grid, surface(grid, levels, self.t), points)
+            for levels in (surface.levels, self.trend.left_out())
+        )
+        counts, moved = np.bincount(points.curve), unseen - own
+
+        def means(values: Array) -> Array:
+            return np.bincount(points.curve, values) / counts
+
+        # A dense curve is predicted through the means of neighbours, which hide their noise.
+        shapes = np.maximum(surface.left_out(), means((points.y - own) ** 2))
+        whole = np.average(shapes + means(moved**2), weights=counts)
+        return math.sqrt(whole), math.sqrt(whole - np.average(means(moved) ** 2, weights=counts))
 
 
 @one_blas_thread()
@@ -58,7 +77,8 @@ def forecast(
     if rows.batches is not None:
         pairs, owner = np.unique(np.c_[owner, rows.batches], axis=0, return_inverse=True)
         t, batches = t[pairs[:, 0]], pairs[:, 1]
-    surface = Surface(Points(x, x + np.log10(rows.table["viscosity"]), owner, np.ones(len(x))), t)
+    points = Points(x, x + np.log10(rows.table["viscosity"]), owner, np.ones(len(x)))
+    surface = Surface(points, t)
     trend = Trend(space.axes, t, surface.levels, seed, batches)
 
     teaching = TeachingPoints.around(space, t, seed)
@@ -68,7 +88,9 @@ def forecast(
     ranges = {k: (float(v.min()), float(v.max())) for k, v in rows.table.items()}
     as_model = partial(_model, fine, rising, ranges)
     curves, bands = [], []
-    for at in teaching.in_each_category():
+    taught = np.array(list(teaching.in_each_category()))
+    modes = trend.modes(np.vstack(list(taught)), len(MODES)).reshape(len(taught), -1, len(MODES))
+    for at, own_modes in zip(taught, modes, strict=True):
         (levels, doubt), ends = trend(at), windows(at)
         stress = tamed(fine.rates, surface(fine.rates, levels, at), ends, seen)
         heights, (lowest, share) = fine.heights(stress, rising), plateaus(fine.rates, stress, ends)
@@ -80,16 +102,20 @@ def forecast(
         curves.append(last)
         errors = _errors(surface, coarse.rates, at, levels, doubt)
         errors = np.hypot(errors, _DOUBT_A_DECADE * beyond(coarse.rates, ends))
-        bands.append(teaching.last_layer(coarse.heights(np.log10(errors), rising=False)))
+        heights = coarse.heights(np.log10(errors), rising=False)
+        bands.append(teaching.last_layer(np.hstack([heights, own_modes])))
 
-    nodes = coarse.nodes(teaching.joined(bands), False) | {"spread": "10**log_stress"}
+    nodes = coarse.nodes(teaching.joined(bands), False, MODES) | {"spread": "10**log_stress"}
     falls = rising and _falls(measured, beyond(fine.rates, windows(t)) == 0, surface.noise)
+    noise = STUDENT_SCALE * math.hypot(surface.noise, trend.scatter)
     return Forecast(
         as_model(teaching.joined(curves), space.switches),
-        _student(Model(nodes, space.switches)),
+        Doubt(Model(nodes, space.switches), noise),
         surface,
         trend,
         (_FALLING,) * falls,
+        points,
+        t,
     )
 
 
@@ -120,17 +146,11 @@ def _falls(curves: Array, inside: np.ndarray, noise: float) -> bool:
     return bool(drops[inside].max(initial=0) > max(_LEAST_FALL, 3 * noise))
 
 
-def _student(scale: Model) -> Calibrated:
-    from scipy.special import stdtrit
-
-    return Calibrated(stdtrit(_FREEDOM, 0.5 + np.arange(1, 500) / 1000).round(4), scale)
-
-
 def _checked(rows: Measurements) -> tuple[Array, np.ndarray]:
     if not rows.by:
         raise ModelError("by names the formulation's columns. For one curve, use fit_law.")
     for name in rows.by:
-        if name in _OWN_NAMES or name.startswith(("index_", "given_", "switch_")):
+        if name in _OWN_NAMES or name.startswith(("index_", "given_", "switch_")) or name in MODES:
             raise ModelError(f"The model has its own {name!r}. Rename that column.")
     places, owner = rows.formulations
     if np.median(np.bincount(owner)) < 2 or np.ptp(np.log10(rows.table["shear_rate"])) < 0.1:

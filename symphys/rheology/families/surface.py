@@ -135,6 +135,16 @@ class _Frame:
         self._drifts = (matern(apart, _DRIFT) * pull) @ owners
         self._ripples = points.x, self.variances[7] * pull
 
+    def left_out(self, points: Points) -> Array:
+        """Return the errors of each curve's shape, when only its level is known."""
+        parts, free, y = self._parts(points)
+        inverse = np.linalg.inv(free + np.tensordot(self.variances, parts, 1))
+        pull, errors = inverse @ y, np.zeros(len(y))
+        for own in (points.curve == curve for curve in np.unique(points.curve)):
+            found = np.linalg.solve(inverse[np.ix_(own, own)], pull[own])
+            errors[own] = found - np.average(found, weights=points.weight[own])
+        return errors
+
     def __call__(self, x: Array, wanted: _Curves) -> Array:
         """Return the stress of each wanted curve, one a row, at the rates ``x``."""
         weights = np.tensordot(self.variances[2:6], wanted.kernels(self.curves), 1)
@@ -187,7 +197,7 @@ class Surface:
     def _review(self, points: Points, t: Array) -> tuple[Array, Points, float]:
         """Return the levels of the completed curves, the points with new weights, and the noise."""
         grid = np.linspace(points.x.min(), points.x.max(), 200)
-        errors = points.y - _read(grid, self._drawn(grid, self.levels, t), points)
+        errors = points.y - read_off(grid, self._drawn(grid, self.levels, t), points)
         usual = max(1.4826 * float(np.median(np.abs(errors))), 0.02)
         weight = 1 / (1 + (errors / (5 * usual)) ** 4)
         offsets = np.bincount(points.curve, weight * errors) / np.bincount(points.curve, weight)
@@ -219,8 +229,9 @@ class Surface:
         weights = np.exp(scores - scores.max())
         kept = np.flatnonzero(weights > 0.02)
         self._frames, self._weights = [frames[k] for k in kept], weights[kept] / weights[kept].sum()
+        self._points = points.thinned(_MOST_POINTS)
         for frame in self._frames:
-            frame.condition(points.thinned(_MOST_POINTS))
+            frame.condition(self._points)
 
     def _drawn(self, x: Array, levels: Array, t: Array) -> Array:
         wanted = self._curves(levels, t)
@@ -236,13 +247,20 @@ class Surface:
         gap = self._shortfall(levels, t) / 2 + np.interp(levels, *self._anchors)
         return self._drawn(x - self._x0, levels, t) + gap[:, None]
 
+    def left_out(self) -> Array:
+        """Return each curve's mean squared error of shape, as predicted from the others."""
+        errors = self._frames[self._weights.argmax()].left_out(self._points)
+        curve = self._points.curve
+        counts = np.bincount(curve, minlength=len(self.levels))
+        return np.bincount(curve, errors**2, len(counts)) / np.maximum(counts, 1)
+
     def doubt(self, levels: Array, t: Array) -> Array:
         """Return the standard error of the shape at each level and formulation."""
         wanted = self._curves(levels, t)
         return np.sqrt(self._weights @ [frame.doubt(wanted) for frame in self._frames])
 
 
-def _read(grid: Array, table: Array, points: Points) -> Array:
+def read_off(grid: Array, table: Array, points: Points) -> Array:
     """Interpolate each point in its own curve's row of a table."""
     position = np.interp(points.x, grid, np.arange(len(grid)))
     left = np.minimum(position.astype(int), len(grid) - 2)

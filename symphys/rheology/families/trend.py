@@ -13,6 +13,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.linalg import eigh
 
 from symphys.rheology.families.axes import Axis, distances
 from symphys.rheology.families.tempering import posterior, resample
@@ -43,6 +44,7 @@ _CAUTION = 0.3
 _SLOPES = (0.3, 1.25)
 """Past the data, the level moves at between these multiples of its slope over the last gap."""
 _LEAST_GAP = 0.1
+_MODE_PARTICLES, _ANCHORS = 12, 96
 
 
 def _matern(distance: Array) -> Array:
@@ -174,7 +176,8 @@ class Trend:
         kept = int(np.clip(_WORK / len(t) ** 2, 3, 600 if len(axes) == 1 else 64))
         chosen, counts = np.unique(resample(weights, kept), return_counts=True)
         self._particles, self._weights = particles(draws[chosen]), counts / kept
-        self._known = self._particles.features(t)
+        self._few = particles(draws[resample(weights, min(kept, _MODE_PARTICLES))])
+        self._known, self._batches = self._particles.features(t), batches
         self._inverse = np.linalg.inv(self._particles.covariance(self._known, batches))
         scatter = self._particles.scatter + self._particles.loading
         self.scatter = float(self._weights @ np.sqrt(scatter.ravel()))
@@ -192,6 +195,37 @@ class Trend:
             held = self._restrained(t[past], edge[past], level[past])
             doubt[past], level[past] = np.hypot(doubt[past], (level[past] - held) / 2), held
         return self._centre + level, np.hypot(doubt, self.scatter)
+
+    def modes(self, t: Array, count: int) -> Array:
+        """Return the leading ways in which the levels at these formulations may err together."""
+        few, near = self._few, np.flatnonzero((np.abs(t - 0.5) < 0.8).all(axis=1))
+        anchors = near[np.unique((np.arange(_ANCHORS) * 0.6180339887 % 1 * len(near)).astype(int))]
+        known, chosen = few.features(self._t), few.features(t[anchors])
+        inverse = np.linalg.inv(few.covariance(known, self._batches))
+        explained = inverse @ few.kernel(known, chosen)
+        covariances, means = [], []
+        for wanted in map(few.features, np.array_split(t, 1 + len(t) // 500)):
+            cross = few.kernel(wanted, known)
+            covariances.append((few.kernel(wanted, chosen) - cross @ explained).mean(axis=0))
+            means.append((cross @ (inverse @ self._levels)[..., None])[..., 0].T)
+        apart = np.vstack(means) - np.vstack(means).mean(axis=1, keepdims=True)
+        covariance = np.vstack(covariances) + apart @ apart[anchors].T / apart.shape[1]
+        sizes, directions = (own[..., ::-1][..., :count] for own in eigh(covariance[anchors]))
+        modes = covariance @ directions / np.sqrt(np.maximum(sizes, 1e-10 * sizes[0]))
+        return np.pad(modes, ((0, 0), (0, count - len(sizes))))
+
+    def left_out(self) -> Array:
+        """Return each curve's level as it would have been predicted without its batch."""
+        pulls, found = self._inverse @ self._levels, np.zeros(len(self._t))
+        batches = self._batches if np.ptp(self._batches) else np.arange(len(found))
+        for own in (np.flatnonzero(batches == k) for k in np.unique(batches)):
+            block = self._inverse[:, own][:, :, own]
+            errors = np.linalg.solve(block, pulls[:, own, None])[..., 0]
+            # Each particle loses the credit that it had from this batch.
+            surprise = ((errors * pulls[:, own]).sum(axis=1) - np.linalg.slogdet(block)[1]) / 2
+            weights = self._weights * np.exp(surprise - surprise.max())
+            found[own] = self._levels[own] - weights @ errors / weights.sum()
+        return self._centre + found
 
     def _restrained(self, t: Array, edge: Array, level: Array) -> Array:
         """No data show how a curved axis goes on, so it may not stray far from a straight line."""

@@ -1,10 +1,10 @@
 """Updates a family by a few readings on a new batch.
 
 A new batch's error has the size that the band gives it. It is nearly the same at every rate, and
-fades towards the formulations that were measured. The update is kriging under that covariance.
+fades towards the formulations that were measured. Its shape errs too, by as much as held-out curves
+did, and one reading tells little of that. The update is kriging under that covariance.
 """
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,35 +13,33 @@ from symphys.model.model import Model
 from symphys.model.param import Param
 from symphys.rheology.families.axes import Space, distances
 from symphys.rheology.families.distilling import LEAST_INDEX, Steps
-from symphys.rheology.families.forecast import STUDENT_SCALE
+from symphys.rheology.families.doubt import STUDENT_SCALE, Doubt
 from symphys.rheology.families.surface import matern
 from symphys.rheology.families.windows import Windows
 from symphys.rheology.instruments.measurements import Measurements
 from symphys.symbolic.atoms import Array
 
-_ALONG, _SURPRISE_ALONG = 1.25, 3.0
-"""How far an ordinary error persists, in spans of the measured rates, and an unexpected one."""
+_ALONG, _SURPRISE_ALONG, _SHAPE_ALONG = 1.25, 3.0, 0.5
+"""How far errors persist, in spans of the measured rates: ordinary, unexpected, and of shape."""
 _UNEXPLAINED = 0.2
 """The share of a batch's error that no few readings remove."""
-_NARROWEST, _ACROSS_TEMPERATURES, _BETWEEN_EXPERIMENTS = 0.1, 2.0, 0.3
+_NARROWEST, _ACROSS_TEMPERATURES = 0.1, 2.0
 
 
 class Known(NamedTuple):
-    """A family's model, the model of its errors' size, and the rows that it was fitted to."""
+    """A family's model, the rows that it was fitted to, and their scatter along a curve."""
 
     model: Model
-    scale: Any
     rows: Measurements
     space: Space
     windows: Windows
     noise: float
 
-    def doubt(self, point: Mapping[str, Any], x: Array) -> Array:
-        return self.scale.predict({**point, "shear_rate": 10**x}) / STUDENT_SCALE
 
-
-def updated(known: Known, readings: Measurements, rising: bool) -> tuple[Model, Model]:
-    """Return the model and the scale of its errors, given some readings."""
+def updated(
+    known: Known, doubt: Doubt, of_shape: float, readings: Measurements, rising: bool
+) -> tuple[Model, Doubt]:
+    """Return the model and its errors, given some readings."""
     space, (places, owner) = known.space, readings.formulations
     t, points = space.scaled(places), list(map(space.point, places))
     widths = _widths(known, t)
@@ -51,11 +49,14 @@ def updated(known: Known, readings: Measurements, rising: bool) -> tuple[Model, 
     x = np.log10(readings.table["shear_rate"])
     errors = np.log10(readings.table["viscosity"] / known.model.predict(readings.named))
 
+    def size_at(place: int, at: Array) -> Array:
+        return doubt.whole.predict({**points[place], "shear_rate": 10**at}) / STUDENT_SCALE
+
     def spreads(place: int, at: Array) -> tuple[Array, Array]:
         """Return the whole error's size, and that of its part which is neither noise nor guess."""
-        inside = known.doubt(points[place], np.clip(at, *known.windows(t)[place]))
+        inside = size_at(place, np.clip(at, *known.windows(t)[place]))
         shared = np.sqrt(np.maximum(inside**2 - known.noise**2, inside**2 / 2))
-        return known.doubt(points[place], at), shared
+        return size_at(place, at), shared
 
     whole, sizes = np.zeros((2, len(x)))
     for place in range(len(places)):
@@ -66,6 +67,7 @@ def updated(known: Known, readings: Measurements, rising: bool) -> tuple[Model, 
     def covariance(place: Any, at: Array, size: Array) -> Array:
         apart = (at[:, None] - x) / np.clip(np.ptp(measured), 1, 5)
         usual = size[:, None] * sizes * matern(apart, _ALONG)
+        usual += of_shape**2 * matern(apart, _SHAPE_ALONG)
         return near[place][..., owner] * (usual + surprise * matern(apart, _SURPRISE_ALONG))
 
     scatter = np.maximum(whole**2 - sizes**2, 1e-8)
@@ -76,13 +78,16 @@ def updated(known: Known, readings: Measurements, rising: bool) -> tuple[Model, 
         curves.append(_change(known.model, point, fine, cross @ inverse @ errors, rising))
         before, size = spreads(place, coarse.rates)
         cross = covariance(place, coarse.rates, size)
-        left = before**2 + surprise - ((cross @ inverse) * cross).sum(axis=1)
+        left = before**2 + surprise + of_shape**2 - ((cross @ inverse) * cross).sum(axis=1)
         after = np.sqrt(np.maximum(left, 0) + (_UNEXPLAINED * size) ** 2)
-        bands.append(_change(known.scale, point, coarse, np.log10(after / before), False))
+        bands.append(_change(doubt.whole, point, coarse, np.log10(after / before), False))
     apart = np.linalg.inv(near + 1e-6 * np.eye(len(near)))
     return (
         _moved(known.model, space, places, widths, apart @ np.array(curves)),
-        _moved(known.scale, space, places, widths, apart @ np.array(bands)),
+        Doubt(
+            _moved(doubt.whole, space, places, widths, apart @ np.array(bands)),
+            min(STUDENT_SCALE * known.noise, doubt.noise),
+        ),
     )
 
 
@@ -133,18 +138,3 @@ def _moved(model: Model, space: Space, places: Array, widths: Array, changes: Ar
     return Model(dict(earlier) | added | dict([output]), params, model.requires).updated(
         seen=model.domain
     )
-
-
-def level_doubt(known: Known, places: Array) -> tuple[Array, Array]:
-    """Return the covariance of the curves' levels, and the error of one measured level."""
-    t = known.space.scaled(places)
-    ends, table = known.windows(t), known.space.table(places)
-    doubts = [known.doubt(table, ends @ [1 - share, share]) for share in (0.1, 0.5, 0.9)]
-    variance = np.mean(np.square(doubts), axis=0)
-    # What is left at the best known formulation is the scatter of batches, which stays.
-    fitted = known.space.table(known.rows.formulations[0])
-    middle = known.windows.ends.mean()
-    scatter = 0.9 * min(variance.min(), known.doubt(fitted, middle).min() ** 2)
-    size = np.sqrt(variance - scatter)
-    covariance = np.outer(size, size) * matern(distances(t, t), _BETWEEN_EXPERIMENTS)
-    return covariance, np.full(len(t), np.sqrt(scatter))

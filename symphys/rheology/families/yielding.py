@@ -11,7 +11,7 @@ _LEVELLED = 0.4
 _TURNING = 0.15
 """A liquid's flow index rises by this much as the rate falls towards its plateau."""
 _LEAST_SHARE = 0.2
-_EXTRAPOLATION = 0.3
+EXTRAPOLATION = 0.3
 
 
 def plateaus(x: Array, curves: Array, ends: Array) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ def bounds(
     from scipy.special import ndtri
 
     share = np.minimum(yield_stress / lowest, 1)
-    doubt = min(_EXTRAPOLATION * ndtri(0.5 + level / 2), 1) * (1 - share)
+    doubt = min(EXTRAPOLATION * ndtri(0.5 + level / 2), 1) * (1 - share)
     return band[0] * np.maximum(share - doubt, 0), np.maximum(
         band[1] * (share + doubt), yield_stress
     )

@@ -19,9 +19,10 @@ from symphys.rheology.kinetics.history import History, Protocol
 from symphys.rheology.kinetics.laws import as_kinetic, kinetic_model, without_lag
 from symphys.rheology.kinetics.result import KineticFit
 from symphys.training.fit import fit
+from symphys.training.recipes.solved import HeldOut
 from symphys.training.result import Fit
 from symphys.training.rows.observations import observe
-from symphys.training.uncertainty.bands import Calibrated
+from symphys.training.uncertainty.spread import Spread
 
 _ROUNDING = 1e-16
 _SIGNIFICANT = 4.0
@@ -87,15 +88,17 @@ def fit_kinetics(
     noise = max(result.rmse**2 / (count - len(free)), _ROUNDING)
     if equilibrium**2 - result.rmse**2 < _SIGNIFICANT * noise:
         result = _speed_unknown(result, [name for name in free if name in _SPEEDS])
-    if not model.states:
+    in_time = None if model.states else result
+    if in_time:
         history = {k: v[used] for k, v in protocol.steps(history, result.model).items()}
-        result = _as_steps(result, model, history)
+        result = _as_steps(result, model, history, used)
     notes.append(f"With instant equilibrium the RMSE is {equilibrium:.4g}.")
     result = replace(result, notes=(*result.notes, *notes))
     return KineticFit(
         **{field.name: getattr(result, field.name) for field in fields(Fit)},
         equilibrium_rmse=equilibrium,
         protocol=protocol,
+        in_time=in_time,
         times=history["time"],
         histories=list(map(str, history[protocol.column])),
     )
@@ -121,12 +124,16 @@ def _speed_unknown(result: Fit, speeds: list[str]) -> Fit:
     )
 
 
-def _as_steps(result: Fit, step: Model, rows: History) -> Fit:
+def _as_steps(result: Fit, step: Model, rows: History, used: np.ndarray) -> Fit:
     """Return the same fit with the closed form of one step for its model."""
-    seen = observe(step, rows, TARGET)
+    seen, spread = replace(observe(step, rows, TARGET), source=None), result.spread
     model = step.updated(result.model.params, result.model.nets, seen.ranges(step))
-    spread = Calibrated.of(result.residuals)
-    return replace(result, model=model, observations=replace(seen, source=None), spread=spread)
+    assert isinstance(spread, Spread)
+    if held := spread.held:
+        kept = used[held.rows]
+        held = HeldOut((np.cumsum(used) - 1)[held.rows[kept]], held.errors[:, kept])
+    spread = replace(spread, model=model, rows=seen, held=held)
+    return replace(result, model=model, observations=seen, spread=spread)
 
 
 def _require_a_change(history: History, protocol: Protocol) -> None:

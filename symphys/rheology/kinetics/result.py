@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symphys.data.columns import Data
+from symphys.data.columns import Data, find_column
 from symphys.display import label, new_figure
+from symphys.errors import ModelError
 from symphys.model.values import as_number
 from symphys.rheology.instruments.reading import flow_table
-from symphys.rheology.kinetics.history import History, Protocol
-from symphys.symbolic.atoms import Array
+from symphys.rheology.kinetics.history import Protocol
+from symphys.rheology.kinetics.laws import STEP_INPUTS
+from symphys.symbolic.atoms import Array, names_in
 from symphys.training.result import Fit
+from symphys.training.uncertainty.spread import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,27 +35,54 @@ class KineticFit(Fit):
         The error of the same law, fitted as if the structure followed the rate at once.
     times, histories
         For each fitted row, its time and the name of its history.
+    in_time
+        If ``model`` is the closed form of one step, the same fit with ``S`` as a `State`.
     """
 
     equilibrium_rmse: float
     protocol: Protocol
     times: Array
     histories: Sequence[str]
+    in_time: Fit | None = None
 
-    def _inputs(self, data: Data) -> History:
-        return self.protocol.inputs(flow_table(data), self.model)
+    def _are_steps(self, table: Any) -> bool:
+        """Whether a table gives a closed form's own inputs, and not histories."""
+        has = [find_column(table, name) is not None for name in ("S_before", "time")]
+        return not self.model.states and has == [True, False]
 
-    def predict(self, data: Data) -> Array:
-        """Return the viscosity at each row of histories that are laid out as the fitted ones."""
-        return super().predict(self._inputs(data))
+    def _table(self, data: Data) -> Any:
+        table = flow_table(data)
+        return table if self._are_steps(table) else self.protocol.inputs(table, self.model)
 
-    def interval(self, data: Data, *args: Any, **options: Any) -> tuple[Array, Array]:
-        """Return bounds as `Fit.interval` does. A closed form has them from its own residuals."""
-        return super().interval(self._inputs(data), *args, **options)
+    def _judge(self, data: Data, of: Any) -> tuple[Fit, Any]:
+        """Return the fit that knows the errors at these rows, and the rows as it takes them.
+
+        Along a history, the structure before a step is itself uncertain.
+        """
+        if self.in_time is None or self._are_steps(table := flow_table(data)):
+            return Fit(self.model, self.observations, self.spread), self._table(data)
+        if own := {"S_before", "duration"} & {*names_in(self._expression(of))}:
+            raise ModelError(
+                f"{min(own)} is an input of one step. Give its inputs, {', '.join(STEP_INPUTS)}, "
+                "in place of a history."
+            )
+        return self.in_time, self.protocol.read(table, self.in_time.model)
+
+    def interval(
+        self, data: Data, level: float = 0.9, of: Any = None, noise: bool = True
+    ) -> tuple[Array, Array]:
+        """Return bounds along histories, as `Fit.interval` does."""
+        fit, table = self._judge(data, of)
+        return fit.interval(table, level, of, noise)
+
+    def uncertainty(self, data: Data, of: Any = None) -> Uncertainty:
+        """Return the joint errors along histories, as `Fit.uncertainty` does."""
+        fit, table = self._judge(data, of)
+        return fit.uncertainty(table, of)
 
     def outside(self, data: Data) -> np.ndarray:
         """Return whether each row's rate, or a sample's column, is outside the fitted range."""
-        found, ranges = self._inputs(data), self.observations.ranges(self.model)
+        found, ranges = self._table(data), self.observations.ranges(self.model)
         names = [name for name in ranges if name not in ("S_before", "duration", "time")]
         return np.any([(found[k] < ranges[k][0]) | (found[k] > ranges[k][1]) for k in names], 0)
 
@@ -82,6 +112,7 @@ class KineticFit(Fit):
             "protocol": asdict(self.protocol),
             "times": self.times.tolist(),
             "histories": list(self.histories),
+            **({"in_time": self.in_time.to_dict()} if self.in_time else {}),
         }
 
     @classmethod
@@ -94,6 +125,7 @@ class KineticFit(Fit):
             protocol=Protocol(**saved["protocol"]),
             times=np.array([as_number(time, "A time") for time, _, _ in rows]),
             histories=[str(name) for _, name, _ in rows],
+            in_time=Fit.from_dict(saved["in_time"]) if "in_time" in saved else None,
         )
 
 

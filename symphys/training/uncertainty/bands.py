@@ -1,4 +1,4 @@
-"""Intervals for any expression, from a fit's `Spread` or from errors that were calibrated."""
+"""Intervals for any expression, from a fit's `Spread`."""
 
 from __future__ import annotations
 
@@ -20,20 +20,19 @@ from symphys.symbolic.operators import apply
 from symphys.symbolic.printing import to_text
 from symphys.training.rows.targets import Target
 from symphys.training.uncertainty.links import VALUE, from_target, slope_by_target
-from symphys.training.uncertainty.scatter import checked_sizes, quantile, sizes_of, student
+from symphys.training.uncertainty.scatter import checked_sizes, quantile, student
 from symphys.training.uncertainty.spread import Spread
 
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
-    """Absolute errors on held-out rows, in the target's units and divided by ``scale`` if given."""
+    """The errors of a fit that was saved in format 1, which keeps the intervals that it had.
+
+    They are sizes on held-out rows, in the target's units and divided by ``scale`` if there is one.
+    """
 
     errors: Array
     scale: Model | None = None
-
-    @classmethod
-    def of(cls, errors: Array, scale: Model | None = None) -> Calibrated:
-        return cls(sizes_of(errors), scale)
 
     def half_width(self, table: Any, level: float) -> Any:
         if not len(self.errors):
