@@ -102,6 +102,8 @@ def predicting():
         "Herschel-Bulkley": (Model({"stress": "2 + 3*rate**0.4"}), bulkley),
         "Michaelis-Menten": (Model({"v": "2*c/(3 + c)"}), saturating),
         "damped sine": (Model({"x": "2*exp(-t/3)*sin(30*t + 0.4)"}), ringing),
+        "Eyring": (Model({"stress": "2*asinh(3*rate)"}), lambda rate: 2 * np.arcsinh(3 * rate)),
+        "parabola": (Model({"y": "2*x**2 - x + 3"}), lambda x: 2 * x**2 - x + 3),
         "straight line": (Model({"y": "2*x + 3"}), lambda x: 2 * x + 3),
         "network 6-20-20-20-1": network((6, 20, 20, 20, 1)),
         "network 20-48-48-1": network((20, 48, 48, 1)),
@@ -111,7 +113,7 @@ def predicting():
         for rows in (1, 1000, 100_000 if model.nets else 1_000_000):
             data = {column: random.uniform(0.149, 0.151, rows) for column in model.inputs}
             np.testing.assert_allclose(model.predict(data), by_hand(**data), 1e-9, 1e-12)
-            with patch("os.cpu_count", return_value=1):
+            with patch("os.cpu_count", lambda: 1):
                 ours = best_time(partial(model.predict, data), 0.15)
             threaded = best_time(partial(model.predict, data), 0.15) if rows > 1000 else ours
             theirs = best_time(partial(by_hand, **data), 0.15)

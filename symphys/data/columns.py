@@ -85,6 +85,11 @@ def row_name(table: Any, position: int) -> str:
 
 def numbers(table: Any, name: str, others: Sequence[str] = ()) -> Array:
     """Return one column as finite floats; a single number comes back with no axis."""
+    return finite(table, name, floats(table, name, others))
+
+
+def floats(table: Any, name: str, others: Sequence[str] = ()) -> Array:
+    """Return one column as floats, which have yet to be found `finite`."""
     column = table[name] if name in table else raw_column(table, name, others)
     try:
         values = column if type(column) is np.ndarray else _as_array(column)
@@ -99,15 +104,19 @@ def numbers(table: Any, name: str, others: Sequence[str] = ()) -> Array:
         raise DataError(
             f"Column {name!r} has shape {values.shape}. It must be one flat column, named once."
         )
-    finite = math.isfinite(values.item()) if values.size == 1 else all_true(np.isfinite(values))
-    if not finite:
-        raise _bad_cell(table, name, values)
     return values
 
 
+def finite(table: Any, name: str, values: Array) -> Array:
+    """Return a column's floats, or say which is not finite."""
+    if math.isfinite(values.item()) if values.size == 1 else all_true(np.isfinite(values)):
+        return values
+    raise _bad_cell(table, name, values)
+
+
 def all_true(mask: Any) -> bool:
-    """Several times quicker than ``mask.all()`` on short arrays."""
-    return np.count_nonzero(mask) == mask.size
+    """Several times quicker than ``mask.all()`` on short arrays, and as quick on long ones."""
+    return 0 not in mask.tobytes()
 
 
 def _as_array(column: Any) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Checked evaluation: a value at every row, or an error that says where and why not."""
 
 import math
-import os
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,17 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 import sympy
 
-from symphys.data.columns import Data, all_true, as_table, labels, numbers, row_count, row_name
+from symphys.data.columns import (
+    Data,
+    all_true,
+    as_table,
+    finite,
+    floats,
+    labels,
+    plain_columns,
+    row_count,
+    row_name,
+)
 from symphys.display import describe_point
 from symphys.errors import RequirementError
 from symphys.model.param import Param
@@ -53,23 +62,31 @@ class Predictor:
         program = model.draft(*expressions, *(part.margin for _, part in self._parts))
         self._inputs = program.inputs
         self._program = self._with_group_columns(program)
+        self._evaluators: dict[tuple[tuple[str, ...], ...], Any] = {}
 
     def _with_group_columns(self, program: Program) -> Program:
         shared = {k: v for k, v in program.constants.items() if k not in self._grouped}
         return replace(program, inputs=(*program.inputs, *self._grouped), constants=shared)
 
     def __call__(self, data: Data) -> list[Array]:
-        table = as_table(data)
+        plain = None if self._grouped else plain_columns(data, self._inputs)
+        table = data if plain else as_table(data)
         self._model.check_columns(table)
-        found = {name: numbers(table, name, self._inputs) for name in self._inputs}
+        if plain and (quick := self._few_rows(plain)) is not None:
+            return quick
+        found = {name: floats(table, name, self._inputs) for name in self._inputs}
         for name, param in self._grouped.items():
             distinct, codes = labels(table, str(param.per))
             found[name] = np.array([param.value_for(label) for label in distinct])[codes]
         rows = row_count(found)
-        if rows == 1 and (quick := self._one_row(found)) is not None:
+        if rows == 1:
+            quick = self._few_rows([column.flat[0] for column in found.values()])
+        else:
+            quick = self._compiled(found, rows) if rows >= self._compiled_rows else None
+        if quick is not None:
             return quick
-        if rows >= self._compiled_rows and (quick := self._compiled(found, rows)) is not None:
-            return quick
+        for name in self._inputs:
+            finite(table, name, found[name])
         results = [np.empty(rows) for _ in range(self._count)]
         if (row := self._fill(found, results, rows)) < rows:
             point = {k: float(v[row] if v.ndim else v) for k, v in found.items()}
@@ -84,7 +101,8 @@ class Predictor:
             values = self._program.function(*[v[block] if v.ndim else v for v in found.values()])
             for result, value in zip(results, values, strict=False):
                 result[block] = value
-            if not all(map(all_true, checks := self._checks(values))):
+            checks = [*self._margins_met(values), *map(np.isfinite, values[: self._count])]
+            if not all(map(all_true, checks)):
                 return start + min(int(check.argmin()) for check in checks if not check.all())
         return rows
 
@@ -102,6 +120,17 @@ class Predictor:
 
     def _compiled(self, found: Mapping[str, Array], rows: int) -> list[Array] | None:
         """Evaluate on the compiled evaluator. If a row fails, leave it to NumPy to say which."""
+        columns = {name: values for name, values in found.items() if values.ndim}
+        scalars = {name: v for name, v in found.items() if not v.ndim} | {**self._program.constants}
+        if (names := ((*columns,), (*scalars,))) not in self._evaluators:
+            self._evaluators[names] = self._evaluator(*names)
+        if (evaluator := self._evaluators[names]) is None:
+            return None
+        threads = min(4, int(rows / self._compiled_rows / _THREADED))
+        results = evaluator.finite([*columns.values()], [*scalars.values()], threads)
+        return None if results is None else list(results)
+
+    def _evaluator(self, columns: Sequence[str], scalars: Sequence[str]) -> Any:
         from symphys.model.program.compiled import Evaluator
         from symphys.model.program.lowering import products_in, shape_of
 
@@ -109,30 +138,42 @@ class Predictor:
         shapes = {step.network: shape_of(step.layers) for step in dense_in(program.steps)}
         if products_in(program.steps, shapes) > _MOST_PRODUCTS:
             return None
-        columns = {name: values for name, values in found.items() if values.ndim}
-        scalars = {name: v for name, v in found.items() if not v.ndim} | dict(program.constants)
         outputs, margins = program.outputs[: self._count], program.outputs[self._count :]
         limits = list(zip(margins, self._strict, strict=True))
-        evaluator = Evaluator(program.steps, outputs, [*columns], [*scalars], margins=limits)
-        workers = min(os.cpu_count() or 1, 4, int(rows / self._compiled_rows / _THREADED) or 1)
-        results = evaluator.finite([*columns.values()], [*scalars.values()], workers)
-        return None if results is None else list(results)
+        return Evaluator(program.steps, outputs, columns, scalars, margins=limits)
 
     @np.errstate(all="ignore")
-    def _one_row(self, found: Mapping[str, Array]) -> list[Array] | None:
-        """Scalar arithmetic is several times quicker than arrays of one element."""
-        values = self._program.function(*[column.flat[0] for column in found.values()])
-        for margin, strict in zip(values[self._count :], self._strict, strict=True):
-            if not (margin > 0 if strict else margin >= 0):
+    def _few_rows(self, columns: list[Any]) -> list[Array] | None:
+        """Evaluate one block of `plain_columns` with the fewest calls, unless anything is amiss."""
+        rows = len(columns[0]) if columns and type(columns[0]) is np.ndarray else None
+        if rows is None or rows == 1:
+            # Scalar arithmetic is several times quicker than arrays of one element.
+            point = [column[0] for column in columns] if rows else [*map(np.float64, columns)]
+            values = self._program.function(*point)
+            results = [np.array(value, ndmin=1) for value in values[: self._count]]
+            if not all(map(math.isfinite, [*point, *map(np.ndarray.item, results)])):
                 return None
-        results = [np.array(value, ndmin=1) for value in values[: self._count]]
-        return results if all(math.isfinite(result[0]) for result in results) else None
+            if self._strict and not all(self._margins_met(values)):
+                return None
+            return results
+        if rows > self._program.block_rows or rows >= self._compiled_rows:
+            return None
+        values = self._program.function(*columns)
+        if self._strict and not all(map(all_true, self._margins_met(values))):
+            return None
+        arrays = columns.copy()
+        for value in values[: self._count]:
+            # A result may be a constant, an input, a view or another result.
+            own = value.ndim and value.base is None and id(value) not in map(id, arrays)
+            arrays.append(value if own and len(value) == rows else np.full(rows, value))
+        for array in arrays:
+            if not all_true(np.isfinite(array)):
+                return None
+        return arrays[len(columns) :]
 
-    def _checks(self, values: Sequence[Any]) -> list[Any]:
+    def _margins_met(self, values: Sequence[Any]) -> list[Any]:
         margins = zip(values[self._count :], self._strict, strict=True)
-        return [margin > 0 if strict else margin >= 0 for margin, strict in margins] + [
-            np.isfinite(value) for value in values[: self._count]
-        ]
+        return [margin > 0 if strict else margin >= 0 for margin, strict in margins]
 
     def _explain(self, point: Mapping[str, float], row: str) -> NoReturn:
         program = self._program

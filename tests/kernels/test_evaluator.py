@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import gammaln
 
 from symphys import Model, Net, Root
-from symphys.errors import RequirementError
+from symphys.errors import DataError, RequirementError
 from symphys.model.program.compiled import Evaluator
 from symphys.model.program.steps import Assign, Dense, Layer
 from symphys.symbolic.atoms import symbol
@@ -77,6 +78,17 @@ def test_each_function_agrees_with_numpy_everywhere(name):
         ("sin(b)", lambda a, b: mpmath.sin(b)),
         ("cos(b*2**24)", lambda a, b: mpmath.cos(b * 2**24)),
         ("softplus(b)", lambda a, b: mpmath.log1p(mpmath.exp(b))),
+        ("tan(b)", lambda a, b: mpmath.tan(b)),
+        ("atan(a)", lambda a, b: mpmath.atan(a)),
+        ("asin(b/256)", lambda a, b: mpmath.asin(b / 256)),
+        ("acos(b/256)", lambda a, b: mpmath.acos(b / 256)),
+        ("expm1(b/64)", lambda a, b: mpmath.expm1(b / 64)),
+        ("log1p(b/256)", lambda a, b: mpmath.log1p(b / 256)),
+        ("sinh(b/16)", lambda a, b: mpmath.sinh(b / 16)),
+        ("cosh(b/16)", lambda a, b: mpmath.cosh(b / 16)),
+        ("asinh(b/16)", lambda a, b: mpmath.asinh(b / 16)),
+        ("acosh(8*a)", lambda a, b: mpmath.acosh(8 * a)),
+        ("atanh(b/256)", lambda a, b: mpmath.atanh(b / 256)),
         ("a**b", lambda a, b: mpmath.mpf(a) ** b),
     ],
 )
@@ -245,7 +257,7 @@ MANY = 2**19 + 3
     ("equation", "exact"),
     [
         ("a*x**1.5/(z + x)", lambda x, z: 2 * x**1.5 / (z + x)),
-        ("a*atan(x) - z", lambda x, z: 2 * np.arctan(x) - z),
+        ("a*lgamma(x + 2) + z", lambda x, z: 2 * gammaln(x + 2) + z),
         (Root("y**2 = a*x + z", (0, 9)), lambda x, z: np.sqrt(2 * x + z)),
     ],
 )
@@ -261,6 +273,23 @@ def test_predict_on_many_rows_gives_the_values_and_errors_of_few(equation, exact
 def test_predict_on_many_rows_names_an_undefined_value():
     with pytest.raises(RequirementError, match=f"y is -inf at row {MANY - 1} "):
         Model({"y": "log(x)"}).predict({"x": np.linspace(1, 0, MANY)})
+
+
+@pytest.mark.parametrize("rows", [1, 5, MANY])
+@pytest.mark.parametrize("equation", ["exp(-x - z)", "erfc(x + z)"])
+def test_predict_refuses_an_infinite_input_that_gives_a_finite_value(equation, rows):
+    model, spoiled = Model({"y": equation}), np.append(np.ones(rows - 1), np.inf)
+    with pytest.raises(DataError, match=f"'x' is infinite at row {rows - 1}"):
+        model.predict({"x": spoiled, "z": np.ones(rows)})
+    with pytest.raises(DataError, match="'z' is infinite"):
+        model.predict({"x": np.ones(rows), "z": np.inf})
+
+
+def test_results_share_no_memory_with_inputs_or_each_other():
+    x = np.arange(3.0)
+    arrays = [x, *Model({"c": "2", "u": "x", "v": "x + 1", "w": "v"}).trace({"x": x}).values()]
+    assert [array.tolist() for array in arrays[2:]] == [[2, 2, 2], [0, 1, 2], [1, 2, 3], [1, 2, 3]]
+    assert not any(np.shares_memory(a, b) for k, a in enumerate(arrays) for b in arrays[:k])
 
 
 SYSTEMS = [

@@ -24,8 +24,8 @@ class Columns:
         if rows is None:
             rows = next((array.size for array in arrays if array.size != 1), 1)
         self.arrays = [a if a.shape == (rows,) else np.full(rows, a) for a in arrays]
-        self._addresses = np.array([address(array) for array in self.arrays], np.int64)
-        self.rows, self.table = rows, address(self._addresses)
+        self.addresses = np.array([address(array) for array in self.arrays], np.int64)
+        self.rows, self.table = rows, address(self.addresses)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Columns, (self.arrays, self.rows)

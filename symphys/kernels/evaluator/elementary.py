@@ -1,6 +1,6 @@
 """Elementary functions of whole vectors. Each but the power is named for its row of the table.
 
-They are right to two or three units in the last place, and treat zeros, infinities and NaN as
+They are right to three or four units in the last place, and treat zeros, infinities and NaN as
 NumPy does.
 """
 
@@ -14,6 +14,8 @@ _LOG10_E_HIGH, _LOG10_E_LOW = 0.4342944819032518, 1.098319650216765e-17
 _EXP_SERIES = [1 / math.factorial(power) for power in range(2, 14)]
 _ATANH_SERIES = [2 / power for power in range(3, 25, 2)]
 _SINE_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 11)]
+_ATAN_SERIES = [(-1) ** k / (2 * k + 1) for k in range(1, 21)]
+_STEEP = 1 + math.sqrt(2)
 _PI_PARTS = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
 _ROUNDER = 1.5 * 2.0**52
 """Adding this rounds a number to a whole one, and leaves that in the lowest bits."""
@@ -103,11 +105,80 @@ def _tanh(x: Vector) -> Vector:
     return (fall / (fall + 2)).intrinsic("copysign", x)
 
 
-def _softplus(x: Vector) -> Vector:
-    tail = _exp(-abs(x))
-    total = tail + 1
+def _log_one_plus(x: Vector) -> Vector:
+    """For a finite x above -1; what rounding takes from the sum is put back."""
+    total = x + 1
     high, low = _split_log(total)
-    return (x < 0).choose(0, x) + (high + (low + (tail - (total - 1)) / total))
+    return high + (low + (x - (total - 1)) / total)
+
+
+def _log1p(x: Vector) -> Vector:
+    return x.equals(0).choose(x, _logarithm_or_limit(x + 1, _log_one_plus(x)))
+
+
+def _softplus(x: Vector) -> Vector:
+    return (x < 0).choose(0, x) + _log_one_plus(_exp(-abs(x)))
+
+
+def _expm1(x: Vector) -> Vector:
+    doublings, excess = _split_exp((x < -50).choose(-50, x))
+    scale = _power_of_two(doublings)
+    result = (x > 700).choose_seldom(lambda: _exp(x), scale.muladd(excess, scale - 1))
+    return x.equals(0).choose(x, result)
+
+
+def _half_exp(size: Vector, otherwise: Vector) -> Vector:
+    """Half the exponential is finite a little further than the whole."""
+
+    def by_its_root() -> Vector:
+        root = _exp(size * 0.5)
+        return root * 0.5 * root
+
+    return (size > 700).choose_seldom(by_its_root, otherwise)
+
+
+def _sinh(x: Vector) -> Vector:
+    rise = _expm1(size := abs(x))
+    return _half_exp(size, (rise + rise / (rise + 1)) * 0.5).intrinsic("copysign", x)
+
+
+def _cosh(x: Vector) -> Vector:
+    whole = _exp(size := abs(x))
+    return _half_exp(size, (whole + 1 / whole) * 0.5)
+
+
+def _area(size: Vector, excess: Vector) -> Vector:
+    """Return ``log(1 + excess)``, which is ``log(2*size)`` for a size too large to square."""
+    return (size > 1e150).choose_seldom(lambda: _log(size) + math.log(2), _log1p(excess))
+
+
+def _asinh(x: Vector) -> Vector:
+    excess = abs(x) + x * x / (x.muladd(x, 1).intrinsic("sqrt") + 1)
+    return _area(abs(x), excess).intrinsic("copysign", x)
+
+
+def _acosh(x: Vector) -> Vector:
+    excess = (x < 1).choose(math.nan, x - 1)
+    return _area(x, excess + (excess * (x + 1)).intrinsic("sqrt"))
+
+
+def _atanh(x: Vector) -> Vector:
+    size = (abs(x) > 1).choose(math.nan, abs(x))
+    return (_log1p((size + size) / (1 - size)) * 0.5).intrinsic("copysign", x)
+
+
+def _angle(rise: Vector, run: Vector) -> Vector:
+    """Return the arctangent of a quotient of two sizes, from the nearest eighth of a turn."""
+    steep, middling = rise > run * _STEEP, rise * _STEEP > run
+    above = steep.choose(-run, middling.choose(rise - run, rise))
+    rest = above / steep.choose(rise, middling.choose(rise + run, run))
+    turns, square = steep.choose(0.5, middling.choose(0.25, 0)), rest * rest
+    tail = (rest * square).muladd(_polynomial(square, _ATAN_SERIES), turns * _PI_PARTS[1])
+    return turns.muladd(math.pi, rest + tail)
+
+
+def _other_side(x: Vector) -> Vector:
+    return ((1 - x) * (x + 1)).intrinsic("sqrt")
 
 
 def _wave(x: Vector, name: str) -> Vector:
@@ -134,6 +205,17 @@ ELEMENTARY: dict[str, Callable[..., Vector]] = {
     "log10": _log10,
     "sin": lambda a: _wave(a, "sin"),
     "cos": lambda a: _wave(a, "cos"),
+    "tan": lambda a: _wave(a, "sin") / _wave(a, "cos"),
+    "atan": lambda a: _angle(abs(a), a.like(1)).intrinsic("copysign", a),
+    "asin": lambda a: _angle(abs(a), _other_side(a)).intrinsic("copysign", a),
+    "acos": lambda a: _angle((1 - a).intrinsic("sqrt"), (a + 1).intrinsic("sqrt")) * 2,
+    "expm1": _expm1,
+    "log1p": _log1p,
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "asinh": _asinh,
+    "acosh": _acosh,
+    "atanh": _atanh,
     "tanh": _tanh,
     "sigmoid": lambda a: 1 / (_exp(-a) + 1),
     "softplus": _softplus,

@@ -5,12 +5,11 @@ fast as on the machine. Compiling takes some milliseconds for each graph.
 """
 
 import ctypes
-import math
 from collections.abc import Sequence
 
 from llvmlite import ir
 
-from symphys.kernels.evaluator.columns import Columns
+from symphys.kernels.evaluator.columns import Columns, address
 from symphys.kernels.evaluator.elementary import ELEMENTARY
 from symphys.kernels.evaluator.graph import Node, ancestors
 from symphys.kernels.evaluator.instructions import INSTRUCTIONS
@@ -29,7 +28,10 @@ def can_fuse(outputs: Sequence[Node]) -> bool:
 
 
 class Fused:
-    """Computes what a `Tape` would, for one vector of rows at least."""
+    """Computes what a `Tape` would, for one vector of rows at least.
+
+    A ``cheap`` loop has nothing but arithmetic, and mostly waits for memory.
+    """
 
     def __init__(
         self, outputs: Sequence[Node], columns: Sequence[Node], scalars: Sequence[Node]
@@ -43,34 +45,39 @@ class Fused:
             scalar: Vector(code, code.repeated(code.read(given, LONG(8 * index), DOUBLE), LANES))
             for index, scalar in enumerate(scalars)
         }
-        last_vector = code.sub(last, LONG(LANES))
+        last_vector, before = code.sub(last, LONG(LANES)), code.block
         with code.counting(first, last, LONG(LANES)) as row:
+            (earlier := code.phi(DOUBLES)).add_incoming(blank.value, before)
             # The last vector overlaps the one before it.
             offset = code.scaled(code.least(row, last_vector))
-            for column, address in zip(columns, addresses, strict=True):
-                values[column] = Vector(code, code.read(address, offset, DOUBLES))
+            for column, start in zip(columns, addresses, strict=True):
+                values[column] = Vector(code, code.read(start, offset, DOUBLES))
             for node in ancestors(outputs):
                 if node.operation == "constant":
                     values[node] = blank.like(node.detail)
                 elif node not in values:
                     values[node] = _EMITTERS[node.operation](*map(values.get, node.arguments))
-            finite = blank < 1
             for index, output in enumerate(outputs):
                 code.write(
                     values[output].value, results, code.add(offset, code.scaled(stride, 8 * index))
                 )
-                finite &= abs(values[output]) < math.inf
-            lanes = code.bitcast(finite.value, ir.IntType(LANES))
-            with code.if_then(code.icmp_signed("!=", lanes, lanes.type(-1)), likely=False):
-                code.ret(LONG(0))
-        code.ret(LONG(1))
+            # Zero times a value is NaN unless that is finite, and costs less than a comparison.
+            checked = (*columns, *outputs)
+            spoiled = values[checked[0]] * 0
+            for node in checked[1:]:
+                spoiled = values[node].muladd(0, spoiled)
+            spoiled = spoiled + Vector(code, earlier)
+            earlier.add_incoming(spoiled.value, code.block)
+        lanes = code.bitcast(spoiled.is_nan().value, ir.IntType(LANES))
+        code.ret(code.zext(code.icmp_signed("==", lanes, lanes.type(0)), LONG))
         self.outputs = len(outputs)
+        self.cheap = {node.operation for node in values}.isdisjoint(ELEMENTARY)
         self._engine = compile_module(module)
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)
         self._function = prototype(self._engine.get_function_address("fused"))
 
     def run_finite(self, columns: Columns, scalars: Array, results: Array, rows: range) -> bool:
-        """Fill some rows of ``results``, and say whether all their values are finite."""
+        """Fill some rows of ``results``, and say whether they and their columns are finite."""
         assert len(rows) >= LANES and rows.stop <= results.shape[-1]
-        given = scalars.ctypes.data, results.ctypes.data, results.shape[-1], rows.start, rows.stop
-        return bool(self._function(*given, *(column.ctypes.data for column in columns.arrays)))
+        given = address(scalars), address(results), results.shape[-1], rows.start, rows.stop
+        return bool(self._function(*given, *columns.addresses.tolist()))

@@ -41,6 +41,8 @@ class Tape:
         False if some function is computed by calling back to Python.
     """
 
+    cheap = False
+
     def __init__(
         self,
         outputs: Sequence[Node],
@@ -109,9 +111,10 @@ class Tape:
             raise_if_interrupted()
 
     def run_finite(self, columns: Columns, scalars: Array, results: Array, rows: range) -> bool:
-        """Fill some rows of ``results``, and say whether all their values are finite."""
+        """Fill some rows of ``results``, and say whether they and their columns are finite."""
         self.run(columns, scalars, results, rows)
-        return bool(np.isfinite(results[..., rows.start : rows.stop]).all())
+        parts = (array[..., rows.start : rows.stop] for array in (results, *columns.arrays))
+        return all(np.isfinite(part).all() for part in parts)
 
 
 def _encode(lines: Sequence[Line], places: dict[Any, tuple[int, int]]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symphys.data.columns import all_true
 from symphys.kernels.evaluator.columns import Columns
 from symphys.kernels.evaluator.derivatives import jacobian
 from symphys.kernels.evaluator.graph import Node
@@ -27,6 +29,8 @@ from symphys.symbolic.atoms import Array
 if TYPE_CHECKING:
     from symphys.kernels.evaluator.fused import Fused
     from symphys.kernels.evaluator.tape import Tape
+
+_CHEAP_ROWS_A_THREAD = 2**20
 
 
 class Evaluator:
@@ -86,18 +90,25 @@ class Evaluator:
         return results
 
     def finite(
-        self, columns: Sequence[Array], scalars: Sequence[Any], workers: int
+        self, columns: Sequence[Array], scalars: Sequence[Any], threads: int
     ) -> Array | None:
-        """Return the results at very many rows, on threads, with the first two axes as one.
+        """Return the results at very many rows, on some threads, with the first two axes as one.
 
-        Gives None if one is not finite, or if some function would have to be left to Python.
+        Gives None if an argument or a result is not finite, or if some function would have to be
+        left to Python.
         """
         shapes, weights = self._structure.weights(None)
         if (loop := _loop(self._structure, shapes, *self._names)) is None:
             return None
         results = np.empty((loop.outputs, rows := columns[0].size))
         values = np.concatenate([scalars, *weights], dtype=float)
+        if not all_true(np.isfinite(values)):
+            return None
         run = partial(loop.run_finite, Columns(columns), values, results)
+        if loop.cheap:
+            threads = min(threads, rows // _CHEAP_ROWS_A_THREAD)
+        if threads <= 1 or (workers := min(threads, os.cpu_count() or 1)) == 1:
+            return results if run(range(rows)) else None
         shares = [range(rows * k // workers, rows * (k + 1) // workers) for k in range(workers)]
         with ThreadPoolExecutor(workers) as pool:
             others = pool.map(run, shares[1:])
