@@ -21,6 +21,7 @@ _POWER, _POWER_DOUBT = 1.25, 0.5
 _LENGTH_DOUBT = 1.0
 """The standard deviation of the logarithm of a length."""
 _CLEAR = 5.0
+_ROUNDING, _FEW = 3e-15, 0.45
 
 
 class Ridge(NamedTuple):
@@ -29,6 +30,58 @@ class Ridge(NamedTuple):
     weights: Array
     factor: Array
     noise: float
+
+
+class _Whole(NamedTuple):
+    """The normal equations of the units."""
+
+    gram: Array
+    pull: Array
+
+    def solved(self, sizes: Array) -> tuple[Array, Array]:
+        """Return a factor of the covariance and the mean, in units of the prior's ``sizes``."""
+        root = _inverse_root(self.gram * sizes * sizes[:, None])[0]
+        return root, root @ (root.T @ (sizes * self.pull))
+
+    def given(self, sizes: Array) -> tuple[Array, Array, float]:
+        """Return that mean, the share of each variance that is removed, and the log-determinant."""
+        root, standard = self.solved(sizes)
+        return standard, 1 - np.einsum("ij,ij->i", root, root), -2 * np.log(root.diagonal()).sum()
+
+    def condensed(self) -> _Few | None:
+        """Return the same equations as rows, if far fewer than the units will do."""
+        from scipy.linalg import lapack, solve_triangular
+
+        norms = np.sqrt(np.maximum(self.gram.diagonal(), 1e-300))
+        upper, pivots, rank, _ = lapack.dpstrf(self.gram / norms / norms[:, None], _ROUNDING)
+        if not 0 < rank < _FEW * len(norms):
+            return None
+        upper, order = np.triu(upper[:rank]), pivots - 1
+        values = solve_triangular(upper[:, :rank], (self.pull / norms)[order[:rank]], trans="T")
+        return _Few(upper[:, np.argsort(order)] * norms, values)
+
+
+class _Few(NamedTuple):
+    """Rows with the same normal equations. Woodbury's identity then needs only a small matrix."""
+
+    rows: Array
+    values: Array
+
+    def given(self, sizes: Array) -> tuple[Array, Array, float]:
+        rows = self.rows * sizes
+        root, ridge = _inverse_root(rows @ rows.T)
+        whitened = root.T @ rows
+        narrowed = 1 - (1 - np.einsum("ij,ij->j", whitened, whitened)) / ridge
+        volume = (len(sizes) - len(root)) * np.log(ridge) - 2 * np.log(root.diagonal()).sum()
+        return self.values @ root @ whitened, narrowed, volume
+
+
+def _inverse_root(matrix: Array) -> tuple[Array, float]:
+    """Add the prior's ridge, with enough more to outweigh rounding. Return that too."""
+    from scipy.linalg import cholesky, lapack
+
+    matrix.flat[:: len(matrix) + 1] += (ridge := 1 + 1e-14 * matrix.trace())
+    return lapack.dtrtri(cholesky(matrix, check_finite=False))[0], ridge
 
 
 def _spectrum(weights: Array, settings: Array) -> tuple[Array, Array]:
@@ -47,11 +100,11 @@ def likeliest(
 
     Those after the first ``needed`` are left out unless the data clearly ask for them.
     """
-    from scipy.linalg import block_diag, cholesky
-    from scipy.linalg.lapack import dtrtri
+    from scipy.linalg import block_diag
     from scipy.optimize import minimize
 
-    gram, pull = units.T @ units, units.T @ values
+    every = _Whole(gram := units.T @ units, units.T @ values)
+    few = every.condensed()
     firsts = np.cumsum([0, *(2 + len(own) for own in sets)])
     centre, doubts = np.zeros(firsts[-1]), np.full(firsts[-1], _LENGTH_DOUBT)
     centre[firsts[:-1] + 1], doubts[firsts[:-1] + 1] = _POWER, _POWER_DOUBT
@@ -67,23 +120,17 @@ def likeliest(
     base = -np.log(np.where(totals > 0, totals, 1.0))[owners]
     least = 1e-14 * float(values @ values) + 1e-200
 
-    def solve(logs: Array) -> tuple[Ridge, Array, Array]:
-        sizes = np.exp((base + logs) / 2)
-        matrix = gram * sizes * sizes[:, None]
-        matrix.flat[:: len(matrix) + 1] += 1 + 1e-14 * matrix.trace()
-        root = dtrtri(cholesky(matrix, check_finite=False))[0]
-        standard = root @ (root.T @ (sizes * pull))
+    def noise_of(sizes: Array, standard: Array) -> float:
         left = values - units @ (sizes * standard)
-        noise = np.sqrt((left @ left + standard @ standard + least) / freedom)
-        return Ridge(sizes * standard, sizes[:, None] * root, noise), root, standard
+        return np.sqrt((left @ left + standard @ standard + least) / freedom)
 
     def surprise(settings: Array) -> tuple[float, Array]:
         logs, slopes = prior(settings)
-        ridge, root, standard = solve(logs)
-        by_logs = 1 - np.einsum("ij,ij->i", root, root) - (standard / ridge.noise) ** 2
-        odd = (settings - centre) / doubts
-        total = 2 * freedom * np.log(ridge.noise) - 2 * np.log(root.diagonal()).sum() + odd @ odd
-        return total, slopes @ by_logs + 2 * odd / doubts
+        sizes = np.exp((base + logs) / 2)
+        standard, narrowed, volume = (few or every).given(sizes)
+        noise, odd = noise_of(sizes, standard), (settings - centre) / doubts
+        total = 2 * freedom * np.log(noise) + volume + odd @ odd
+        return total, slopes @ (narrowed - (standard / noise) ** 2) + 2 * odd / doubts
 
     bounds = np.tile([-4.0, 4.0], (len(centre), 1))
     bounds[firsts[:-1]], bounds[firsts[:-1] + 1] = _STRENGTHS, (0.25, 3.0)
@@ -93,4 +140,6 @@ def likeliest(
         (without := bounds.copy())[first] = _NONE
         if (rival := search(best.x, bounds=without)).fun < best.fun + _CLEAR:
             best, bounds = rival, without
-    return solve(prior(best.x)[0])[0]
+    sizes = np.exp((base + prior(best.x)[0]) / 2)
+    root, standard = every.solved(sizes)
+    return Ridge(sizes * standard, sizes[:, None] * root, noise_of(sizes, standard))

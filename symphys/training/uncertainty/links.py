@@ -28,10 +28,13 @@ def from_target(model: Model, target: Target, expression: sympy.Expr) -> sympy.E
     if set(names_in(written)) <= {name, *model.inputs} and undo(written, symbol(name)) is not None:
         inverse = undo(target.expression, symbol(name))
         return None if inverse is None else written.xreplace({symbol(name): inverse})
-    if expression.is_Symbol and expression.name in model.quantities:
-        written = _in_terms_of(model, target.expression, [expression.name])
-        if set(names_in(written)) <= {expression.name, *model.inputs}:
-            return undo(written, expression)
+    others = {own for own in names_in(expression) if own not in model.inputs}
+    if len(others) == 1 and others <= set(model.quantities):
+        written, source = _in_terms_of(model, target.expression, others), symbol(*others)
+        monotone = undo(expression, source) is not None
+        if monotone and set(names_in(written)) <= {*others, *model.inputs}:
+            inverse = undo(written, source)
+            return None if inverse is None else expression.xreplace({source: inverse})
     return None
 
 

@@ -17,6 +17,7 @@ CLEAR = 3.4
 """Independent errors agree by this many standard errors about once in 3,000 fits."""
 _RARE = 1e-3
 _MOST_ROWS, _MOST_JUDGED, _STRETCH = 3000, 5000, 250
+_STEPS = 1e-5 * np.eye(3, 2, -1)
 
 
 class Serial(NamedTuple):
@@ -32,32 +33,38 @@ class Serial(NamedTuple):
         rows = len(self.chain.linked) / np.count_nonzero(~self.chain.linked)
         return 1 + self.share * (min((1 + self.memory) / (1 - self.memory), rows) - 1)
 
-    def _bands(self) -> Array:
+    def _bands(self) -> tuple[Array, Array]:
         """Return the inverse of the remembered part's correlations, which is tridiagonal."""
-        gain = self.chain.linked * self.memory / (1 - self.memory**2)
-        return np.array([-gain, 1 + self.memory * (gain + np.roll(gain, -1))])
+        beside = self.chain.linked[1:] * (-self.memory / (1 - self.memory**2))
+        diagonal = np.ones(len(self.chain.linked))
+        diagonal[1:] -= (lent := self.memory * beside)
+        diagonal[:-1] -= lent
+        return diagonal, beside
 
     def between(self, basis: Array) -> Array:
         """Return ``basis.T @ correlations @ basis``."""
-        from scipy.linalg import solveh_banded
+        from scipy.linalg import lapack
 
-        own = basis[self.chain.places]
-        return basis.T @ basis + self.share * own.T @ (solveh_banded(self._bands(), own) - own)
+        own = basis.T.take(self.chain.places, axis=1).T
+        remembered = lapack.dptsv(*self._bands(), own)[2] - own
+        return basis.T @ basis + self.share * (own.T @ remembered)
 
     def surprise(self, columns: Array) -> float:
-        """Return the restricted deviance of the last column as residuals of the others."""
-        from scipy.linalg import cho_solve_banded, cholesky_banded
+        """Return the restricted deviance of the last of some rows as residuals of the others."""
+        from scipy.linalg import lapack
 
-        inverse = self._bands()
-        product = inverse[1, :, None] * columns
-        product[1:] += inverse[0, 1:, None] * columns[:-1]
-        product[:-1] += inverse[0, 1:, None] * columns[1:]
-        root = cholesky_banded((1 - self.share) * inverse + [[0], [self.share]])
-        gram = columns.T @ cho_solve_banded((root, False), product)
-        gram += 1e-9 * np.diag(gram.diagonal() + 1e-30)
-        *fitted, left = 2 * np.log(np.linalg.cholesky(gram).diagonal())
-        volume = 2 * np.log(root[1]).sum() + self.chain.linked.sum() * math.log1p(-(self.memory**2))
-        return float(volume + sum(fitted) + (len(columns) - len(fitted)) * left)
+        (diagonal, beside), rest = self._bands(), 1 - self.share
+        product = diagonal * columns
+        product[:, 1:] += beside * columns[:, :-1]
+        product[:, :-1] += beside * columns[:, 1:]
+        matrix = rest * diagonal + self.share, rest * beside
+        pivots, _, solved, _ = lapack.dptsv(*matrix, product.T, True, True, True)
+        gram = columns.dot(solved)
+        gram.flat[:: len(gram) + 1] += 1e-9 * (gram.diagonal() + 1e-30)
+        *fitted, left = (2 * np.log(lapack.dpotrf(gram)[0].diagonal())).tolist()
+        links = np.count_nonzero(self.chain.linked)
+        volume = np.log(pivots).sum() + links * math.log1p(-(self.memory**2))
+        return float(volume + sum(fitted) + (len(pivots) - len(fitted)) * left)
 
 
 def cluster_share(rows: Observations, residuals: Array, spent: float) -> float:
@@ -130,12 +137,18 @@ def serial_of(chain: Chain, basis: Array, residuals: Array) -> Serial:
     from scipy.optimize import minimize
 
     first = Chain(chain.places[:_MOST_ROWS], chain.linked[:_MOST_ROWS])
-    columns = np.column_stack([basis[first.places], residuals[first.places]])
+    columns = np.vstack([basis.T.take(first.places, axis=1), residuals[first.places]])
     longest = math.log(len(first.linked) / np.count_nonzero(~first.linked) + 1)
 
     def serial(x: Array) -> Serial:
-        return Serial(first, x[0], math.exp(-math.exp(-x[1])))
+        # In the logarithms of the forgotten share and of the length, the valley is straight.
+        return Serial(first, -math.expm1(-x[0]), math.exp(-math.exp(-x[1])))
 
-    bounds = [(0.0, 0.9999), (-1.0, longest)]
-    found = minimize(lambda x: serial(x).surprise(columns), [0.8, 1.0], bounds=bounds, tol=1e-5)
+    def surprise(x: Array) -> tuple[float, Array]:
+        here, *moved = (serial(x + step).surprise(columns) / scale for step in _STEPS)
+        return here, (np.array(moved) - here) / _STEPS.max()
+
+    bounds, scale = [(0.0, math.log(1e4)), (-1.0, longest)], math.sqrt(len(first.linked))
+    options = {"ftol": 0, "gtol": 0.03 / scale, "maxfun": 30}
+    found = minimize(surprise, [1.0, 1.0], jac=True, bounds=bounds, options=options)
     return serial(found.x)._replace(chain=chain)

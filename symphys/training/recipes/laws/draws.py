@@ -21,7 +21,7 @@ import sympy
 from symphys.model.param import Param
 from symphys.symbolic.atoms import Array, Literal
 from symphys.training.recipes.laws.anatomy import WAVES, Anatomy, function_of
-from symphys.training.recipes.laws.frequencies import cycles
+from symphys.training.recipes.laws.frequencies import Signals, cycles
 
 _ARGUMENTS = {
     **dict.fromkeys(("log", "log10", "gamma", "lgamma"), (0.1, 10.0)),
@@ -54,8 +54,7 @@ class Draws:
     """``kept`` has each parameter's value in each draw, or NaN where it is to be drawn.
 
     ``signals`` are the data and what is unexplained of them so far. Where they are large, rows are
-    picked more often, and their periodograms suggest frequencies. They may be a sample from so many
-    ``rows``.
+    picked more often, and their periodograms suggest frequencies.
     """
 
     def __init__(
@@ -63,17 +62,16 @@ class Draws:
         law: Anatomy,
         params: Mapping[str, Param],
         columns: Mapping[str, Any],
-        signals: Array,
-        rows: int,
+        signals: Signals,
         kept: Array,
         random: np.random.Generator,
     ) -> None:
         self.law, self.params, self.columns, self.random = law, params, columns, random
-        self.signals, self.rows, self.shape = signals, rows, (len(kept), signals.shape[1])
+        self.signals, self.shape = signals, (len(kept), signals.values.shape[1])
         self.kept = dict(zip(params, kept.T[:, :, None], strict=True))
         self.drawn = {name: v for name, v in self.kept.items() if not np.isnan(v).any()}
         self._values: dict[sympy.Expr, Any] = {}
-        squares = (signals - np.median(signals, axis=1, keepdims=True)) ** 2
+        squares = (signals.values - np.median(signals.values, axis=1, keepdims=True)) ** 2
         odds = np.nan_to_num(squares / squares.mean(axis=1, keepdims=True)).mean(axis=0) + 1
         self._odds = np.cumsum(odds / odds.sum())[:-1]
 
@@ -199,7 +197,7 @@ class Draws:
             wish = wish and wish._replace(size=wish.size / rest, level=wish.level / rest)
         elif wish.kind == "wave":
             rest = np.broadcast_to(rest, self.shape)
-            turns = cycles(rest[0], self.signals, self.rows, self.shape[0], self.random)[:, None]
+            turns = cycles(rest[0], self.signals, self.shape[0], self.random)[:, None]
             wish = Wish(math.tau * turns * self._signs() / np.ptp(rest, axis=1, keepdims=True))
         else:
             # Far from zero, as a calendar is, only differences give the scale.

@@ -1,5 +1,7 @@
 """How long to go on searching, from how plainly the best fit so far is limited by noise."""
 
+import math
+
 import numpy as np
 
 from symphys.symbolic.atoms import Array
@@ -31,7 +33,9 @@ def patience(problem: Problem, law: Anatomy, best: Solution, rows: Observations)
         return min(max(2 * rugged - 3, 1 + (not best.converged)), _MOST_IDLE_ROUNDS)
     # A narrow peak that was missed leaves too few errors to make a pattern.
     sizes = np.abs(errors * rows.precisions)
-    if (sizes > _OUTLIER * np.sqrt(np.nanmean(sizes**2, axis=1, keepdims=True))).any():
+    # Noise alone passes this in about one fit in a hundred, however many rows it has.
+    rare = max(_OUTLIER, math.sqrt(2 * math.log(15 * rows.count)))
+    if (sizes > rare * np.sqrt(np.nanmean(sizes**2, axis=1, keepdims=True))).any():
         return min(rugged, 3)
     if not _is_determined(problem, best.vector):
         return min(rugged, 3)

@@ -14,14 +14,24 @@ _BEATS = ((0.5, 0.5), (0.5, -0.5), (1.0, -1.0), (1.0, 0.0))
 """A product of waves shows at the sum and the difference of their frequencies."""
 
 
-def cycles(
-    positions: Array, signals: Array, rows: int, count: int, random: np.random.Generator
-) -> Array:
-    """Draw numbers of cycles over the range of the positions, mostly at a periodogram's peaks.
+class Signals:
+    """The ``values`` of some signals at a sample from so many ``rows``, and their periodograms."""
 
-    The positions may be a sample from so many ``rows``.
-    """
-    unit = (positions - positions.min()) / np.ptp(positions)
+    def __init__(self, values: Array, rows: int) -> None:
+        self.values, self.rows = values, rows
+        self._known: dict[bytes, list[tuple[Array, Array]]] = {}
+
+    def peaks(self, unit: Array, most: float) -> list[tuple[Array, Array]]:
+        """Positions that differ by a factor, a sign or a shift share their peaks."""
+        key = np.rint(1e7 * np.abs(unit - unit[0])).tobytes()
+        if key not in self._known:
+            self._known[key] = [_peaks(unit, signal, most) for signal in self.values]
+        return self._known[key]
+
+
+def cycles(positions: Array, signals: Signals, count: int, random: np.random.Generator) -> Array:
+    """Draw numbers of cycles over the range of the positions, mostly at a periodogram's peaks."""
+    unit, rows = (positions - positions.min()) / np.ptp(positions), signals.rows
     if not np.isfinite(unit).all():
         return np.ones(count)
     gaps = np.diff(np.sort(unit))
@@ -33,9 +43,8 @@ def cycles(
     # A wave along several inputs shows in no one periodogram, and has few cycles along each.
     few = random.uniform(0, min(np.sqrt(rows) / 2, most), count)
     drawn = np.where(random.random(count) < 0.6, few, drawn)
-    sources = random.integers(3 * len(signals) + 1, size=count) // 3
-    for source, signal in enumerate(signals):
-        peaks, powers = _peaks(unit, signal, most)
+    sources = random.integers(3 * len(signals.values) + 1, size=count) // 3
+    for source, (peaks, powers) in enumerate(signals.peaks(unit, most)):
         if len(peaks):
             trusted = random.random(count) < (1.0 if powers[0] > _SIGNIFICANT else 0.3)
             chosen = random.choice(peaks, count, p=powers / powers.sum())

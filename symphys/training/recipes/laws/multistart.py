@@ -132,8 +132,10 @@ def _guided(
     proposals = Proposals(problem, law, rows.targets, options.steps, random)
     rounds = max(options.starts - 1, 1) if options.starts else _MOST_ROUNDS
     for _ in progress(range(rounds), "starts"):
-        idle += 1
-        for vector in proposals(best)[: options.starts and 1]:
+        vectors = proposals(best)[: options.starts and 1]
+        # A search that finds the best again by itself has shown that it can find such minima.
+        idle += 2 if proposals.confirmed and best.cost < rows.count / 2 else 1
+        for vector in vectors:
             found = minimise(problem, vector, options, briefly=True)
             if _better(problem, found.cost, best.cost):
                 idle, best = idle * (found.cost > 0.98 * best.cost), found

@@ -12,6 +12,7 @@ from symphys.training.optimisers.interface import Solution
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.laws.anatomy import Anatomy
 from symphys.training.recipes.laws.draws import Draws
+from symphys.training.recipes.laws.frequencies import Signals
 from symphys.training.recipes.laws.swarm import Swarm
 from symphys.training.rows.points import equal_rows
 from symphys.training.rows.targets import Target
@@ -21,11 +22,15 @@ _DRAWS = 24
 """For each parameter that is not linear."""
 _MOST_VALUES = 2**22
 _FINALISTS = 2
+_ALL_AFRESH = 2
 _GROUPS_IN_VAIN = 2
 
 
 class Proposals:
-    """Each round draws some starts afresh, and others that differ from the best in one feature."""
+    """Each round draws some starts afresh, and others that differ from the best in one feature.
+
+    ``confirmed`` says that the last round drew all its starts afresh, and led back to the best.
+    """
 
     def __init__(
         self,
@@ -36,7 +41,7 @@ class Proposals:
         random: np.random.Generator,
     ) -> None:
         self.problem, self.law, self.steps, self.random = problem, law, steps, random
-        self.swarm, self.rounds = Swarm(problem, targets), 0
+        self.swarm, self.rounds, self.confirmed = Swarm(problem, targets), 0, False
         self.points, params = problem.data.response.points, problem.coordinates.free
         self.everything = np.ones(len(params), bool)
         self.grouped = np.array([param.per is not None for param in params.values()])
@@ -55,6 +60,8 @@ class Proposals:
             return self._for_groups(best, errors)
         known = self.problem.coordinates.values(best.vector)
         points, costs, level = self._search(rows, known, self.everything, errors)
+        afresh = np.count_nonzero(~self.swarm.linear) <= _ALL_AFRESH
+        self.confirmed = bool(afresh and abs(costs[0] - level) < 1e-3 * level)
         distinct = np.r_[True, np.diff(costs) > 1e-3 * costs[1:]] & (costs < math.inf)
         # On many rows, a descent costs too much to spend on a start that is behind.
         hope = 3 if len(rows) < 10 * _SAMPLE else 1
@@ -81,7 +88,7 @@ class Proposals:
         count = _DRAWS * shaping * effort
         count = max(min(count, _MOST_VALUES // (errors[:, rows].size * (1 + len(free)))), 8)
         redrawn = np.tile(free, (count, 1))
-        if shaping > 2 and level < math.inf:
+        if shaping > _ALL_AFRESH and level < math.inf:
             picks = self.features[random.integers(len(self.features), size=(2, count // 2))]
             redrawn[: count // 2] &= picks[0] | picks[1] & (random.random((count // 2, 1)) < 0.3)
         target = random.integers(len(errors))
@@ -92,12 +99,13 @@ class Proposals:
             name: values[rows] if values.ndim else values
             for name, values in {**self.points.columns, **swarm.known}.items()
         }
-        signals = np.array([observed, errors[target, rows] if level < math.inf else observed])
+        missed = errors[target, rows] if level < math.inf else observed
+        signals = Signals(np.array([observed, missed]), total)
         kept = np.where(redrawn, np.nan, known)
         wanted = np.where(swarm.factors[:, rows] > 0, swarm.measured[:, rows], np.nan)
         outputs = dict(zip(swarm.quantities, wanted, strict=True))
         draws = [
-            Draws(self.law, swarm.params, columns, signals, total, part, random).granting(outputs)
+            Draws(self.law, swarm.params, columns, signals, part, random).granting(outputs)
             for part in (kept[shift::effort] for shift in range(effort))
         ]
         early = min(self.steps or 4, 4)
