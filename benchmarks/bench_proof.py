@@ -13,7 +13,7 @@ import sys
 import tempfile
 import warnings
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from harness import best_time, geometric_mean, reference, show, timed
@@ -34,6 +34,9 @@ FURTHER = [
     ("power_plant", (32, 8), "relu"),
     ("concrete", (12, 12), "tanh"),
 ]
+ADVISORY_MARGINS = ("y0 - min(y1, y2, y3, y4)", "max(y0, y1, y3, y4) - y2", "-y0")
+GRADES = ((1.0, 1.0), (0.1, 0.001), (0.25, 0.01))
+"""As in ACAS Xu: the whole domain with much room, a small box with next to none, and between."""
 
 
 def yardstick():
@@ -148,16 +151,19 @@ def advisory_network(seed):
     return Model({"y0, y1, y2, y3, y4": net}, domain=dict.fromkeys("abcde", (-0.5, 0.5)))
 
 
-def deep_relu_networks(seeds=(1, 2)):
+def deep_relu_networks(seeds=(1, 2), grades=((0.5, 0.03),)):
+    """Each grade is the reach of the box round the origin, and the room below the least value."""
     rows = []
     for seed in seeds:
         model = advisory_network(seed)
-        for margin in ("y0 - min(y1, y2, y3, y4)", "max(y0, y1, y3, y4) - y2", "-y0"):
-            rule = f"{margin} > {worst_points(model, f'{margin} > 0')[1][0] - 0.03}"
-            found, seconds = timed(partial(symphys.audit, model, rule, timeout=10, n_jobs=1))
-            rows.append((seed, margin, found.verdict, found[0].boxes, seconds))
-    header = ("seed", "margin", "verdict", "boxes", "seconds")
-    show("Six ReLU layers of 50: a bound 0.03 below the least value", header, rows)
+        for (reach, room), margin in product(grades, ADVISORY_MARGINS):
+            domain = dict.fromkeys(model.inputs, (-reach, reach))
+            least = worst_points(model, f"{margin} > 0", domain)[1][0]
+            call = partial(symphys.audit, model, f"{margin} > {least - room}", domain, n_jobs=1)
+            found, seconds = timed(partial(call, timeout=10))
+            rows.append((seed, reach, room, margin, found.verdict, found[0].boxes, seconds))
+    header = ("seed", "reach", "room", "margin", "verdict", "boxes", "seconds")
+    show("Six ReLU layers of 50: a bound below the least value", header, rows)
 
 
 def certified_covers():
@@ -230,6 +236,7 @@ def main():
     parts = [reference_cases, quemada_cases, deep_relu_networks]
     if options.full:
         parts += [first_calls, further_networks, certified_covers]
+        parts.append(partial(deep_relu_networks, (3, 4), GRADES))
         parts.append(partial(concrete_whole, options.whole))
     for part in parts:
         part()

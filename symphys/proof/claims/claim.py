@@ -26,7 +26,7 @@ from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.expressions import Evaluator, Knowledge, call, constant
 from symphys.proof.enclosures.intervals import Interval, applied
 from symphys.proof.enclosures.mixing import mixed
-from symphys.proof.enclosures.network_sizes import cost
+from symphys.proof.enclosures.network_sizes import cost, is_piecewise_linear
 from symphys.proof.enclosures.programs import run
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.operators import OPERATORS, apply
@@ -111,9 +111,11 @@ class Claim:
     @cached_property
     def _leaning(self) -> Knowledge:
         """What is known, and for each name whether the margins rise or fall with it throughout."""
-        signs = {goal.name: {1.0} for goal in self.margins}
-        values = Evaluator(self.reasoner.values)
-        for step in reversed(self.steps if self.networks else ()):
+        signs = {goal.name: {1.0} for goal in within(self.margins)}
+        anything = Enclosure(Interval(np.float64(-np.inf), np.float64(np.inf)))
+        mixtures = {symbol(name): anything for step in self._mixed for name in step.outputs}
+        values = Evaluator(mixtures | self.reasoner.values)
+        for step in reversed(self._mixed if self.networks else ()):
             passed = set().union(*(signs.get(name, ()) for name in step.outputs))
             for name in step.inputs if passed else ():
                 sign = 0.0
@@ -167,8 +169,9 @@ class Claim:
     def load_kernel(self) -> float:
         """Compile the kernel, or read it from disk, if there are networks. Return the delay."""
         start = self.clock.now()
-        if self.networks:
-            import_module("symphys.proof.zonotopes.kernel")
+        for step in self.networks:
+            name = "rectifiers" if is_piecewise_linear(step) else "kernel"
+            import_module(f"symphys.proof.zonotopes.{name}")
         excuse(delay := self.clock.now() - start)
         return delay
 

@@ -1,9 +1,13 @@
 """How much room and work the enclosure of a network takes."""
 
-from symphys.model.program.steps import Dense
+from symphys.model.program.steps import Dense, Layer
 
+HINGE = "hinge"
+"""The activation of a layer that proofs add: a ReLU on its last neuron alone."""
 _MOST_ENTRIES = 2**20
 """With this many coefficients a box, the kernel's workspace takes 128 MB."""
+_MOST_SWITCHES = 320
+"""Back-substitution takes work in the cube of this."""
 
 
 def _parts(step: Dense) -> int:
@@ -33,6 +37,22 @@ def has_kinks(step: Dense) -> bool:
     return any(layer.activation == "relu" for layer in step.layers)
 
 
+def is_piecewise_linear(step: Dense) -> bool:
+    """Whether a step gives the values of a network that has ReLUs and no other activation."""
+    kinds = {layer.activation for layer in step.layers}
+    return not step.wrt and kinds - {"identity", HINGE} == {"relu"}
+
+
+def rectified(layer: Layer) -> int:
+    """Return how many of a layer's neurons, from the last, are ReLUs."""
+    return {"relu": layer.bias.size, HINGE: 1}.get(layer.activation, 0)
+
+
+def switches(step: Dense) -> int:
+    """Return for how many ReLUs that can switch in a box there is room to have unknowns."""
+    return min(sum(map(rectified, step.layers)), _MOST_SWITCHES)
+
+
 def needs_intervals(step: Dense) -> bool:
     """A ReLU and its slope are exactly zero over whole regions, which only intervals can show."""
     return has_kinks(step) and bool(
@@ -45,5 +65,8 @@ def cost(step: Dense, sides: int) -> int:
     weights, parts = sum(layer.weights.size for layer in step.layers), _parts(step)
     neurons = sum(layer.bias.size for layer in step.layers)
     forms = (2 * sides + parts * sum(tracked(step, sides))) * parts * weights // 4
+    if is_piecewise_linear(step):
+        usual = sides + switches(step) // 4
+        forms = usual * weights // 2 + 3 * usual**3 + 200 * neurons
     by_intervals = needs_intervals(step) or not has_forms(step, sides)
     return forms + by_intervals * 2 ** len(step.wrt) * (10 * weights + 2000 * neurons)

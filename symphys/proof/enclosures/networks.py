@@ -15,10 +15,10 @@ import numpy as np
 from symphys.model.program.dense import partitions
 from symphys.model.program.steps import Dense
 from symphys.proof.enclosures import affine
-from symphys.proof.enclosures.affine import Enclosure, Form
+from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.expressions import derivatives
 from symphys.proof.enclosures.intervals import Interval
-from symphys.proof.enclosures.network_sizes import has_forms, needs_intervals
+from symphys.proof.enclosures.network_sizes import HINGE, has_forms, needs_intervals
 from symphys.proof.enclosures.patterns import slope_over_patterns
 from symphys.symbolic.atoms import Array
 from symphys.symbolic.operators import OPERATORS
@@ -49,12 +49,15 @@ def enclose_network(
     else:
         defined = reduce(np.logical_and, (value.range.defined for value in inputs))
         ranges = [Interval(-np.inf, np.inf).only(defined)] * len(step.outputs)
-    outputs: list[Form] = network_forms(
-        step, every, np.array([leans.get(n, 0) for n in step.outputs])
-    )
-    if not finite.all():
-        outputs = [replace(form, error=np.where(finite, form.error, np.inf)) for form in outputs]
-    return [affine.settled(*pair, forms) for pair in zip(ranges, outputs, strict=True)]
+    found = network_forms(step, every, np.array([leans.get(n, 0.0) for n in step.outputs]))
+    results = []
+    for ends, output in zip(ranges, found, strict=True):
+        form = output.form
+        assert form
+        if not finite.all():
+            form = replace(form, error=np.where(finite, form.error, np.inf))
+        results.append(affine.settled(ends.within(output.range.only(finite)), form, forms))
+    return results
 
 
 def _ranges(step: Dense, inputs: Sequence[Enclosure]) -> list[Interval]:
@@ -73,7 +76,10 @@ def _ranges(step: Dense, inputs: Sequence[Enclosure]) -> list[Interval]:
     for weights, bias, activation in step.layers:
         value = _weighted(weights, value) + Interval.point(bias[:, None])
         slopes = {index: _weighted(weights, slope) for index, slope in slopes.items()}
-        if activation != "identity":
+        if activation == HINGE:
+            floor = np.append(np.full(bias.size - 1, -np.inf), 0.0)[:, None]
+            value = Interval(np.maximum(value.low, floor), np.maximum(value.high, floor))
+        elif activation != "identity":
             value, *outer = derivatives(OPERATORS[activation], value, len(wrt))
             slopes = {index: _chain(outer, slopes, index) for index in slopes}
             gates += outer[:1]

@@ -1,4 +1,7 @@
-"""Lays out a network and a batch of affine forms for the compiled kernel."""
+"""Lays out a network and a batch of affine forms for the compiled kernels.
+
+A kernel is compiled when its file is imported, so each is imported where it is needed.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,63 +11,119 @@ import numpy as np
 from symphys.kernels.activations import KINDS
 from symphys.kernels.lanes import WIDTH
 from symphys.model.program.steps import Dense, Layer
-from symphys.proof.enclosures.affine import Form, rounding, shares
-from symphys.proof.enclosures.network_sizes import tracked
-from symphys.proof.zonotopes.kernel import bound_network
+from symphys.proof.enclosures.affine import Enclosure, Form, centred, rounding, shares
+from symphys.proof.enclosures.intervals import Interval
+from symphys.proof.enclosures.network_sizes import is_piecewise_linear, rectified, switches, tracked
 from symphys.proof.zonotopes.relaxations import EDGE, STRAY
 from symphys.proof.zonotopes.rows import BLOCK, NOTES
+from symphys.proof.zonotopes.substitution import PLACE, TERMS
 from symphys.symbolic.atoms import Array
 
 _NEGLIGIBLE = 1e-6
+_ROUNDS, _LEANING_ROUNDS = 3, 10
+"""How often back-substitution is tried: for any bound, and for one that decides a rule."""
+
+
+def _aligned(*shape: int) -> Array:
+    """Return zeros that start on a cache line."""
+    count = math.prod(shape)
+    memory = np.zeros(count + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + count].reshape(shape)
 
 
 def _workspace(*shape: int) -> Array:
-    """Return zeros with one more axis for lanes, starting on a cache line."""
-    count = math.prod(shape) * WIDTH
-    memory = np.zeros(count + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + count].reshape(*shape, WIDTH)
+    return _aligned(*shape, WIDTH)
 
 
-def network_forms(step: Dense, inputs: Sequence[Form], wanted: Array) -> list[Form]:
-    """Return an affine form of each output of a step that has at most two derivatives."""
+def network_forms(step: Dense, inputs: Sequence[Form], wanted: Array) -> list[Enclosure]:
+    """Enclose each output of a step that has at most two derivatives, wherever it is defined."""
     sides, count = inputs[0].slopes.shape
     # An input's own error gets an unknown too, so that it can cancel between neurons.
     loose = [k for k, form in enumerate(inputs) if (form.error > _NEGLIGIBLE * form.radius).any()]
-    given, groups = 1 + sides + len(loose), math.ceil(count / WIDTH)
-    packed = np.zeros((len(inputs), given + 1, groups * WIDTH))
+    given = 1 + sides + len(loose)
+    packed = np.zeros((len(inputs), given + 1, count))
     for position, form in enumerate(inputs):
         place = 1 + sides + loose.index(position) if position in loose else given
-        packed[position, 0, :count] = form.centre
-        packed[position, 1 : 1 + sides, :count] = form.slopes
-        packed[position, place, :count] = form.error
+        packed[position, 0] = form.centre
+        packed[position, 1 : 1 + sides] = form.slopes
+        packed[position, place] = form.error
 
-    outputs, causes = _bound(step, packed.reshape(len(inputs), given + 1, groups, WIDTH), wanted)
-    outputs = outputs.reshape(len(outputs), given + 1, -1)[:, :, :count]
-    causes = causes.reshape(given - 1, -1)[:, :count]
+    bound = _by_substitution if is_piecewise_linear(step) else _by_zonotopes
     through = [shares(inputs[position].blame) for position in loose]
-    cause = shares(causes[:sides] + sum(map(np.multiply, causes[sides:], through)))
-    forms = []
-    for output in outputs:
+    results = []
+    for output, causes, ends in zip(*bound(step, packed, wanted), strict=True):
+        cause = shares(causes[:sides] + sum(map(np.multiply, causes[sides:], through)))
         passed = np.abs(output[1 + sides : given])
         error = (output[given] + passed.sum(axis=0)) * (1 + rounding(len(loose)))
         blame = cause * output[given] + sum(map(np.multiply, passed, through))
-        forms.append(Form(output[0], output[1 : 1 + sides], error, blame))
-    return forms
+        results.append(Enclosure(ends, Form(output[0], output[1 : 1 + sides], error, blame)))
+    return results
 
 
-def _bound(step: Dense, inputs: Array, wanted: Array) -> tuple[Array, Array]:
+def _padded(step: Dense, block: int) -> tuple[list[Layer], np.ndarray, Array, Array]:
+    """Return layers that end without an activation, their widths, and their weights and biases."""
     layers = list(step.layers)
     if layers[-1].activation != "identity":
         width = layers[-1].bias.size
         layers.append(Layer(np.eye(width), np.zeros(width), "identity"))
-    widths = np.array([len(inputs), *(layer.bias.size for layer in layers)], np.int64)
-    stride = math.ceil(widths.max() / BLOCK) * BLOCK
-    weights, biases = np.zeros((len(layers), stride, stride)), np.zeros((len(layers), stride))
+    widths = np.array([len(step.inputs), *(layer.bias.size for layer in layers)], np.int64)
+    stride = math.ceil(widths.max() / block) * block
+    weights, biases = _aligned(len(layers), stride, stride), np.zeros((len(layers), stride))
     for position, (matrix, bias, _) in enumerate(layers):
         weights[position, : len(matrix), : bias.size] = matrix
         biases[position, : bias.size] = bias
+    return layers, widths, weights, biases
+
+
+def _by_substitution(
+    step: Dense, inputs: Array, wanted: Array
+) -> tuple[Array, Array, list[Interval]]:
+    from symphys.proof.zonotopes.rectifiers import bound_rectifiers
+
+    layers, widths, weights, biases = _padded(step, WIDTH)
+    given, count, stride = inputs.shape[1] - 1, inputs.shape[2], biases.shape[1]
+    room, needs = given + switches(step), np.ravel([wanted, -wanted], "F")
+    aims = np.argsort(-needs, kind="stable")
+    rounds = np.append(_ROUNDS, np.where(needs[aims] > 0, _LEANING_ROUNDS, _ROUNDS))
+    lines, causes = np.empty((2, len(aims), given, count))
+    bound_rectifiers(
+        *(weights, biases, widths, np.array(list(map(rectified, layers)), np.int64)),
+        *(rounding(room + stride), aims, rounds, inputs, lines, causes),
+        *(_aligned(2, room + 2, stride), _aligned(PLACE + 1, room + 1, WIDTH)),
+        *(np.empty((room, room)), np.empty((room, TERMS + 1)), np.empty(2 * stride)),
+        *(np.empty(stride, np.int64), np.empty(2 * stride, np.int64)),
+    )
+    # The form runs along the line that matters more, and is wide enough to hold the other.
+    below, above, share = lines[::2], -lines[1::2], (1 + wanted[:, None, None]) / 2
+    slopes = share * below[:, 1:] + (1 - share) * above[:, 1:]
+    centre, error = centred(_between(below, above, slopes))
+    outputs = np.concatenate([centre[:, None], slopes, error[:, None]], axis=1)
+    causes = share * causes[::2, 1:] + (1 - share) * causes[1::2, 1:]
+    ends = _between(below, above, 0.0)
+    return outputs, causes, [ends[unit] for unit in range(len(wanted))]
+
+
+def _between(below: Array, above: Array, slopes: Array | float) -> Interval:
+    """Enclose what is left of a quantity between two lines, once some slopes are taken away."""
+    ends = []
+    for line, side in ((below, -1), (above, 1)):
+        reach = np.abs(line[:, 1:] - slopes).sum(axis=1)
+        reach += rounding(line.shape[1]) * (reach + np.abs(line[:, 0]))
+        ends.append(line[:, 0] + side * reach)
+    return Interval(*ends)
+
+
+def _by_zonotopes(
+    step: Dense, packed: Array, wanted: Array
+) -> tuple[Array, list[Array], list[Interval]]:
+    from symphys.proof.zonotopes.kernel import bound_network
+
+    layers, widths, weights, biases = _padded(step, BLOCK)
     kinds = np.array([KINDS.index(layer.activation) for layer in layers], np.int64)
+    stride, count = biases.shape[1], packed.shape[2]
+    inputs = np.pad(packed, [(0, 0), (0, 0), (0, -count % WIDTH)])
+    inputs = inputs.reshape(*packed.shape[:2], -1, WIDTH)
 
     leans = np.zeros(biases.shape)
     if len(layers) > 1:
@@ -92,4 +151,8 @@ def _bound(step: Dense, inputs: Array, wanted: Array) -> tuple[Array, Array]:
         *(_workspace(rows, terms | 1), _workspace(rows, NOTES), _workspace(terms)),
         _workspace(EDGE + 1, STRAY + 1),
     )
-    return outputs, causes
+    return (
+        outputs.reshape(len(outputs), given + 1, -1)[:, :, :count],
+        [causes.reshape(given - 1, -1)[:, :count]] * len(outputs),
+        [Interval(-np.inf, np.inf)] * len(outputs),
+    )

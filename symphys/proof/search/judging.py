@@ -86,6 +86,11 @@ def _deciding(goal: Goal, values: Evaluator) -> Form | None:
         return values.named(goal.name).form
     room = np.nan_to_num([form.centre / form.radius for form in forms])
     chosen = room.argmax(axis=0) if goal.is_choice else room.argmin(axis=0)
+    if goal.is_choice and (own := values.named(goal.name)).form:
+        # The alternatives may do more together than any does alone.
+        alone = reduce(np.maximum, [lowest(each, values) for each in goal.members])
+        chosen = np.where(own.range.low > alone, len(forms), chosen)
+        forms.append(own.form)
     fields = zip(*((f.centre, f.slopes, f.error, f.blame) for f in forms), strict=True)
     masks = [chosen == place for place in range(len(forms))]
     return Form(*(np.select(masks, field) for field in fields))
