@@ -16,6 +16,7 @@ from symphys.interop.exports.names import inert
 
 class CWriter(Writer):
     language = "c"
+    assignment = "const double {} = {};"
 
     def source(self) -> str:
         routines = list(map(self.routine, self.listing.routines()))
@@ -68,7 +69,7 @@ class CWriter(Writer):
 
     def write_let(self, target: str, value: sympy.Expr, size: int) -> Iterator[str]:
         if not size:
-            yield f"const double {target} = {self(value)};"
+            yield self.assignment.format(target, self(value))
             return
         yield f"double {target}[{size}];"
         yield f"for (int i = 0; i < {size}; i++) {target}[i] = {self(value)};"
@@ -98,11 +99,8 @@ class CWriter(Writer):
         condition = "" if where is None else f"if ({self(where)} > 0) "
         yield f"{condition}{routine.name}({source}, {target});"
 
-    def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernel("solver")
-        yield f"const double {target} = {self.listing.name}_solve({routine.name}, {source});"
-
     def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
+        # A C function cannot return an array.
         yield f"double {target}[{n}];"
         yield f"{self.kernel('system')}_system({routine.name}, {n}, {source}, {target});"
 

@@ -155,13 +155,6 @@ class FortranWriter(Writer):
         condition = "" if where is None else f"if ({self(where)} > 0) "
         yield f"{condition}call {routine.name}({source}, {target}, status)"
 
-    def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernel("solver")
-        yield f"{target} = {self.listing.name}_solve({routine.name}, {source})"
-
-    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
-        yield f"{target} = {self.kernel('system')}_system({routine.name}, {n}, {source})"
-
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:
         self.table(tree)
         width = self.table(rows).shape[1]

@@ -16,6 +16,8 @@ def _string(text: str) -> str:
 class MatlabWriter(Writer):
     language = "matlab"
     first_index = 1
+    assignment = "{} = {};"
+    handle = "@{}"
     line_break = " ...\n    "
 
     def source(self) -> str:
@@ -141,13 +143,6 @@ class MatlabWriter(Writer):
         yield "if any(chosen)"
         yield f"  {target}(chosen, :) = {routine.name}({source}(chosen, :));"
         yield "end"
-
-    def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernel("solver")
-        yield f"{target} = {self.listing.name}_solve(@{routine.name}, {source});"
-
-    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
-        yield f"{target} = {self.kernel('system')}_system(@{routine.name}, {n}, {source});"
 
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:
         self.table(tree), self.table(rows)

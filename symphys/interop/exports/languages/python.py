@@ -106,13 +106,6 @@ class PythonWriter(Writer):
         results = f"{routine.name}({source}[:, chosen])"
         yield f"    {target}[:, chosen] = {self.listing.name}_pack({results}, chosen.sum())"
 
-    def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
-        self.kernel("solver")
-        yield f"{target} = {self.listing.name}_solve({routine.name}, {source})"
-
-    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
-        yield f"{target} = {self.kernel('system')}_system({routine.name}, {n}, {source})"
-
     def write_descend(self, target: str, tree: str, rows: str, depth: int) -> Iterator[str]:
         self.table(tree), self.table(rows)
         yield "node, every = np.zeros(x.shape[1], int), np.arange(x.shape[1])"

@@ -35,6 +35,9 @@ class Writer(Printer):
     language: str
     first_index = 0
     line_break = "\n        "
+    assignment = "{} = {}"
+    handle = "{}"
+    """How a routine is passed as an argument."""
 
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
@@ -102,6 +105,14 @@ class Writer(Printer):
 
     def statement(self, statement: Statement) -> Iterable[str]:
         return getattr(self, f"write_{type(statement).__name__.lower()}")(*statement)
+
+    def write_findroot(self, target: str, routine: Routine, source: str) -> Iterator[str]:
+        call = f"{self.kernel('solver')}_solve({self.handle.format(routine.name)}, {source})"
+        yield self.assignment.format(target, call)
+
+    def write_findroots(self, target: str, routine: Routine, source: str, n: int) -> Iterator[str]:
+        call = f"{self.kernel('system')}_system({self.handle.format(routine.name)}, {n}, {source})"
+        yield self.assignment.format(target, call)
 
     def template(self, part: str, **values: object) -> str:
         """Fill in a piece of fixed text from the folder of templates."""
