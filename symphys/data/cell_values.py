@@ -24,7 +24,7 @@ _SYMBOL = (
     r"|%|wt%|vol%|rad|sec|min|h|days?|dyne?|lbf?|ft|psi|rpm|ppm|1)(?:\^?[-⁻]?[1-3¹²³])?"
 )
 _UNIT = re.compile(rf"\[.*\]|\(.*\)|-|{_SYMBOL}(?:[- ./·⋅*]{_SYMBOL}){{0,5}}")
-_WIDE_DIGIT = re.compile("[０-９]")
+_WIDE_DIGITS = "０１２３４５６７８９"
 _WIDE_NUMBER = re.compile(r'(?<![^\s,;"])[-+.0-9eE－＋．０-９ｅＥ]{1,40}(?![^\s,;"])')
 _PLACEHOLDER = re.compile(r"[-–—*?.]+|n\.?/?a\.?n?|null|none|invalid.*|#[\w/]+[!?]|#N/[AV]", re.I)
 
@@ -63,7 +63,7 @@ def tidy(text: str) -> str:
     if text.isascii():
         return text
     text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
-    if _WIDE_DIGIT.search(text):
+    if any(digit in text for digit in _WIDE_DIGITS):
         text = _WIDE_NUMBER.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
     return text
 

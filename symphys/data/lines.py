@@ -133,10 +133,11 @@ def _sample(text: str) -> str:
     return "\n".join(lines.values())
 
 
-def columns_of(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[Any], str]:
+def columns_of(rows: Sequence[Row], names: Sequence[str], by_hand: bool) -> tuple[list[Any], str]:
     """Return a column for each name, and any more, each as stripped cells or already as floats.
 
-    The second result is the decimal mark, if converting the floats relied on one.
+    The second result is the decimal mark, if converting the floats relied on one. Only in a table
+    made ``by_hand`` may a column of numbers under any name hold labels.
     """
     check_extent(len(rows), named := len(names))
     columns, mark = None, ""
@@ -145,7 +146,7 @@ def columns_of(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[Any], st
         if len(rows) > _BULK_ROWS:
             head = list(rows[:_HEAD_ROWS])
             mark = decimal_mark(chain(*head, *rows[:: len(rows) // _HEAD_ROWS + 1]))
-            columns = _in_bulk(text, rows, names, _transposed(head, named), mark)
+            columns = _in_bulk(text, rows, names, _transposed(head, named), mark, by_hand)
         columns = columns or _regular(text, rows)
         rows = rows if columns else _parsed(text, rows.separator)[: len(rows)]
     columns = columns or _transposed(rows, named)
@@ -171,7 +172,7 @@ def _regular(text: str, rows: Lines) -> list[Any] | None:
 
 
 def _in_bulk(
-    text: str, rows: Lines, names: Sequence[str], head: list[Any], mark: str
+    text: str, rows: Lines, names: Sequence[str], head: list[Any], mark: str, by_hand: bool
 ) -> list[Any] | None:
     """Convert a long table with pandas, unless it strays from what its first rows show."""
     separator = rows.separator
@@ -202,7 +203,7 @@ def _in_bulk(
             dtype={j: float if j in numeric else object for j in range(len(head))}, **_EXACT
         )
         # A column of few values may hold labels, and only its text can tell.
-        few = [j for j in numeric if _has_few_values(table[j].to_numpy())]
+        few = [j for j in numeric if by_hand and _has_few_values(table[j].to_numpy())]
         for j, column in read(dtype=object, usecols=few).items() if few else ():
             if loses_spelling("", {level.strip() for level in column.dropna().unique()}):
                 table[j] = column

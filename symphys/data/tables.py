@@ -147,7 +147,7 @@ def grid(
         header = header._replace(names=others, units=header.units[1:])
     elif first.startswith("# ") and not first.startswith("# of "):
         header = header._replace(names=[first[2:], *others])
-    found = Grid(header, *columns_of(body, header.names))
+    found = Grid(header, *columns_of(body, header.names, by_hand))
     if spaced:
         _refuse_gaps(found)
     named = {j: header.names[j] for j in filled(header.names)}
