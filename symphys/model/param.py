@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -68,6 +68,16 @@ class Param:
     @property
     def value(self) -> float:
         return self.start
+
+    def at(self, value: float) -> "Param":
+        """Return the same parameter with another value."""
+        low, high = self.bounds or (-math.inf, math.inf)
+        if not (isinstance(value, float) and low < value < high and (value > 0 or not self.log)):
+            return replace(self, start=value)
+        # The rest has been checked, and checking it again would slow a small fit.
+        moved = object.__new__(Param)
+        vars(moved).update(vars(self), start=float(value))
+        return moved
 
     def value_for(self, label: Label) -> float:
         """Return one group's value; before a fit, every group has the start."""

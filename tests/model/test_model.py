@@ -180,3 +180,14 @@ def test_a_long_table_names_its_first_bad_row():
     x[[350_000, 590_000]] = -1
     with pytest.raises(RequirementError, match="row 350000"):
         model.predict({"x": x})
+
+
+def test_a_copy_with_other_values_keeps_no_earlier_program():
+    model = Model({"y": "a*x"}, {"a": Param(2, bounds=(0, 5), log=True)})
+    assert model.predict({"x": 1}) == model.evaluate("y + 0", {"x": 1}) == 2
+    other = model.with_values({"a": 3.0})
+    assert other.predict({"x": 1}) == other.evaluate("y + 0", {"x": 1}) == 3
+    assert other.params["a"] == Param(3, bounds=(0, 5), log=True)
+    for value in (0.0, 6.0, np.nan):
+        with pytest.raises(ModelError):
+            model.with_values({"a": value})

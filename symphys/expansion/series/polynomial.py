@@ -59,8 +59,8 @@ class Polynomial(Displayed):
     model: Model | None = None
 
     def __post_init__(self) -> None:
-        self.centre.setflags(False)
-        self.coefficients.setflags(False)
+        self.centre.setflags(write=False)
+        self.coefficients.setflags(write=False)
 
     @property
     def degree(self) -> int:

@@ -15,8 +15,8 @@ import numpy as np
 import sympy
 
 from symphys.errors import LimitError, ModelError
+from symphys.model.definition import MAX_NODES
 from symphys.model.graph import Node
-from symphys.model.model import MAX_NODES
 from symphys.model.net import Net
 from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array, number, symbol
