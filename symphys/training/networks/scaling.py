@@ -15,6 +15,7 @@ from symphys.symbolic.atoms import Array, symbol
 from symphys.training.networks.network import Scale
 
 _SKEWED = 1.0
+_WIDEST_GAP, _MOST_SHRINK = 1 / 6, 8.0
 
 
 def spread(values: Array) -> tuple[Array, Array]:
@@ -29,6 +30,25 @@ def spread(values: Array) -> tuple[Array, Array]:
 def scale_of(values: Array) -> Scale:
     """Return the scale of a matrix with a row for each unit."""
     return Scale(*spread(values.T))
+
+
+def gaps_of(values: Array) -> Array:
+    """Return for each row the width of the gap in which a point of its range is likely to lie."""
+    # A few far values leave gaps that say nothing of the rest.
+    inner = np.clip(values, *np.quantile(values, [0.05, 0.95], axis=1, keepdims=True))
+    gaps = np.diff(np.sort(inner), axis=1)
+    return (gaps**2).sum(axis=1) / np.maximum(gaps.sum(axis=1), 1e-300)
+
+
+def resolved_scale(values: Array) -> Scale:
+    """Return a scale that keeps inputs with few levels small, beside the best resolved one.
+
+    Weight decay then favours what is nearly straight between the levels, where no row can object.
+    """
+    scale = scale_of(values)
+    gaps = gaps_of(scale.standard(values))
+    finest = max(gaps.min(where=gaps > 0, initial=np.inf), _WIDEST_GAP)
+    return scale._replace(size=scale.size * np.clip(gaps / finest, 1, _MOST_SHRINK))
 
 
 def spans_decades(values: Array) -> bool:
@@ -47,13 +67,17 @@ def _evened_by_log(values: Array, offset: float) -> bool:
 
 
 def _log_offset(values: Array) -> float | None:
-    """Return c if ``log(x + c)`` makes a skewed column even. With c > 0, zero stays valid."""
-    if values.min() < 0 or _skewness(values) <= _SKEWED:
+    """Return c if ``log(x + c)`` makes a crowded column even. With c > 0, zero stays valid."""
+    wide = spans_decades(values)
+    if values.min() < 0 or not (wide or _skewness(values) > _SKEWED):
         return None
     positive = values[values > 0]
     offsets = np.geomspace(positive.min() / 4, np.median(positive), 12)
-    offset = min(offsets, key=lambda c: abs(_skewness(np.log(values + c))))
-    return float(f"{offset:.2g}") if _evened_by_log(values, offset) else None
+    # Over decades, power laws are common, and only the plain logarithm makes them straight.
+    offset = (
+        offsets[0] / 10 if wide else min(offsets, key=lambda c: abs(_skewness(np.log(values + c))))
+    )
+    return float(f"{offset:.2g}") if wide or _evened_by_log(values, offset) else None
 
 
 def with_logs(net: Net, inputs: Array, model: Model, free: Collection[str] = ()) -> Net:

@@ -21,7 +21,7 @@ from symphys.model.program.dense import forward
 from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array
 from symphys.training.networks.network import Network, Scale
-from symphys.training.networks.scaling import scale_of
+from symphys.training.networks.scaling import gaps_of, scale_of
 from symphys.training.networks.stack import Stack
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import Design, on_bound
@@ -29,6 +29,8 @@ from symphys.training.problem.posing import respond
 from symphys.training.rows.points import Points
 
 _WIDEST, _SPARSITY = 0.25, 0.5
+_PER_GAP = 0.6
+"""A unit's argument changes by at most about this between the levels of a coarse input."""
 _LEAST_RELEVANCE = 0.2
 _STEP = 1e-4
 
@@ -49,18 +51,23 @@ def draw_units(
 ) -> Units:
     """Spread units over and around some points, from nearly linear to as fine as their spacing."""
     random, scale = np.random.default_rng(0), scale_of(inputs)
-    finest = np.clip(2 * inputs.shape[1] ** (1 / len(inputs)), 4, 60)
-    sharpness = widest * (finest / widest) ** np.linspace(0, 1, count) ** 0.7
+    standard = scale.standard(inputs)
+    gaps, finest = gaps_of(standard), np.clip(2 * inputs.shape[1] ** (1 / len(inputs)), 4, 60)
+    # Detail along a curve says nothing of how rough the way is from one curve to the next.
+    coarse = gaps - gaps.min(where=gaps > 0, initial=gaps.max())
+    limits = 1 / np.maximum(1 / finest, coarse / _PER_GAP)
+    ranks = np.linspace(0, 1, count) ** 0.7
     directions = random.standard_normal((len(inputs), count))
     # Many units then look along one input or a few, as the terms of a sum do.
     directions *= np.exp(_SPARSITY * random.standard_normal(directions.shape))
     directions *= np.reshape(relevance, (-1, 1)) / np.linalg.norm(directions, axis=0)
-    along = scale.standard(inputs).T @ directions
-    reach = 0.5 + 1 / sharpness
+    weights = directions * widest * (limits[:, None] / widest) ** ranks
+    along = standard.T @ weights
+    reach = np.linalg.norm(weights, axis=0) * (0.5 + 1 / (widest * (finest / widest) ** ranks))
     # The golden ratio spreads the units of each width evenly.
     shares = np.arange(count) * 0.6180339887498949 % 1
     centres = along.min(axis=0) - reach + shares * (np.ptp(along, axis=0) + 2 * reach)
-    return Units(scale, np.vstack([directions, -centres]) * sharpness)
+    return Units(scale, np.vstack([weights, -centres]))
 
 
 def unit_count(inputs: int, functions: int) -> int:

@@ -35,7 +35,7 @@ from symphys.training.uncertainty.evidence import likeliest
 from symphys.training.uncertainty.scatter import Scatter
 
 _MOST_ROWS, _MOST_BATCHES = 3000, 300
-_TRUSTED = 0.12
+_TRUSTED = 0.2
 """Past this share of the data's spread, a deviation grows only as its logarithm."""
 _WIDEST_MISSED = 0.8
 """A broader miss would have been taken up by the fit itself."""

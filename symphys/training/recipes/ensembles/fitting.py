@@ -101,7 +101,7 @@ def _regression(model: Model, name: str, rows: Observations) -> tuple[Regression
         )
     head, inputs = head_of(model.updated(nets={name: net}), rows)
     outputs = scaling.scale_of(scaling.before_link(net, wanted)[None])
-    network = Network.of(net, scaling.scale_of(inputs), outputs)
+    network = Network.of(net, scaling.resolved_scale(inputs), outputs)
     factors = rows.precisions[0] / spreads_of(rows)[0]
     features = network.inputs.standard(inputs)
     regression = Regression(network, features, head, rows.observed, factors, rows.clusters)
