@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -128,19 +129,20 @@ def estimator(rows):
 def network_of_two(rows):
     from sklearn.neural_network import MLPRegressor
 
-    data, fresh = measured(rows), measured(2000, 1)
-    inputs, test = ((own[["x", "t"]].to_numpy() - 1.55) / 0.84 for own in (data, fresh))
+    tables, fresh = [measured(rows, seed) for seed in range(10, 15)], measured(2000, 1)
     shape = {"hidden_layer_sizes": (20, 20, 20), "activation": "tanh", "solver": "lbfgs"}
 
-    def twelve():
+    def twelve(data):
+        inputs, test = ((own[["x", "t"]].to_numpy() - 1.55) / 0.84 for own in (data, fresh))
         members = [MLPRegressor(**shape, random_state=k).fit(inputs, data.y) for k in range(12)]
         return rmse(np.mean([member.predict(test) for member in members], axis=0), fresh)
 
-    def ours():
+    def ours(data):
         return rmse(symphys.fit(Model({"y": Net(["x", "t"])}), data).predict(fresh), fresh)
 
-    times = best_time(ours, repeats=1), best_time(twelve, repeats=1)
-    return "fit, network", rows, "twelve MLPRegressors", *times, ours(), twelve()
+    ours(measured(rows))
+    found = np.mean([[timed(partial(f, data)) for f in (ours, twelve)] for data in tables], axis=0)
+    return "fit, network, mean of 5", rows, "twelve MLPRegressors", *found[:, ::-1].T.ravel()
 
 
 def report(rows):

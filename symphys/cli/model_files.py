@@ -17,7 +17,6 @@ from symphys.model.param import Param
 from symphys.model.rules import as_rules
 from symphys.model.state import State, Timing
 from symphys.model.values import one_of
-from symphys.proof.membership import audit_of
 
 _SECTIONS = ("equations", "params", "domain")
 _RESERVED = ("requires", "rules", "target")
@@ -48,6 +47,10 @@ class Opened(NamedTuple):
     @property
     def audit(self) -> Any:
         """The saved audit, or that of the saved fit; None if no rule was ever checked."""
+        if isinstance(self.content, Model):
+            return None
+        from symphys.proof.membership import audit_of
+
         return audit_of(self.content)
 
     @property
@@ -76,7 +79,8 @@ def open_model(
         )
     if path.suffix.lower() != ".json":
         return _typed(path)
-    if not hasattr(type(content := symphys.load(path)), "predict") and audit_of(content) is None:
+    content = symphys.load(path)
+    if not hasattr(type(content), "predict") and Opened(content).audit is None:
         kind = type(content).__name__.lower()
         raise ModelError(
             f"{path} holds a saved {kind}. Give the fit or the model that it came from."

@@ -20,13 +20,17 @@ _NEGLIGIBLE = 1e-30
 
 
 class Rows(NamedTuple):
-    """A network's shape, and rows whose residuals are ``factors * (output - wanted)``."""
+    """A network's shape, and rows whose residuals are ``factors * (output - wanted)``.
+
+    With a ``bend``, the output first becomes ``(exp(bend * output) - 1) / bend``.
+    """
 
     widths: np.ndarray
     activation: int
     features: Array
     wanted: Array
     factors: Array
+    bend: float
 
 
 class Limits(NamedTuple):
@@ -96,9 +100,12 @@ def squared_error(
         seeds, spare = work[2 * last + 1], work[2 * last + 2]
         for row in range(count):
             factor = rows.factors[chosen[first + row]]
-            residual = factor * (work[2 * last, row] - rows.wanted[chosen[first + row]])
+            output = work[2 * last, row]
+            rise = math.expm1(rows.bend * output) if rows.bend else 0.0
+            output = rise / rows.bend if rows.bend else output
+            residual = factor * (output - rows.wanted[chosen[first + row]])
             total += residual * residual
-            seeds[row] = 2 * factor * residual
+            seeds[row] = 2 * factor * residual * (1 + rise)
         for layer in range(last - 1, -1 if len(gradient) else last - 1, -1):
             before, after = widths[layer], widths[layer + 1]
             start -= (before + 1) * after

@@ -93,3 +93,11 @@ def test_a_hidden_term_is_recovered_from_noisy_runs():
     low, high = result.interval(table, of="eaten")
     assert np.mean((low < exact["eaten"]) & (exact["eaten"] < high)) > 0.8
     assert len(result.plot().axes) == 3
+
+
+def test_a_network_may_stand_in_the_output_alone():
+    time = np.linspace(0, 3, 40)
+    gain = np.random.default_rng(0).uniform(0, 2, 40)
+    equations = {"x": State("-k*x", 1), "f": Net(["gain"], (2,)), "y": "f*x"}
+    table = {"time": time, "gain": gain, "y": (1 + np.tanh(gain)) * np.exp(-0.7 * time)}
+    assert fit(Model(equations, {"k": 1}), table).params["k"] == pytest.approx(0.7, rel=0.01)

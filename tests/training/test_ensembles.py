@@ -5,6 +5,7 @@ import pytest
 import symphys
 from symphys import Model, Net
 from symphys.errors import DataError
+from symphys.training.networks.scaling import resolved_scale
 from symphys.training.networks.stack import Stack
 from symphys.training.recipes.ensembles.planning import plan
 
@@ -146,3 +147,29 @@ def test_a_large_problem_gets_fewer_networks():
     large = plan(Stack(20, (256, 256, 256), "tanh"), 100_000, None)
     assert (usual.members, large.members, large.folds) == (12, 1, 1)
     assert large.steps * large.batch > 5 * 100_000
+
+
+def isotherms(temperatures, random):
+    p, T = np.tile(np.geomspace(0.01, 3, 40), len(temperatures)), np.repeat(temperatures, 40)
+    T = T + random.normal(0, 0.05, len(T))
+    return {"p": p, "T": T, "q": random.normal(p**0.4 * (500 - T) / 100, 0.02)}
+
+
+def test_between_few_conditions_the_fit_is_nearly_straight_and_its_band_of_use():
+    random = np.random.default_rng(0)
+    result = symphys.fit(Model({"q": Net(["p", "T"])}), isotherms([290, 310, 370], random))
+    between = isotherms([340], random)
+    low, high = result.interval(between)
+    assert np.std(result.predict(between) - between["q"]) < 0.04
+    assert np.mean((low < between["q"]) & (between["q"] < high)) > 0.85
+    # The two nearest curves are 0.4 apart on average.
+    assert np.mean(high - low) < 0.3
+
+
+def test_only_an_input_with_few_conditions_is_kept_small():
+    random = np.random.default_rng(0)
+    curves = np.array([*isotherms([290, 330, 370], random).values()])[:2]
+    curves[0] = np.log(curves[0])
+    assert resolved_scale(curves).size / curves.std(axis=1) == pytest.approx([1, 7.3], rel=0.1)
+    factorial = np.vstack([random.normal(size=300), random.integers(3, size=(4, 300))])
+    assert resolved_scale(factorial).size == pytest.approx(factorial.std(axis=1))

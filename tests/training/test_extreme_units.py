@@ -19,3 +19,5 @@ def test_errors_follow_the_units(unit):
     assert scaled.held_out_rmse / unit == pytest.approx(plain.held_out_rmse)
     assert scaled.stderr["a"] / unit == pytest.approx(plain.stderr["a"])
     assert scaled.spread.noises[0].size / unit == pytest.approx(plain.spread.noises[0].size)
+    bounds = np.array(plain.interval({"x": 1}))
+    assert np.divide(scaled.interval({"x": 1}), unit) == pytest.approx(bounds)

@@ -73,6 +73,8 @@ def test_the_kernel_follows_weights_logarithms_and_targets():
     model, weights = network(bounds=(0, None), log=["b"]), np.arange(110.0)
     assert_kernel_agrees(*posed(model, table(), "log10(y)", weights))
     assert_kernel_agrees(*posed(network(), table(), "3*y - 2"))
+    assert_kernel_agrees(*posed(network(bounds=(1, None)), table(), "3*y - 2"))
+    assert_kernel_agrees(*posed(Model({"f": Net(["a"], (3,)), "y": "b*exp(-2*f) + a"}), table()))
     assert_kernel_agrees(*posed(Model({"f": Net(["a"], (3,)), "y": "f*b + a"}), table()))
 
 

@@ -16,6 +16,8 @@ from symphys.training.networks.network import Scale
 
 _SKEWED = 1.0
 _WIDEST_GAP, _MOST_SHRINK = 1 / 6, 8.0
+_CONDITIONS = (10, 20)
+"""With more conditions than these, the rows begin to show how rough the way between them is."""
 
 
 def spread(values: Array) -> tuple[Array, Array]:
@@ -46,9 +48,19 @@ def resolved_scale(values: Array) -> Scale:
     Weight decay then favours what is nearly straight between the levels, where no row can object.
     """
     scale = scale_of(values)
-    gaps = gaps_of(scale.standard(values))
+    gaps = gaps_of(standard := scale.standard(values))
     finest = max(gaps.min(where=gaps > 0, initial=np.inf), _WIDEST_GAP)
-    return scale._replace(size=scale.size * np.clip(gaps / finest, 1, _MOST_SHRINK))
+    if not (coarse := gaps > finest).any():
+        return scale
+    levels = list(map(_levels, standard[coarse], gaps[coarse]))
+    doubt = np.interp(np.unique(levels, axis=1).shape[1], _CONDITIONS, (1, 0))
+    return scale._replace(size=scale.size * np.clip(gaps / finest, 1, _MOST_SHRINK) ** doubt)
+
+
+def _levels(values: Array, gap: float) -> np.ndarray:
+    """Number the levels that values belong to. A level may have been held only roughly."""
+    ordered = np.sort(values)
+    return np.searchsorted(ordered[:-1][np.diff(ordered) > gap / 4], values)
 
 
 def spans_decades(values: Array) -> bool:

@@ -26,7 +26,9 @@ def lbfgs(problem: Smooth, vector: Array, iterations: int, tolerance: float = 1e
 
     def loss(vector: Array) -> tuple[float, Array]:
         cost, gradient = problem.gradient(vector)
-        return cost + problem.prior.cost(vector), gradient + 2 * problem.prior.pull(vector)
+        offset = vector - problem.prior.centre
+        pull = problem.prior.strengths * offset
+        return cost + float(pull @ offset), gradient + pull + pull
 
     low, high, units = problem.space.low, problem.space.high, problem.space.units**2
     bounded = np.isfinite(low).any() or np.isfinite(high).any()
@@ -36,7 +38,7 @@ def lbfgs(problem: Smooth, vector: Array, iterations: int, tolerance: float = 1e
     recent = deque([math.inf], maxlen=11)
     for step in progress(range(iterations if cost < math.inf else 0), "fitting"):
         free = np.where(gradient > 0, vector > low, vector < high) if bounded else 1.0
-        direction = gradient * -1.0 * free
+        direction = -gradient * free
         if count:
             precondition(direction, pairs, curvatures, count, diagonal)
             direction *= free

@@ -87,8 +87,13 @@ class Head:
         return compile_expressions((self.name, *self.read), self._closed_form)
 
     @property
-    def is_affine(self) -> bool:
-        return bool(self._closed_form) and not self._closed_form[1].has(symbol(self.name))
+    def rate(self) -> float | None:
+        """The k for which the slope goes as ``exp(k * quantity)``, if any: 0 for an affine head."""
+        if not self._closed_form:
+            return None
+        slope = self._closed_form[1]
+        ratio = differentiate(slope, symbol(self.name)) / slope
+        return float(ratio) if ratio.is_Number and ratio.is_finite else None
 
     def inverse(self, wanted: Array, start: float) -> Array:
         """Return the values that give these outputs, by Newton's method; NaN where it fails."""

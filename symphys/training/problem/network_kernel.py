@@ -1,4 +1,4 @@
-"""A fast path for gradients: a Numba kernel, if the residuals are linear in one network."""
+"""A fast path for gradients, if the target is linear or exponential in one network."""
 
 from __future__ import annotations
 
@@ -47,8 +47,8 @@ class NetworkKernel:
     def through(
         cls, head: Head, network: Network, features: Array, observed: Array, factors: Any
     ) -> NetworkKernel | None:
-        """Return the rows of a misfit, given the standardised features, if the head is affine."""
-        if not head.is_affine:
+        """Return the rows of a misfit, given the standardised features, if the head is simple."""
+        if (rate := head.rate) is None:
             return None
         from symphys.kernels.activations import KINDS
 
@@ -56,9 +56,8 @@ class NetworkKernel:
         if not (gain := np.full(len(observed), gain * network.outputs.size[0])).all():
             return None
         shape = np.array(network.stack.widths), KINDS.index(network.stack.activation)
-        return cls(
-            *shape, np.ascontiguousarray(features.T), (observed - offset) / gain, gain * factors
-        )
+        misfit = (observed - offset) / gain, gain * factors, rate * float(network.outputs.size[0])
+        return cls(*shape, np.ascontiguousarray(features.T), *misfit)
 
     def cost(self, vector: Array, gradient: Array = _NO_GRADIENT, rows: Any = None) -> float:
         """Return the problem's cost, and fill in its gradient if there is room for it."""

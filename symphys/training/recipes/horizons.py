@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from symphys.display import progress
-from symphys.symbolic.atoms import Array
+from symphys.symbolic.atoms import Array, symbol
 from symphys.training.optimisers.interface import Prior, Solution
 from symphys.training.optimisers.marquardt import marquardt
+from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.problem import Problem
 from symphys.training.problem.trajectories import AlongRuns
 from symphys.training.recipes.laws.blocking import no_start
@@ -61,7 +62,7 @@ def search(problem: Problem, options: Options, rows: Observations) -> Solution:
         )
         if (found := _polished(problem, near, options)).cost < math.inf:
             return found
-    stages = horizons(problem, rows)
+    stages = horizons(problem.coordinates, rows)
     # The shortest horizon is the cheapest to search, and the whole has the most to tell.
     numbers = list(dict.fromkeys([0, len(stages), *range(1, len(stages))]))
     if problem.coordinates.networks:
@@ -142,16 +143,17 @@ def within(problem: Problem, **limits: Any) -> Problem:
     return replace(problem, residuals=(data, *problem.residuals[1:]), floor=floor)
 
 
-def horizons(problem: Problem, rows: Observations) -> list[np.ndarray]:
+def horizons(coordinates: Coordinates, rows: Observations) -> list[np.ndarray]:
     """Return the rows of ever longer beginnings of the runs, short of the whole."""
-    response = problem.data.response
-    assert isinstance(response, AlongRuns)
-    schedule, runs = response.schedule, response.schedule.runs
+    schedule = AlongRuns(
+        coordinates, [*map(symbol, coordinates.model.states)], rows.points
+    ).schedule
+    runs = schedule.runs
     measured = np.count_nonzero(rows.precisions, axis=0)[schedule.order]
     seen = np.cumsum(measured > 0)
     ranks = seen - (seen - (measured > 0))[schedule.offsets[:-1]][runs]
     values = np.cumsum(np.bincount(ranks, measured))
-    count = max(_LEAST_ROWS, float(np.searchsorted(values, 2 * problem.coordinates.physical)))
+    count = max(_LEAST_ROWS, float(np.searchsorted(values, 2 * coordinates.physical)))
     stages = []
     while count < 0.8 * ranks.max():
         stages.append(np.sort(schedule.order[ranks <= count]))

@@ -77,7 +77,7 @@ def _prepared(
     model: Model, rows: Observations, options: Options
 ) -> tuple[Problem, Array, list[np.ndarray]]:
     """Return the problem on the first of some horizons, or on the whole runs if none is needed."""
-    stages = horizons(pose(Coordinates(model, rows.points), rows, options.loss), rows)
+    stages = horizons(Coordinates(model, rows.points), rows)
     with suppress(*[FitError] * bool(stages)):
         problem, base = prepare(model, rows, options)
         is_trained = all(net.stacks for net in trainable(model).values())

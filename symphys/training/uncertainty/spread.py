@@ -17,7 +17,7 @@ from symphys.kernels.threads import one_blas_thread
 from symphys.model.model import Model
 from symphys.symbolic.atoms import Array, Slope, symbol
 from symphys.training.problem.coordinates import Coordinates
-from symphys.training.problem.design import Design
+from symphys.training.problem.design import Design, lengths_of, norms_of
 from symphys.training.recipes.solved import HeldOut
 from symphys.training.rows.observations import Observations
 from symphys.training.rows.points import Points
@@ -140,7 +140,7 @@ class Spread:
         )
 
     def _noise(self, expression: sympy.Expr, table: Any, points: Points) -> tuple[Array, Array]:
-        """Return the expression's slope by each target, and the variance that each gives it."""
+        """Return the expression's slope by each target, and the deviation that each gives it."""
         rows = self.rows
         imprecisions = np.ones((len(rows.targets), points.rows))
         for place, noise in enumerate(self.noises):
@@ -150,7 +150,7 @@ class Spread:
         }
         scatter = self._scatter(points, imprecisions, sigmas)
         slopes = self._values(slope_by_target(self.model, rows.targets, expression), points)
-        return slopes, np.where(slopes == 0, 0, slopes * scatter.deviations) ** 2
+        return slopes, np.where(slopes == 0, 0, slopes * scatter.deviations)
 
     def multipliers(self, level: float) -> Array:
         """Return for each target how many standard deviations of its noise hold this share."""
@@ -168,14 +168,18 @@ class Spread:
         if not all(math.isfinite(own.size) for own in self.noises):
             raise FitError("The fit has no rows to spare from which to judge the noise.")
         points = self._points(table)
-        slopes, scatter = self._noise(expression, table, points)
+        slopes, deviations = self._noise(expression, table, points)
+        law = self.covariance and self.covariance.deviation(self._law.design(expression, points))
+        # Each row has a unit of its own, as squares in the user's might leave the floats.
+        unit = norms_of(deviations if law is None else np.vstack([deviations, law]))
+        scatter = (deviations / unit) ** 2
         seen, squares = self.multipliers(level), np.zeros(points.rows)
         shift: Array | float = 0.0
-        if self.covariance:
-            variance = self.covariance.variance(self._law.design(expression, points))
-            squares += student(self.freedom, level) ** 2 * variance + noise * seen**2 @ scatter
+        if law is not None:
+            squares += (student(self.freedom, level) * law / unit) ** 2 + noise * seen**2 @ scatter
         if posterior := self.posterior:
             shift, unknown = posterior.opinion(expression, points, slopes)
+            shift, unknown = shift / unit, unknown / unit / unit
             involved, own = slopes.any(axis=1) | ~slopes.any(), posterior.levels**2
             usual = max(student(self.noises[k].freedom, level) for k in np.flatnonzero(involved))
             if self.covariance:
@@ -188,23 +192,24 @@ class Spread:
                 near, most = noise * np.minimum(unknown, own @ scatter), seen[involved].max()
                 squares += noise * (seen**2 * own) @ scatter + most**2 * near
                 squares += max(most, usual) ** 2 * (unknown - near)
-        return np.sqrt(squares) + np.maximum(np.multiply.outer([-1, 1], shift + 0 * squares), 0)
+        shifts = np.maximum(np.multiply.outer([-1, 1], shift + 0 * squares), 0)
+        return unit * (np.sqrt(squares) + shifts)
 
     @one_blas_thread()
     @np.errstate(all="ignore")
     def uncertainty(self, expression: sympy.Expr, table: Any) -> Uncertainty:
         points = self._points(table)
-        slopes, scatter = self._noise(expression, table, points)
+        slopes, deviations = self._noise(expression, table, points)
         parts: list[tuple[Covariance, Design]] = []
         if self.covariance:
             parts.append((self.covariance, self._law.design(expression, points)))
         if posterior := self.posterior:
             parts.append((posterior.covariance, posterior.design(expression, points, slopes)))
-            scatter *= posterior.levels[:, None] ** 2
+            deviations *= posterior.levels[:, None]
         factor = np.hstack([covariance.joint(design) for covariance, design in parts])
         own = parts[0][0].factor[: len(self._law.flat[0])]
         parameters = np.pad(own, ((0, 0), (0, factor.shape[1] - own.shape[1])))
-        return Uncertainty(factor, np.sqrt(scatter.sum(axis=0)), parameters)
+        return Uncertainty(factor, lengths_of(deviations), parameters)
 
     def to_dict(self) -> dict[str, Any]:
         return {

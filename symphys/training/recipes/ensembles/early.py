@@ -10,12 +10,11 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.recipes.ensembles.members import Member
-from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.recipes.ensembles.regression import Regression, Run
 from symphys.training.rows.points import deal
 
 _MEMBERS = 6
-_DECAYS = (3.0, 0.6, 0.12, 0.024, 0.005, 0.001, 2e-4, 4e-5)
+_DECAYS = (3.0, 0.6, 0.12, 0.024, 0.005, 0.001, 2e-4, 4e-5, 8e-6, 2e-6)
 _ITERATIONS, _WEAK = 30, 0.01
 """Under weaker decay the valley is narrow, and takes three times as many iterations."""
 _ROWS = (101, 5000)
@@ -24,8 +23,8 @@ _MOST_WEIGHTS = 3000
 _GAIN = 0.97
 _TRIED = 0.2
 """Under stronger decay, errors may rest at those of a plane before they fall further."""
-_PATTERN, _WAVE = 2.0, 3.2
-"""In standard errors."""
+_PATTERN, _WAVE = 2.6, 3.6
+"""In standard errors. Noise passes each about once in 200 tables."""
 _DISAGREEMENT = 0.1
 """The members' variance about their mean, as a share of that of their errors."""
 
@@ -40,7 +39,7 @@ def stopped_early(
     clusters, stack = len(np.unique(regression.clusters)), regression.stack
     if not (_ROWS[0] <= clusters <= regression.rows <= _ROWS[1]) or stack.size > _MOST_WEIGHTS:
         return None
-    shape = Shape(stack, True)
+    shape = regression.shapes[True]
     runs = [
         Run(True, 0.0, held, 0, shape.start(regression.network.draw(random)))
         for held in deal(regression.clusters, _MEMBERS, random)
@@ -67,7 +66,7 @@ def on_all_rows(
     """Return so many members that have seen every row, under the judges' decay."""
     runs, none = judges[:count], np.arange(0)
     for _ in range(count - len(runs)):
-        start = Shape(regression.stack, True).start(regression.network.draw(random))
+        start = regression.shapes[True].start(regression.network.draw(random))
         run = Run(True, 0.0, none, 0, start)
         for decay in (decay for decay in _DECAYS if decay >= judges[0].decay):
             run = _descend(regression, run._replace(decay=decay))

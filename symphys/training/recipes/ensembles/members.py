@@ -12,7 +12,6 @@ import numpy as np
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.interface import Jacobian, Linearised, Prior, Space
 from symphys.training.optimisers.marquardt import is_settled
-from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.recipes.ensembles.regression import Regression, Run
 
 _ROWS_TO_JUDGE = 600
@@ -25,7 +24,7 @@ class Member:
 
     def __init__(self, regression: Regression, run: Run, rows: np.ndarray) -> None:
         self.regression, self.rows = regression, rows
-        self.shape, every = Shape(regression.stack, run.gentle), np.ones(len(run.coordinates), bool)
+        self.shape, every = regression.shapes[run.gentle], np.ones(len(run.coordinates), bool)
         self.space = Space(*regression.network.bounds, 1.0 * every, ~every, every)
         self.prior = Prior(run.decay * self.shape.shares(run.coordinates))
 

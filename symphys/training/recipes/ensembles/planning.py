@@ -16,7 +16,6 @@ from symphys.training.networks.stack import Stack
 from symphys.training.recipes.ensembles.early import on_all_rows, stopped_early
 from symphys.training.recipes.ensembles.members import is_trained
 from symphys.training.recipes.ensembles.polish import polished
-from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.recipes.ensembles.regression import Regression, Run, descend
 from symphys.training.rows.points import deal
 
@@ -181,8 +180,8 @@ def _runs(
     held: list[np.ndarray],
     seeds: list[int],
 ) -> list[Run]:
-    stack, runs = regression.stack, []
+    runs = []
     for (gentle, decay), rows, seed in zip(settings, held, seeds, strict=True):
         drawn = regression.network.draw(np.random.default_rng([seed, 1]))
-        runs.append(Run(gentle, decay, rows, seed, Shape(stack, gentle).start(drawn)))
+        runs.append(Run(gentle, decay, rows, seed, regression.shapes[gentle].start(drawn)))
     return runs

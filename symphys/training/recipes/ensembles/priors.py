@@ -43,18 +43,25 @@ class Shape:
             matrix[..., -1, :] = -lean
         # The next layer's bias takes off what leaning adds to each unit at rest.
         self.rest = (stack.activate(0 * lean) - stack.activate(-lean)).astype(dtype)
+        # Past the first layer: each unit's bias, and in one list the weights that enter each unit.
+        places, none = stack.matrices(np.arange(stack.size))[1:], np.arange(0)
+        self.biases = np.concatenate([none, *(own[-1] for own in places)]).astype(int)
+        self.entering = np.concatenate([none, *(own[:-1].T.ravel() for own in places)]).astype(int)
+        counts = np.repeat(stack.widths[1:-1], stack.widths[2:]).astype(int)
+        self.firsts, self.owners = np.cumsum(counts) - counts, np.zeros(stack.size, int)
+        self.owners[self.entering] = np.repeat(self.biases, counts)
+        self.carried = self.rest * (self.owners > 0)
 
     def weights(self, coordinates: Array) -> Array:
         weights = coordinates * self.gains
-        for matrix in self.stack.matrices(weights)[1:]:
-            matrix[..., -1, :] += self.rest * matrix[..., :-1, :].sum(axis=-2)
+        sums = np.add.reduceat(weights.take(self.entering, -1), self.firsts, -1)
+        weights[..., self.biases] += self.rest * sums
         weights += self.shifts
         return weights
 
     def pull(self, slopes: Array) -> Array:
         """Turn derivatives by the weights into derivatives by the coordinates, in place."""
-        for matrix in self.stack.matrices(slopes)[1:]:
-            matrix[..., :-1, :] += self.rest[..., None] * matrix[..., -1:, :]
+        slopes += self.carried * slopes.take(self.owners, -1)
         slopes *= self.gains
         return slopes
 

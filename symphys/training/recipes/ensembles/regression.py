@@ -67,6 +67,10 @@ class Regression:
             self.head, self.network, self.features, self.observed, self.factors
         )
 
+    @cached_property
+    def shapes(self) -> dict[bool, Shape]:
+        return {gentle: Shape(self.stack, gentle) for gentle in (False, True)}
+
     def predict(self, outputs: Array, rows: Any) -> tuple[Array, Array]:
         """Take the last layer at some rows to the target and its slope."""
         centre, size = self.network.outputs
@@ -79,7 +83,7 @@ class Regression:
         return (value - self.observed[rows]) * factors, slope * factors
 
     def weights(self, run: Run) -> Array:
-        return np.clip(Shape(self.stack, run.gentle).weights(run.coordinates), *self.network.bounds)
+        return np.clip(self.shapes[run.gentle].weights(run.coordinates), *self.network.bounds)
 
     def predicted(self, weights: Array, rows: Any) -> Array:
         return self.predict(self.stack.forward(weights, self.features[:, rows]).outputs[0], rows)[0]
