@@ -12,8 +12,6 @@ from symphys.cli.settings import opened_by
 from symphys.data.columns import as_table, find_column
 from symphys.errors import DataError, LimitError, ModelError
 from symphys.files import csv_text
-from symphys.proof.claims.digits import describe_scope
-from symphys.proof.membership import proved_rows
 from symphys.symbolic.printing import quote
 
 MAX_RUNS = 1000
@@ -100,6 +98,8 @@ def _predicted(
     if is_fit := isinstance(source, symphys.Fit):
         added["extrapolated"] = source.outside(table)
     if opened.audit is not None:
+        from symphys.proof.membership import proved_rows
+
         added["proved"] = source.proved(table) if is_fit else proved_rows(opened.audit, table)
     if taken := [column for column in added if column in table]:
         raise DataError(f"The table already has a column {taken[0]!r}. Rename or remove it.")
@@ -124,6 +124,8 @@ def _outcome(table: Any, audit: Any, options: Namespace) -> Outcome:
 
 
 def _unproved(audit: Any, proved: Any) -> list[str]:
+    from symphys.proof.claims.digits import describe_scope
+
     scope = describe_scope(audit.scope)
     if audit.verdict != "proved":
         return [f"{f.rule} is {f.verdict} over {scope}." for f in audit if f.verdict != "proved"]

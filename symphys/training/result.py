@@ -21,6 +21,7 @@ from symphys.training import wording
 from symphys.training.optimisers.interface import History
 from symphys.training.recipes.choice import LOSSES
 from symphys.training.rows.observations import Observations
+from symphys.training.rows.sizes import root_mean_square
 from symphys.training.uncertainty import saving
 from symphys.training.uncertainty.bands import Calibrated, bounds
 from symphys.training.uncertainty.reach import in_empty_corner
@@ -132,13 +133,10 @@ class Fit(Displayed):
         for target, values, own in zip(rows.targets, rows.measured, rows.precisions, strict=True):
             residuals = values - self.model.evaluate(target.expression, rows.table())
             used = own > 0
-            weights = (own[used] / own.max()) ** 2
-            centred = values[used] - np.average(values[used], weights=weights)
-            sizes = (
-                math.sqrt(np.average(v**2, weights=weights)) for v in (residuals[used], centred)
-            )
+            centred = values - np.average(values[used], weights=(own[used] / own.max()) ** 2)
+            rmse, spread = root_mean_square(residuals, own), root_mean_square(centred, own)
             held_out = self.held_out.get(target.text)
-            found[target.text] = Errors(held_out, next(sizes), next(sizes), len(weights), residuals)
+            found[target.text] = Errors(held_out, rmse, spread, int(used.sum()), residuals)
         return found
 
     @property
@@ -293,8 +291,6 @@ class Fit(Displayed):
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Fit:
-        from symphys.proof import Audit
-
         model, before = Model.from_dict(saved["model"]), saved["before"]
         rows = saving.loaded_rows(saved, model)
         chi_squared, freedom = (saved[k] and float(saved[k]) for k in ("chi_squared", "freedom"))
@@ -310,10 +306,10 @@ class Fit(Displayed):
             tuple(map(str, saved["on_bound"])),
             {(str(a), str(b)): float(value) for a, b, value in saved["correlations"]},
             bool(saved["converged"]),
-            Audit.from_dict(saved["audit"]) if saved["audit"] else (),
+            _audit(saved["audit"]) if saved["audit"] else (),
             saved["history"] and History(*np.array(saved["history"], float)),
             tuple(map(str, saved["notes"])),
-            before and Before(Audit.from_dict(before[0]), float(before[1])),
+            before and Before(_audit(before[0]), float(before[1])),
             columns(saved["suggested"], model.inputs) if saved["suggested"] else {},
             {str(text): float(error) for text, error in saved["held_out"].items()},
             one_of(saved["loss"], LOSSES, "a loss"),
@@ -321,3 +317,9 @@ class Fit(Displayed):
             freedom,
             bool(saved["patterned"]),
         )
+
+
+def _audit(saved: Mapping[str, Any]) -> Any:
+    from symphys.proof import Audit
+
+    return Audit.from_dict(saved)

@@ -17,6 +17,7 @@ def fitted(unit):
 def test_errors_follow_the_units(unit):
     plain, scaled = fitted(1.0), fitted(unit)
     assert scaled.held_out_rmse / unit == pytest.approx(plain.held_out_rmse)
+    assert (scaled.rmse / unit, scaled.r2) == pytest.approx((plain.rmse, plain.r2))
     assert scaled.stderr["a"] / unit == pytest.approx(plain.stderr["a"])
     assert scaled.spread.noises[0].size / unit == pytest.approx(plain.spread.noises[0].size)
     bounds = np.array(plain.interval({"x": 1}))
