@@ -103,6 +103,16 @@ def test_candidates_are_chosen_once_and_keep_their_other_columns():
         suggest(result, 6, candidates=stock)
 
 
+def test_candidates_in_a_file_or_a_dict_keep_their_other_columns(tmp_path):
+    stock = {"vial": list("ABC"), "x": [0, 2, 9]}
+    pd.DataFrame(stock).to_csv(tmp_path / "stock.csv", index=False)
+    result = law("a*exp(-x/k)", np.array([5, 5.1, 5.2]))
+    for given in (stock, tmp_path / "stock.csv", str(tmp_path / "stock.csv")):
+        assert sorted(suggest(result, 2, candidates=given)["vial"]) == ["A", "B"]
+    with pytest.raises(DataError, match="'lot' does not have one value for each of 3"):
+        suggest(result, candidates=stock | {"lot": [1, 2]})
+
+
 def test_it_saves_prints_and_plots(blend, tmp_path):
     plan = suggest(blend, 3)
     symphys.save(plan, tmp_path / "plan.json")

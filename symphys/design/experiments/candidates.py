@@ -13,6 +13,7 @@ from symphys.data.columns import Label
 from symphys.design.optima.landscape import Landscape
 from symphys.design.settings import Labels, groups_of
 from symphys.errors import ModelError
+from symphys.expansion.series.error_search import scattered
 from symphys.proof.claims.scope import Scope
 from symphys.symbolic.atoms import Array
 
@@ -91,11 +92,9 @@ class Region:
 
 
 def _shares(sides: int, count: int) -> Array:
-    from scipy.stats import qmc
-
     if sides <= 1:
         return np.linspace(0, 1, min(count // 4, 2**14) + 1 if sides else 1)[None][:sides]
-    spread = qmc.Halton(sides, seed=0).random(count).T
+    spread = scattered(sides, count)
     corners = np.array(list(product((0, 1), repeat=sides if 2**sides <= count // 4 else 0)))
     return np.hstack([corners.reshape(-1, sides).T, (1.2 * spread - 0.1).clip(0, 1)])
 

@@ -50,6 +50,7 @@ class Source:
 
     def read(self, given: Any) -> pd.DataFrame:
         """Return a user's table of experiments under the model's names."""
+        given = self.fit.in_si(given) if hasattr(self.fit, "in_si") else given
         named = {column: _labels(given, column) for column in self.labels}
         return pd.DataFrame({**named, **columns(given, self.inputs)})[self.columns]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,9 +77,21 @@ def suggest(
             kept = _allowed(region, table, [k for k in source.inputs if k in (ranges or ())], n)
             criterion = source.criterion(table, aim, kept)
             chosen = criterion.best(n, repeats=candidates is None)
-            shown = (listed if isinstance(listed, pd.DataFrame) else table)[kept].iloc[chosen]
+            shown = _whole(listed, len(table))[kept].iloc[chosen]
         gains = [1 - criterion.left(chosen[: count + 1]) for count in range(n)]
     return Suggestion.of(shown, aim, gains, source.measured)
+
+
+def _whole(listed: Any, count: int) -> pd.DataFrame:
+    """Return candidates as they were given, with every column."""
+    if isinstance(listed, pd.DataFrame):
+        return listed
+    given = {name: np.asarray(listed[name]) for name in listed}
+    if wrong := [name for name, own in given.items() if own.shape not in ((), (1,), (count,))]:
+        raise DataError(
+            f"Column {wrong[0]!r} does not have one value for each of {count} candidates."
+        )
+    return pd.DataFrame({name: np.broadcast_to(own, count) for name, own in given.items()})
 
 
 def _from_region(
