@@ -107,6 +107,20 @@ def test_decisions_stand_alone_or_beside_their_own_fit(result):
             symphys.report(wrong)
 
 
+def test_an_optimum_at_a_level_shows_only_the_fitted_equations():
+    line = symphys.fit(Model({"y": "a*x"}, {"a": 1}), {"x": [1, 2, 3], "y": [2.1, 3.9, 6.1]})
+    page = Page(symphys.report(symphys.optimize(line, "x", where="y >= 4", level=0.9)))
+    assert "interval part" not in page.text and "value of" not in page.text
+    held = json.loads(b64decode(page.links[-1].partition(",")[2]))["model"]
+    assert Model.from_dict(held).params == line.model.params
+
+
+def test_a_long_sum_can_break_and_loses_no_term():
+    terms = " + ".join(f"sin({k}*x)" for k in range(100, 130))
+    page = Page(symphys.report(symphys.audit(Model({"y": terms}), "y < 31", domain={"x": (0, 0)})))
+    assert {"details", "wbr"} <= page.tags and all(f"{k}·x" in page.text for k in range(100, 130))
+
+
 def test_notebooks_show_names_as_text(result):
     for shown in (result, result.model, result.audit):
         page = Page(shown._repr_html_())

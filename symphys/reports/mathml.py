@@ -15,6 +15,7 @@ from symphys.symbolic.printing import Printer, is_negated
 
 _OPEN, _CLOSE = "<mrow><mo>(</mo>", "<mo>)</mo></mrow>"
 _MINUS, _COMMA, _EQUALS = "<mo>−</mo>", "<mo>,</mo>", "<mo>=</mo>"
+_MOST_PIECES = 12
 _D = '<mi mathvariant="normal">d</mi><mspace width="0.1em"></mspace>'
 
 
@@ -62,10 +63,13 @@ class _MathML(Printer):
         return f"<mrow>{self.fraction(factors, [])}</mrow>"
 
     def sum(self, expression: sympy.Expr) -> str:
-        first, *others = sorted(expression.args, key=is_negated)
-        return self(first) + "".join(
-            self(term) if is_negated(term) else f"<mo>+</mo>{self(term)}" for term in others
-        )
+        return "".join(self.terms(expression))
+
+    def terms(self, expression: sympy.Expr) -> list[str]:
+        """Return the terms of a sum, each after the first with its sign."""
+        terms = expression.args if expression.is_Add else (expression,)
+        first, *others = sorted(terms, key=is_negated)
+        return [self(first), *("<mo>+</mo>" * (not is_negated(own)) + self(own) for own in others)]
 
     def product(self, expression: sympy.Expr, signed: bool = True) -> str:
         return _MINUS * is_negated(expression) + super().product(expression, signed=False)
@@ -76,7 +80,9 @@ def definition(names: tuple[str, ...], node: Node, time: str = "") -> str:
     write = _MathML()
     left = _COMMA.join(map(write.name, names))
     if isinstance(node, Net):
-        return f"<math>{left}{_EQUALS}</math> {escape(repr(node))}"
+        listed = [f"<math>{write.name(name)}{_COMMA}</math>" for name in names[:-1]]
+        last = f"<math>{write.name(names[-1])}{_EQUALS}</math> {escape(repr(node))}"
+        return _flowing([*listed, last])
     if isinstance(node, State):
         rate = f"<mfrac><mrow>{_D}{left}</mrow><mrow>{_D}{write.name(time)}</mrow></mfrac>"
         return (
@@ -85,7 +91,18 @@ def definition(names: tuple[str, ...], node: Node, time: str = "") -> str:
         )
     if isinstance(node, Root):
         return f"<math>{left}</math> {_solution(names, node)}"
-    return f"<math>{left}{_EQUALS}{write(parse(node))}</math>"
+    first, *others = write.terms(parse(node))
+    # An empty row before a sign keeps it from being set as a prefix.
+    rest = (f"<math><mrow></mrow>{term}</math>" for term in others)
+    return _flowing([f"<math>{left}{_EQUALS}{first}</math>", *rest])
+
+
+def _flowing(pieces: list[str]) -> str:
+    """A browser breaks a line only between elements. Very many fold away behind the two ends."""
+    if len(pieces) <= _MOST_PIECES:
+        return "<wbr>".join(pieces)
+    short = _flowing([*pieces[:3], "<math><mo>⋯</mo></math>", pieces[-1]])
+    return f"<details><summary>{short}</summary>{'<wbr>'.join(pieces)}</details>"
 
 
 def _solution(names: tuple[str, ...], root: Root) -> str:

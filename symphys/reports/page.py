@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from symphys.design.experiments.result import Suggestion
 from symphys.design.formulas.result import FormulaFit
+from symphys.design.optima.floors import without_ends
 from symphys.design.optima.result import Optimum
 from symphys.errors import ModelError
 from symphys.files import write_atomically
@@ -91,11 +92,10 @@ def _sorted(results: list[Any]) -> tuple[Fit | Audit | None, list[Any]]:
 
 
 def _is_of(best: Optimum, result: Fit | Audit) -> bool:
-    """At a level, an optimum's model has further equations, some in the place of parameters."""
-    whole, part = best.scope.model, result.model.rates()
+    whole, part = without_ends(best.scope.model), result.model.rates()
     nodes, params = whole.to_dict()["nodes"], whole.params
     return all(node in nodes for node in part.to_dict()["nodes"]) and all(
-        params.get(name, own) == own for name, own in part.params.items()
+        params.get(name) == own for name, own in part.params.items()
     )
 
 
@@ -124,7 +124,7 @@ def _title(result: Result) -> str:
 
 def _sections(subject: Fit | Audit | None, decisions: list[Any]) -> Iterator[Section]:
     fit, audit = subject if isinstance(subject, Fit) else None, audit_of(subject)
-    solved = (own.scope.model for own in decisions if isinstance(own, Optimum))
+    solved = (without_ends(own.scope.model) for own in decisions if isinstance(own, Optimum))
     model = next(solved, None) if subject is None else subject.model
     if subject is not None:
         yield "", sections.trust(fit) if fit else ()

@@ -25,6 +25,7 @@ _MEANINGS = (
     "“Proved” holds at every real point of the domain, rounding included. “Refuted” comes with a "
     "point at which the rule fails. “Undecided” is neither."
 )
+_MOST_EQUATIONS = 30
 _TONES = {"optimal": "proved", "infeasible": "refuted"}
 
 
@@ -76,8 +77,14 @@ def formula(result: FormulaFit) -> Iterator[str]:
 
 def equations(model: Model, with_values: bool) -> Iterator[str]:
     time = model.timing.time if model.timing else ""
-    for names, node in model.nodes.items():
-        yield f'<div class="formula">{definition(names, node, time)}</div>'
+    written = [
+        f'<div class="formula">{definition(names, node, time)}</div>'
+        for names, node in model.nodes.items()
+    ]
+    if len(written) > _MOST_EQUATIONS:
+        middle, summary = "".join(written[6:-6]), f"{len(written) - 12} more equations"
+        written[6:-6] = [f"<details><summary>{summary}</summary>{middle}</details>"]
+    yield from written
     yield html_of([str(model.timing)] if model.timing else [])
     yield html_of([f"Valid where {rule}." for rule in model.requires])
     if with_values and model.params:

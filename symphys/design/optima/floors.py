@@ -22,6 +22,7 @@ from symphys.training.uncertainty.scatter import quantile, student
 from symphys.training.uncertainty.spread import Spread
 
 _MOST_PARAMETERS = 12
+_PART, _FACTOR, _VALUE_OF = "interval part ", "interval factor ", "value of "
 _SHORT = number(1 - 1e-8)
 """Keeps an end inside the interval, which is computed with other rounding errors."""
 
@@ -56,6 +57,23 @@ def inner_ends(fit: Any, terms: Sequence[sympy.Expr], level: float) -> tuple[Mod
     return Model(nodes, params | floors.params, model.requires, model.domain), ends
 
 
+def without_ends(model: Model) -> Model:
+    """Return the fit's own model, from one that `inner_ends` made."""
+    if not any(name.startswith(_PART) for name in model.quantities):
+        return model
+    moved = {name for name in model.quantities if _VALUE_OF + name in model.params}
+    nodes = {
+        names: node
+        for names, node in model.nodes.items()
+        if not names[0].startswith(_PART) and names[0] not in moved
+    }
+    own = {_VALUE_OF + name: name for name in moved}
+    params = {
+        own.get(k, k): v for k, v in model.params.items() if not k.startswith((_PART, _FACTOR))
+    }
+    return Model(nodes, params, model.requires, model.domain)
+
+
 class _Floors:
     """The ``nodes`` and ``params`` that the ends need."""
 
@@ -66,7 +84,7 @@ class _Floors:
         self._known: dict[sympy.Expr, list[sympy.Expr]] = {}
 
     def _named(self, definition: Any) -> sympy.Symbol:
-        self.nodes[name := f"interval part {len(self.nodes) + 1}"] = definition
+        self.nodes[name := f"{_PART}{len(self.nodes) + 1}"] = definition
         return symbol(name)
 
     def ends(self, subject: sympy.Expr) -> list[sympy.Expr]:
@@ -120,13 +138,13 @@ class _Floors:
             if not (column and values.any()):
                 return number(values[0])
             each = dict(zip(labels, values.tolist(), strict=True))
-            name = f"interval factor {len(self.params) + 1}"
+            name = f"{_FACTOR}{len(self.params) + 1}"
             self.params[name] = Param(0, fixed=True, per=column, values=each)
             return symbol(name)
 
         # A derivative is taken by a quantity, so each parameter becomes one.
-        self.nodes |= {name: symbol(f"value of {name}") for name in free}
-        self.params |= {f"value of {name}": own for name, own in free.items()}
+        self.nodes |= {name: symbol(f"{_VALUE_OF}{name}") for name in free}
+        self.params |= {f"{_VALUE_OF}{name}": own for name, own in free.items()}
         slopes = [
             self._named(Slope(carrier, symbol(name)) * (symbol(name) if own.log else 1))
             for name, own in free.items()

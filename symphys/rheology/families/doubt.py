@@ -49,7 +49,7 @@ class Doubt(NamedTuple):
             return cls(spread.scale, math.inf)
         if not isinstance(spread, Spread):
             raise FitError("This family holds no estimate of its error. Fit it again.")
-        part = spread.model.part(_WHOLE)
+        part = _part(spread, _WHOLE)
         own = {name: name.partition(".")[2] for name in (*part.quantities, *part.params)}
         return cls(part.rename(own | {_WHOLE: "spread"}), spread.noises[0].size)
 
@@ -85,4 +85,10 @@ class Doubt(NamedTuple):
 
 def open_error(spread: Spread) -> Model:
     """Return the model of the standard error of the true log10 stress."""
-    return spread.model.part(_OPEN)
+    return _part(spread, _OPEN)
+
+
+def _part(spread: Spread, name: str) -> Model:
+    """The requirements stay behind, since the model that this is put into has them."""
+    part = spread.model.part(name)
+    return Model(part.nodes, part.params)
