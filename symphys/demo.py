@@ -74,6 +74,10 @@ def draw(data: Any, result: Fit, chosen: float, suggested: float) -> bytes:
     decision.axvline(suggested, color="C2", linestyle=":", label="measure next")
     decision.legend(fontsize="small", loc="lower right")
     decision.set(xlabel="phi", ylabel=f"stress at {SLOW} 1/s (Pa)", title="The decision")
+    for axis in (curves.xaxis, curves.yaxis, decision.yaxis):
+        # Plain numbers, since typesetting powers of ten takes longer than the fit.
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
     return png(figure)
 
 

@@ -39,4 +39,4 @@ def add_flow_options(verb: ArgumentParser) -> None:
         "--shifts", action="store_true", help="also give the shift factor of each temperature"
     )
     file("--curve", help="write the predicted curve as CSV")
-    verb.add_argument("--check", action="store_true", help="also hold out each curve in turn")
+    verb.add_argument("--check", action="store_true", help="also refit without each formulation")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from symphys.model.model import Model, as_model
 from symphys.model.values import as_count
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
+from symphys.training.recipes.choice import as_options, solve
 from symphys.training.rows.observations import Observations, observe
 from symphys.training.rows.points import deal
 from symphys.training.rows.targets import Targets
+from symphys.training.rules.construction import construct
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +32,11 @@ Method = Callable[[np.ndarray, np.ndarray], Array]
 _MOST_GROUPS = 20
 _LEAST_BATCHES = 3
 _BATCH = "`batch"
+_OF_ROWS = ("weights", "sigma", "by")
+_OF_SOLVER = {
+    name: signature(fit).parameters[name].default
+    for name in ("seed", "starts", "solver", "loss", "steps", "n_jobs")
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,10 +182,8 @@ class Refit:
             options["sigma"] = {**rows.sigmas, **rows.input_sigmas}
         if rows.batches is not None and len(np.unique(rows.batches)) >= _LEAST_BATCHES:
             options["by"], table[_BATCH] = _BATCH, rows.batches
-        fitted, held = (
-            fit(self.model, table, targets, **options).model,
-            self.rows.take(needed).table(),
-        )
+        fitted = _fitted(self.model, table, targets, options)
+        held = self.rows.take(needed).table()
         predicted = np.column_stack([fitted.evaluate(target, held) for target in targets])
         predicted = predicted[np.searchsorted(needed, test)] if self.model.states else predicted
         return predicted if len(targets) > 1 else predicted[:, 0]
@@ -188,6 +194,15 @@ class Refit:
         return Schedule.of(self.model.timing, self.rows.columns, self.rows.groups).leading_to(
             chosen
         )
+
+
+def _fitted(model: Model, table: Any, targets: Targets, options: Mapping[str, Any]) -> Model:
+    """Return the model that `fit` would. With no rules, its errors need not be worked out."""
+    if options.keys() - {*_OF_ROWS, *_OF_SOLVER}:
+        return fit(model, table, targets, **options).model
+    chosen = as_options(*(options.get(name, default) for name, default in _OF_SOLVER.items()))
+    rows = observe(model, table, targets, *map(options.get, _OF_ROWS))
+    return solve(construct(model, ()).model if model.nets else model, rows, chosen).model
 
 
 def cross_validate(

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from symphys.symbolic.atoms import Array
 
 _FIRST_STARTS, _LATER_STARTS = 8, 2
 _FIRST_BOXES, _GROWTH = 256, 3
+_SAME, _CLOSE = 1e-10, 1e-7
 _LOWEST_BOXES = 64
 _BOXES_TO_A_BOUND = 1000
 
@@ -37,7 +39,7 @@ class Contender:
         scope = replace(landscape.scope, where=landscape.checkable())
         self._checker = Claim(scope, [Rule(f"({landscape.objective}) >= 0")], deadline)
         self.point: Array | None = None
-        self.value = math.inf
+        self.value = self._reached = math.inf
         self.least: Least | None = None
         self._bounding = self._is_plain = False
         if hint is not None:
@@ -48,12 +50,23 @@ class Contender:
         for start in self.landscape.ranked(points, count).T:
             self._offer(start)
             if time.monotonic() < self._deadline:
-                any(map(self._offer, descend(self.landscape, start, self._deadline)))
+                self._descend(start)
         if self.point is not None and self.landscape.scope.near is None:
             # A search stops just short of a limit such as x >= 0, which a round number meets.
             low, high = self.landscape.scope.whole[:, :, 0]
             unit = 10 ** (8 - np.floor(np.log10(high / 2 - low / 2)))
             self._offer((np.round(self.point * unit) / unit).clip(low, high))
+
+    def _descend(self, start: Array) -> None:
+        """Offer a local optimum, unless another start has led to one as good, as most do."""
+        points = descend(self.landscape, start, self._deadline)
+        if (first := next(points, None)) is not None:
+            value = float(self.landscape(first[:, None])[0, 0])
+            size = min(self.landscape.sizes[0], abs(value))
+            if value < self._reached and any(map(self._offer, chain([first], points))):
+                # If only a point well inside passed the check, another start may do better.
+                is_close = self.value - value < _CLOSE * size
+                self._reached = value - _SAME * size if is_close else self._reached
 
     def _offer(self, point: Array) -> bool:
         """Keep a better point if it is shown to be allowed. Return False if it fails that check."""

@@ -57,8 +57,8 @@ class Points(NamedTuple):
 
 
 def matern(offset: Array, length: float) -> Array:
-    distance = np.abs(offset) * (np.sqrt(5) / length)
-    return (1 + distance + distance**2 / 3) * np.exp(-distance)
+    scaled = np.abs(offset) * (-np.sqrt(5) / length)
+    return ((scaled / 3 - 1) * scaled + 1) * np.exp(scaled)
 
 
 class _Curves(NamedTuple):
@@ -121,7 +121,8 @@ class _Frame:
     def condition(self, points: Points) -> None:
         """Tabulate each curve's pull, so that a prediction costs only a weighted sum."""
         parts, free, y = self._parts(points)
-        pull = np.linalg.solve(free + np.tensordot(self.variances, parts, 1), y)
+        self._covariance = free + np.tensordot(self.variances, parts, 1)
+        self._pull = pull = np.linalg.solve(self._covariance, y)
         level = self.curves.level[points.curve]
         x = points.x + self.slide * level
         self._grid = np.linspace(x.min() - _REACH, x.max() + _REACH, 240)
@@ -136,10 +137,9 @@ class _Frame:
         self._ripples = points.x, self.variances[7] * pull
 
     def left_out(self, points: Points) -> Array:
-        """Return the errors of each curve's shape, when only its level is known."""
-        parts, free, y = self._parts(points)
-        inverse = np.linalg.inv(free + np.tensordot(self.variances, parts, 1))
-        pull, errors = inverse @ y, np.zeros(len(y))
+        """Return the errors of shape at the points of `condition`, each without its own curve."""
+        inverse, pull = np.linalg.inv(self._covariance), self._pull
+        errors = np.zeros(len(pull))
         for own in (points.curve == curve for curve in np.unique(points.curve)):
             found = np.linalg.solve(inverse[np.ix_(own, own)], pull[own])
             errors[own] = found - np.average(found, weights=points.weight[own])

@@ -44,11 +44,23 @@ _CAUTION = 0.3
 _SLOPES = (0.3, 1.25)
 """Past the data, the level moves at between these multiples of its slope over the last gap."""
 _LEAST_GAP = 0.1
+_CACHED = 100_000
 _MODE_PARTICLES, _ANCHORS = 12, 96
 
 
 def _matern(distance: Array) -> Array:
-    return (1 + np.sqrt(3) * distance) * np.exp(-np.sqrt(3) * distance)
+    scaled = -np.sqrt(3) * distance
+    return np.exp(scaled) * (1 - scaled)
+
+
+def _apart(a: Array, b: Array) -> Array:
+    """Return `distances` by one product of matrices, which is quicker and good to 1e-8."""
+    if a.shape[-1] == 1:
+        return np.abs(a - b.mT)
+    squares = (-2 * a) @ b.mT
+    squares += (a**2).sum(axis=-1)[..., None]
+    squares += (b**2).sum(axis=-1)[..., None, :]
+    return np.sqrt(np.abs(squares, out=squares), out=squares)
 
 
 class _Warp:
@@ -124,8 +136,8 @@ class _Particles:
         return terms, t / self.lengths, u / (2 * self.size)
 
     def kernel(self, a: Sequence[Array], b: Sequence[Array]) -> Array:
-        smooth = self.smooth**2 * _matern(distances(a[1], b[1]))
-        return a[0] @ b[0].mT + smooth + self.rough**2 * np.exp(-distances(a[2], b[2]))
+        smooth = self.smooth**2 * _matern(_apart(a[1], b[1]))
+        return a[0] @ b[0].mT + smooth + self.rough**2 * np.exp(-_apart(a[2], b[2]))
 
     def covariance(self, known: Sequence[Array], batches: np.ndarray) -> Array:
         shared = self.scatter * (batches[:, None] == batches)
@@ -240,7 +252,9 @@ class Trend:
         return start + np.clip(level - start, *np.sort(np.outer(_SLOPES, straight), axis=0))
 
     def _blended(self, t: Array) -> tuple[Array, Array]:
-        parts = [self._predict(part) for part in np.array_split(t, 1 + len(t) // 200)]
+        # In pieces whose kernels stay in the processor's cache.
+        pieces = min(1 + len(t) * self._inverse[..., 0].size // _CACHED, len(t))
+        parts = [self._predict(part) for part in np.array_split(t, pieces)]
         level, doubt = np.concatenate(parts, axis=1)
         # Plain interpolation would take the differences between batches for the formulation's.
         shift = 0 if self._batched else self._interpolated(t) - level

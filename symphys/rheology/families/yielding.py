@@ -26,11 +26,16 @@ def plateaus(x: Array, curves: Array, ends: Array) -> tuple[Array, Array]:
     y = np.array([np.interp(at, x, curve) for at, curve in sampled])
     lowest, y = y[:, 0], y - y[:, :1]
     best, share = np.full(len(y), np.inf), np.zeros(len(y))
+    flat = np.exp(-np.log(10) * y)
+    flats, squares = flat.sum(axis=1), np.vecdot(flat, flat)
     for exponent in _EXPONENTS:
-        terms = np.stack([10**-y, 10 ** (exponent * rates - y)], axis=-1)
-        scales = np.linalg.solve(terms.mT @ terms, terms.sum(axis=1)[..., None])
-        misfit = ((terms @ scales - 1) ** 2).sum(axis=(1, 2))
-        share, best = np.where(misfit < best, scales[:, 0, 0], share), np.minimum(misfit, best)
+        # The normal equations of the two scales, for relative errors.
+        power = flat * np.exp(np.log(10) * exponent * rates)
+        powers, mixed, own = power.sum(axis=1), np.vecdot(flat, power), np.vecdot(power, power)
+        scale = (flats * own - powers * mixed) / (squares * own - mixed**2)
+        errors = scale[:, None] * flat + ((powers - scale * mixed) / own)[:, None] * power - 1
+        misfit = np.vecdot(errors, errors)
+        share, best = np.where(misfit < best, scale, share), np.minimum(misfit, best)
     indices = np.diff(y[:, ::3]) / np.diff(rates[:, ::3])
     limits = [
         3 * (share - _LEAST_SHARE),

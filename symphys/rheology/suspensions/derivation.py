@@ -99,7 +99,7 @@ def derive_quemada() -> Derivation:
         "infinite_shear",
         "This is its limit at high shear.",
         eta_inf,
-        of_structure.subs(S, sympy.limit(structure, theta, sympy.oo)),
+        of_structure.subs(S, sympy.cancel(structure.subs(theta, 1 / x)).subs(x, 0)),
     )
     plateaus = step(
         "chi",
