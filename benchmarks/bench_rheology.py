@@ -108,6 +108,7 @@ def accuracy():
     tables = defaultdict(list)
     for group, name, data, by in families():
         found, names = errors(data, by), {"group": group, "family": name}
+        stated = fit_family(data, by).held_out_rmse
         inner, others = found[~found["end"]], found[~found["reading"]]
         tables["RMSE over that of neighbour interpolation, one formulation held out"].append(
             names
@@ -115,6 +116,7 @@ def accuracy():
             | {"given one reading": ratio(others, "given")}
             | {"neighbours shifted by it": ratio(others, "shifted")}
             | {"in 90% band": found["covered"].mean(), "band given": others["covered given"].mean()}
+            | {"stated error over measured": stated / np.sqrt((found["family"] ** 2).mean())}
         )
         if FULL:
             tables["The same for simpler methods"].append(

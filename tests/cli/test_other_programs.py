@@ -70,3 +70,12 @@ def test_a_family_is_predicted_in_a_tables_units_optimized_and_exported(run):
     assert run(f"{line} --density 960 --rest-rate 0.001") == written
     for more, message in (("", "density"), ("--density -1", "density"), ("phi=0.3", "one value")):
         assert message in run(f"{line} {more}", code=2)
+
+
+def test_any_quantity_of_a_fit_of_kinetics_is_predicted(run):
+    saved = Path(__file__).parents[1] / "format_2" / "kinetics.json"
+    Path("kinetics.json").write_bytes(saved.read_bytes())
+    Path("steps.csv").write_text("time,shear_rate\n0,0.5\n90,0\n")
+    rows = run("predict kinetics.json steps.csv --json --of S --interval 0.9 --no-noise")
+    # With tau = 2, half of the structure is left at a rate of 0.5, and at rest all of it returns.
+    assert rows["predicted S"] == pytest.approx([0.5, 1]) and rows["low S"][0] < rows["high S"][0]
