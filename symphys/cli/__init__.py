@@ -86,6 +86,8 @@ def _uncollected() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        # Numba, SciPy and Matplotlib load later, and would set off a dozen full collections.
+        gc.set_threshold(5000, 10, 100)
         gc.enable()
 
 

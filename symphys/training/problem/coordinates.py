@@ -108,7 +108,7 @@ class Coordinates:
                 labelled = dict(zip(self.labels[param.per], own, strict=True))
                 params[name] = replace(param, values=labelled)
             else:
-                params[name] = replace(param, start=own[0])
+                params[name] = param.at(own[0])
         stacks: dict[str, list[Any]] = {}
         for (name, member), network in self.networks.items():
             stacks.setdefault(name, []).append(network.layers(vector[self.spans[name, member]]))

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _MOST_PRODUCTS = 3000
 """Past this many products with weights in a row, matrix products are as fast."""
 MOST_SUMMED_WEIGHTS = 400
 """A tape finds each row's own slopes, which is wasteful if only their sum is wanted."""
+_structures: WeakKeyDictionary[Program, Structure] = WeakKeyDictionary()
 
 
 class Taped:
@@ -58,7 +60,7 @@ class Taped:
             return None
         scalars = {name: value for name, value in known.items() if not value.ndim}
         plan = Plan(
-            Structure.of(program.steps, program.outputs),
+            _structure_of(program),
             tuple(strict),
             tuple(name for name in known if name not in scalars),
             tuple(scalars),
@@ -87,6 +89,12 @@ class Taped:
 
     def scalars(self, moving: Array) -> Array:
         return np.concatenate((moving, self.fixed)) if self.fixed.size else moving
+
+
+def _structure_of(program: Program) -> Structure:
+    if (known := _structures.get(program)) is None:
+        known = _structures[program] = Structure.of(program.steps, program.outputs)
+    return known
 
 
 class Evaluated:

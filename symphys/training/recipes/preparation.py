@@ -29,6 +29,7 @@ from symphys.training.recipes.horizons import search
 from symphys.training.recipes.laws.multistart import no_start
 from symphys.training.recipes.laws.requirements import enter
 from symphys.training.recipes.laws.starts import scattered
+from symphys.training.recipes.sketch import around, is_rugged, sketch
 from symphys.training.recipes.solved import Options
 from symphys.training.rows.observations import Observations
 
@@ -83,7 +84,7 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
     """Return the scaled problem, and a vector with the best physics for simple networks.
 
     Each network is first replaced by a constant, or by a plane where a constant would say nothing:
-    if its changes matter, or parameters feed it.
+    if its changes matter, or parameters feed it. Peaks and waves are placed by a `sketch`.
     """
     if (step := regression_step(model, rows)) and not (net := model.nets[step.network[0]]).stacks:
         # Whether the wanted values are skewed may depend on parameters that are still unknown.
@@ -116,13 +117,24 @@ def prepare(model: Model, rows: Observations, options: Options) -> tuple[Problem
         rough, vector = stand_ins(model, _features(rough, vector))
     # With no physics beside them, the stand-ins are nearly linear and need no search.
     effort = Options(options.seed, None if rough.coordinates.physical or model.states else 1)
-    vector = search(rough, effort, rows).vector
+    physics = None
+    if is_rugged(rough):
+        inputs = _features(rough, vector)
+        logged = _with_logs(rough, asked, inputs)
+        shifted = {k: scaling.features(logged.get(k[0]), v) for k, v in inputs.items()}
+        physics = sketch(model.updated(nets=logged), shifted, rows, options)
+
+    def best_for(problem: Problem) -> Array:
+        found = None if physics is None else around(problem, physics)
+        return search(problem, effort, rows).vector if found is None else found
+
+    vector = best_for(rough)
     inputs = _features(rough, vector)
     if logged := _with_logs(rough, asked, inputs):
         model = rough.coordinates.model.updated(nets=logged)
         shifted = {k: scaling.features(logged.get(k[0]), v) for k, v in inputs.items()}
         other, moved = stand_ins(model, shifted)
-        moved = search(other, effort, rows).vector if sloped else vector
+        moved = best_for(other) if sloped else vector
         if other.at(moved).cost < math.inf:
             rough, vector, inputs = other, moved, _features(other, moved)
     coordinates, base = _scaled(rough, vector, inputs, rows)

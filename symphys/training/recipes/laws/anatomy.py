@@ -90,6 +90,19 @@ class Anatomy:
         return [name for name in self.free if {symbol(name), -symbol(name)} & terms]
 
     @cached_property
+    def centres(self) -> list[str]:
+        """The parameters that shift something along the rows, within a function or a square."""
+        bent = (n for n in self.nodes if function_of(n) or (n.is_Pow and n.exp in (2, -2, 4)))
+        found = {name for node in bent for own in node.args for name in self._shifts(own)}
+        return [name for name in self.free if name in found]
+
+    def _shifts(self, node: sympy.Expr) -> Iterator[str]:
+        if self.varies(node := self.resolved(node)) and (node.is_Add or node.is_Mul):
+            for own in node.args:
+                still = node.is_Add and not self.varies(own)
+                yield from self.params(own) if still else self._shifts(own)
+
+    @cached_property
     def features(self) -> list[frozenset[str]]:
         """The sets of parameters that shape one thing together, such as a peak or a wave."""
         return list(dict.fromkeys(map(self.params, self._shapes())))
