@@ -214,3 +214,13 @@ def test_an_empty_corner_is_outside_and_a_gap_between_levels_is_not():
     result = fit(Model({"y": "p*a + q*b"}, {"p": 1, "q": 1}), {"a": a, "b": b, "y": a - b})
     assert result.outside({"a": [4, 1.5, 2.5, -1], "b": [4, 1.5, 2.5, 1]}).tolist() == [1, 0, 0, 1]
     assert not result.outside({"a": a, "b": b}).any()
+
+
+def test_curves_with_errors_of_their_own_widen_the_band_between_them():
+    random, x = np.random.default_rng(0), np.linspace(0, 3, 20)
+    offsets = random.normal(0, 0.3, 8)
+    y = np.sin(x) + offsets[:, None] + random.normal(0, 0.02, (8, 20))
+    data = {"x": np.tile(x, 8), "c": np.repeat(np.arange(8), 20), "y": y.ravel()}
+    result = fit(Model({"y": Net(["x", "c"], hidden=(12,))}), data)
+    on, between = (np.ptp(result.interval({"x": x, "c": c}), axis=0).mean() for c in (3, 3.5))
+    assert on < 0.12 and between > 0.2

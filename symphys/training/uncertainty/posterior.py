@@ -1,8 +1,9 @@
 """What the data leave open of a model's functions: a Gaussian process on the linearised model.
 
 The process has a term for each learned function, in that function's own inputs; one in all the
-inputs, for what the equations miss; and one for what a batch shares. Its variance grows away from
-the data. Its mean is a second opinion, whose distance from the model counts as error too.
+inputs, for what the equations miss; one for steps between conditions; and one for what a batch
+shares. Its variance grows away from the data. Its mean is a second opinion, whose distance from the
+model counts as error too.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from symphys.training.uncertainty.covariance import Covariance, tangles_of
 from symphys.training.uncertainty.doubts import (
     Doubted,
     Units,
+    draw_steps,
     draw_units,
     relevance_of,
     unit_count,
@@ -71,17 +73,22 @@ class Posterior:
         wide = {name for name in varying if spans_decades(rows.columns[name])}
         nets = [model.nets[name] for name in learned]
         sees_all = any(set(varying) <= set(n.inputs) and wide <= set(n.log or ()) for n in nets)
-        self.inputs = [] if sees_all else varying
+        self.inputs = varying
+        incomplete = bool(varying) and not sees_all
         functions = sum(model.nets[name].stacks[0][-1].bias.size for name in learned)
-        functions += bool(self.inputs) * len(rows.targets)
+        functions += incomplete * len(rows.targets)
 
         def units(net: Net, seen: Array) -> Units:
             return draw_units(seen, unit_count(len(seen), functions), relevance_of(net, seen))
 
         self.doubted = Doubted(model, learned, self.expressions, rows.points, units)
-        if self.inputs:
-            count = unit_count(len(self.inputs), functions) * 2 // 3
-            self.missed = draw_units(self._places(rows.points), count, widest=_WIDEST_MISSED)
+        places, self.missed = self._places(rows.points), []
+        # Each condition may have an error of its own, which no smooth function would foresee.
+        if learned and varying and (steps := draw_steps(places)).weights.size:
+            self.missed.append(steps)
+        if incomplete:
+            count = unit_count(len(varying), functions) * 2 // 3
+            self.missed.append(draw_units(places, count, widest=_WIDEST_MISSED))
         count = len(rows) if rows.groups else _MOST_ROWS
         self.kept = np.union1d(np.random.default_rng(0).permutation(len(rows))[:count], wanted)
 
@@ -103,8 +110,9 @@ class Posterior:
 
     def _missed(self, points: Points, gains: Array) -> list[Array]:
         """Return the slopes by the units that stand for what each target's equations miss."""
-        units = self.missed(self._places(points)) if self.inputs else np.zeros((points.rows, 0))
-        return [own[:, None] * units for own in gains]
+        places = self._places(points)
+        parts = (np.zeros((points.rows, 0)), *(own(places) for own in self.missed))
+        return [own[:, None] * np.hstack(parts) for own in gains]
 
     def design(self, expression: sympy.Expr, points: Points, gains: Array) -> Design:
         """Return an expression's slopes. ``gains`` are those by each target."""
@@ -148,7 +156,7 @@ class Posterior:
         learned = placed(list(learned[..., None])).sum(axis=1, keepdims=True)
         design = design._replace(shared=np.hstack([design.shared, missed, common, learned]))
         design = design.without(doubted.on_bound)
-        sets = doubted.sets + ([self.missed.weights[:-1]] * len(places) if self.inputs else [])
+        sets = doubted.sets + [own.weights[:-1] for own in self.missed] * len(places)
         sets += [np.zeros((0, common.shape[1]))] * bool(common.size)
 
         # Parameters and constants have flat priors, so the units explain what those leave.
