@@ -191,7 +191,7 @@ def test_shift_factors_and_the_master_curve():
 
 
 def test_doubt_is_greatest_far_from_the_data():
-    factor, noise, _ = gels().uncertainty({"c": [3, 3.01, 7], "shear_rate": 1}, "log10(viscosity)")
+    factor, noise, _ = gels().uncertainty({"c": [3, 3.01, 7], "shear_rate": 1}, "log10(stress)")
     covariance = factor @ factor.T
     assert covariance[2, 2] > 4 * covariance[0, 0] and np.all(noise > 0)
     assert covariance[0, 1] == pytest.approx(covariance[0, 0], rel=0.1)
@@ -220,6 +220,7 @@ def test_any_formula_of_the_curves_has_an_interval(of):
     }.get(of, gel(10, 3) / gel(1, 3))
     low, high = gels().interval(at, of=of, noise=False)
     assert 0 < low < truth < high < 2 * truth
+    assert np.shape(gels().interval({"c": [], "shear_rate": []}, of=of)) == (2, 0)
     with pytest.raises(ModelError, match="index_3 is a step"):
         gels().interval(at, of="2*index_3")
 

@@ -27,6 +27,9 @@ _WAVES, _OF_SHAPE = (0.8, 1.6, 3.2), 0.25
 """A curve's shape errs in waves of so many radians over its rates, with this share of variance."""
 _LEAST_OPEN = 0.1
 _WHOLE, _OPEN = "whole error", "open error"
+_DRAWS = tuple(f"draw {k}" for k in range(len(MODES) + 2 * len(_WAVES) + 1))
+NAMES = (*MODES, *_DRAWS, _WHOLE, _OPEN, "level error", "shape error")
+"""No formulation column may have one of these names."""
 
 
 class Doubt(NamedTuple):
@@ -59,8 +62,7 @@ class Doubt(NamedTuple):
         span = float(np.clip(np.log10(high / low), 1, 5))
         modes = [quote(f"{_WHOLE}.{name}") for name in MODES]
         waves = [f"{turn}({k / span:.4g}*log_rate)" for k in _WAVES for turn in ("cos", "sin")]
-        draws = [f"draw {k}" for k in range(len(modes) + len(waves) + 1)]
-        terms = [f"`{a}`*{b}" for a, b in zip(draws, modes + waves, strict=False)]
+        terms = [f"`{a}`*{b}" for a, b in zip(_DRAWS, modes + waves, strict=False)]
         length = f"sqrt(1e-30 + {' + '.join(f'{mode}**2' for mode in modes)})"
         nodes, whole = model.nodes, f"`{_WHOLE}`**2"
         added = {
@@ -75,11 +77,11 @@ class Doubt(NamedTuple):
         )
         nodes["yield_stress",] = (
             f"({nodes['yield_stress',]})*10**(`{_OPEN}`(shear_rate={low!r})*`level error`)"
-            f" + {STUDENT_SCALE * EXTRAPOLATION!r}*`{draws[-1]}`"
+            f" + {STUDENT_SCALE * EXTRAPOLATION!r}*`{_DRAWS[-1]}`"
             "*(1 - min(relu(yield_share), 1))*10**(level + lowest_over_level)"
         )
-        twin = Model(added | nodes, model.params | dict.fromkeys(draws, 0.0), model.requires)
-        noise, unit = Noise(self.noise, FREEDOM, weighted=False), Covariance(np.eye(len(draws)))
+        twin = Model(added | nodes, model.params | dict.fromkeys(_DRAWS, 0.0), model.requires)
+        noise, unit = Noise(self.noise, FREEDOM, weighted=False), Covariance(np.eye(len(_DRAWS)))
         return Spread(twin, rows, (noise,), covariance=unit, freedom=FREEDOM)
 
 

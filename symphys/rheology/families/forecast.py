@@ -14,7 +14,7 @@ from symphys.model.net import Net
 from symphys.model.rules import Rule
 from symphys.rheology.families.axes import Space
 from symphys.rheology.families.distilling import Steps
-from symphys.rheology.families.doubt import MODES, STUDENT_SCALE, Doubt
+from symphys.rheology.families.doubt import MODES, NAMES, STUDENT_SCALE, Doubt
 from symphys.rheology.families.enforcing import enforced
 from symphys.rheology.families.surface import Points, Surface, read_off
 from symphys.rheology.families.teaching import TeachingPoints
@@ -33,7 +33,7 @@ _FALLING = (
     "transient. The model does not follow it there unless rising=False."
 )
 _YIELDING = ("yield_share", "lowest_over_level")
-_OWN_NAMES = ("level", "log_rate", "log_stress", "spread", "yield_stress", *_YIELDING)
+_OWN_NAMES = ("level", "log_rate", "log_stress", "spread", "yield_stress", *_YIELDING, *NAMES)
 
 
 class Forecast(NamedTuple):
@@ -150,7 +150,7 @@ def _checked(rows: Measurements) -> tuple[Array, np.ndarray]:
     if not rows.by:
         raise ModelError("by names the formulation's columns. For one curve, use fit_law.")
     for name in rows.by:
-        if name in _OWN_NAMES or name.startswith(("index_", "given_", "switch_")) or name in MODES:
+        if name in _OWN_NAMES or name.startswith(("index_", "given_", "switch_")):
             raise ModelError(f"The model has its own {name!r}. Rename that column.")
     places, owner = rows.formulations
     if np.median(np.bincount(owner)) < 2 or np.ptp(np.log10(rows.table["shear_rate"])) < 0.1:

@@ -71,6 +71,8 @@ def bounds(
         _check_unlinked(spread, model, targets, expression, noise)
         carrier, link = _unbounded(model, expression)
     centre = model.evaluate(carrier, table)
+    if not len(centre):
+        return centre, centre.copy()
     if isinstance(spread, Calibrated):
         below = above = spread.half_width(table, level)
     elif spread.loss == "poisson" and carrier == target.expression:
