@@ -53,6 +53,10 @@ def hold_out_inner_curves(data: Any) -> CrossValidation:
 def draw(data: Any, result: Fit, chosen: float, suggested: float) -> bytes:
     figure, (curves, decision) = new_figure(1, 2)
     figure.set_figwidth(11.5)
+    # The layout is known, and finding it would take a second drawing.
+    figure.set_layout_engine("none")
+    curves.set_position((0.055, 0.13, 0.385, 0.79))
+    decision.set_position((0.61, 0.13, 0.38, 0.79))
     rates = np.geomspace(*result.model.domain["shear_rate"], 50)
 
     def stress(phi: Any, rate: Any) -> Array:
