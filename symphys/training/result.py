@@ -293,7 +293,9 @@ class Fit(Displayed):
     def from_dict(cls, saved: Mapping[str, Any]) -> Fit:
         model, before = Model.from_dict(saved["model"]), saved["before"]
         rows = saving.loaded_rows(saved, model)
-        chi_squared, freedom = (saved[k] and float(saved[k]) for k in ("chi_squared", "freedom"))
+        chi_squared, freedom = (
+            None if saved[k] is None else float(saved[k]) for k in ("chi_squared", "freedom")
+        )
         return cls(
             model,
             rows,

@@ -10,7 +10,7 @@ import numpy as np
 
 from symphys.display import Table, label, new_figure
 from symphys.model.model import Model
-from symphys.model.values import Box, as_box, spans_decades
+from symphys.model.values import Box, as_box, one_of, spans_decades
 from symphys.proof.claims.digits import exact
 from symphys.training.result import Fit
 
@@ -135,9 +135,11 @@ class FormulaFit(Fit):
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> FormulaFit:
         network = Model.from_dict(saved["network"])
+        fit = Fit.from_dict(saved)
+        defined = [name for names in fit.model.nodes for name in names]
         return cls(
-            **vars(Fit.from_dict(saved)),
-            name=str(saved["name"]),
+            **vars(fit),
+            name=one_of(saved["name"], defined, "a quantity of its model"),
             formula=str(saved["formula"]),
             network=network,
             gap=float(saved["gap"]),

@@ -12,7 +12,7 @@ import numpy as np
 from symphys.design.optima.landscape import Landscape
 from symphys.design.settings import groups_of
 from symphys.display import Displayed, Table, label, new_figure
-from symphys.errors import ModelError
+from symphys.errors import ModelError, StorageError
 from symphys.model.values import one_of
 from symphys.proof.claims.digits import describe_scope, exact
 from symphys.proof.claims.scope import Scope
@@ -131,7 +131,7 @@ class Optimum(Displayed):
             str(saved["objective"]),
             bool(saved["maximizes"]),
             one_of(saved["verdict"], VERDICTS, "a verdict"),
-            None if saved["at"] is None else dict(saved["at"]),
+            None if saved["at"] is None else _point(saved["at"]),
             float(saved["value"]),
             float(saved["bound"]),
             bool(saved["outside"]),
@@ -139,6 +139,12 @@ class Optimum(Displayed):
             Scope.from_dict(saved["scope"]),
             str(saved["question"]),
         )
+
+
+def _point(saved: Mapping[str, Any]) -> dict[str, Any]:
+    if wrong := [name for name, own in saved.items() if not isinstance(own, str | int | float)]:
+        raise StorageError(f"its {wrong[0]} is neither a number nor a label.")
+    return dict(saved)
 
 
 def question_of(scope: Scope, allowed: Mapping[str, Any], level: float | None) -> str:
