@@ -121,6 +121,47 @@ def other_laws():
     show("Other laws, with noise", header, table)
 
 
+def logistic(x, top, rate, middle):
+    return top / (1 + np.exp(-rate * (x - middle)))
+
+
+def stretched(x, height, tau, beta):
+    return height * np.exp(-((x / tau) ** beta))
+
+
+def ringing(x, height, k, w, base):
+    return base + height * np.exp(-k * x) * np.cos(w * x)
+
+
+def inhibited(x, z, top, half, Ki):
+    return top * x / (half * (1 + z / Ki) + x)
+
+
+# Written after the last change for speed. The rows are in no order; the last number is of repeats.
+LATER_LAWS = {
+    logistic: ("top/(1 + exp(-rate*(x - middle)))", (2, 1, 2), (3, 2, 2.6), 1),
+    stretched: ("height*exp(-(x/tau)**beta)", (3, 1, 1), (4, 1.7, 0.6), 4),
+    ringing: ("base + height*exp(-k*x)*cos(w*x)", (2, 0.3, 3, 0), (3, 0.5, 3.3, 1), 1),
+    inhibited: ("top*x/(half*(1 + z/Ki) + x)", (3, 1, 1), (5, 0.6, 2), 1),
+}
+
+
+def later_laws():
+    table, random = [], np.random.default_rng(0)
+    for function, (equation, start, truth, repeats) in LATER_LAWS.items():
+        names = list(signature(function).parameters)
+        inputs, starts = names[: -len(start)], dict(zip(names[-len(start) :], start, strict=True))
+        for rows in (40, 2000, 100_000):
+            data = {k: np.tile(random.uniform(0.1, 5, rows // repeats), repeats) for k in inputs}
+            y = function(*data.values(), *truth) + 0.05 * random.standard_normal(rows)
+            ours = partial(fit, Model({"y": equation}, starts), data | {"y": y}, starts=1)
+            agree(ours().predict(data), (theirs := peer(function, starts, data, y))())
+            one, other = best_time(ours, 0.2), best_time(theirs, 0.2)
+            table.append((function.__name__, rows, 1e3 * one, 1e3 * other, other / one))
+    header = ("law", "rows", "one start, ms", "lmfit, ms", "speed over lmfit")
+    show("Laws that were never profiled", header, table)
+
+
 def groups():
     def one_size(count):
         random = np.random.default_rng(0)
@@ -159,6 +200,7 @@ def main():
     case1()
     case2()
     other_laws()
+    later_laws()
     groups()
     many_groups()
 

@@ -57,7 +57,8 @@ def everything(problem, vector):
     point = problem.at(vector)
     root = point.root()
     found = point.cost, problem.cost(vector), point.residuals, point.jacobian(), root.T @ root
-    return *found, *point.gram(), *problem.gradient(vector)
+    seen = problem.data.response.features(vector).values()
+    return *found, *seen, *point.gram(), *problem.gradient(vector)
 
 
 def assert_paths_agree(model, rows=13, target="y", loss="squared"):

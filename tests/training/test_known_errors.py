@@ -181,3 +181,12 @@ def test_a_prior_beside_a_network_is_weighed_against_the_noise_that_is_found(tar
     precisions = x @ x / 0.02**2, 0.0014**-2
     expected = np.average([x @ (u - np.sin(z)) / (x @ x), 1.98], weights=precisions)
     assert result.params["a"] == pytest.approx(expected, abs=0.003)
+
+
+def test_a_function_of_what_the_target_follows_from_has_its_noise():
+    rate = np.geomspace(0.1, 10, 20)
+    data = {"rate": rate, "eta": 3 * rate**-0.5 * np.random.default_rng(0).lognormal(0, 0.1, 20)}
+    model = Model({"stress": "K*rate**n", "eta": "stress/rate"}, {"K": 1, "n": 1})
+    result = fit(model, data, "log10(eta)")
+    expected = np.log10(2 * np.array(result.interval({"rate": 2})))
+    assert np.array(result.interval({"rate": 2}, of="log10(stress)")) == pytest.approx(expected)

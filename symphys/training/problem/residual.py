@@ -47,6 +47,11 @@ class Part:
 
     def jacobians(self, start: int) -> Iterator[tuple[Any, Jacobian]]:
         evaluation, slopes, vector = self.evaluation, self.slopes, self.vector
+        plain = not any(isinstance(loss, Hinge) for loss in self.block.losses)
+        whole = self.block.response.jacobians(evaluation, slopes) if evaluation and plain else None
+        if whole is not None:
+            yield slice(start, start + slopes.size), whole
+            return
         for place, loss in enumerate(self.block.losses):
             response, rows = self.block.response, slice(start, start := start + slopes.shape[1])
             seeds = slopes * (np.arange(len(slopes)) == place)[:, None]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -13,8 +14,9 @@ import sympy
 from autograd import make_vjp
 from autograd.tracer import getval
 
+from symphys.model.program.dense import stack
 from symphys.model.program.program import fitted_layers
-from symphys.model.program.steps import dense_in
+from symphys.model.program.steps import Dense, dense_in, needed
 from symphys.model.rule_parts import Part
 from symphys.symbolic.atoms import Array
 from symphys.training.networks.network import NetworkKey
@@ -124,8 +126,28 @@ class Response:
 
     def features(self, vector: Array) -> dict[NetworkKey, Array]:
         """Return the inputs that each trained network sees, side by side if it is run again."""
-        seen = Traced(self, vector, True).run.features
-        return {key: np.hstack(matrices) for key, matrices in seen.items() if matrices}
+        # After a root, its body can run again at the solution.
+        steps = [own for step in self.program.steps for own in (step, *getattr(step, "body", ()))]
+        sites = [
+            step
+            for step in steps
+            if isinstance(step, Dense) and step.network in self.coordinates.networks
+        ]
+        names = tuple(dict.fromkeys(name for step in sites for name in step.inputs))
+        program, known = (
+            replace(self.program, steps=needed(steps, names), outputs=names),
+            self.known,
+        )
+        if not known.keys() >= set(names):
+            if not (taped := Taped.of(self.coordinates, program, (), known)):
+                seen = Traced(self, vector, True).run.features
+                return {key: np.hstack(own) for key, own in seen.items() if own}
+            found = Evaluated(taped, known, self.rows, self.parameters(vector), vector, True)
+            known = dict(zip(names, found.values, strict=True))
+        matrices: dict[NetworkKey, list[Array]] = {key: [] for key in self.coordinates.networks}
+        for step in sites:
+            matrices[step.network].append(stack([known[name] for name in step.inputs], self.rows))
+        return {key: np.hstack(own) for key, own in matrices.items() if own}
 
     def holds(self, evaluation: Evaluation) -> bool:
         """Whether the requirements hold at every row."""
@@ -154,6 +176,10 @@ class Response:
             return shared
         codes = self.points.groups[coordinates.grouped_by][1]
         return Grouped(np.array(physical[: space.per_group]), codes, space.groups, shared)
+
+    def jacobians(self, evaluation: Evaluation, seeds: Array) -> Array | None:
+        """Return each expression's `jacobian` side by side, if that is quicker than one by one."""
+        return None
 
     def gradient(self, evaluation: Evaluation, vector: Array, seeds: Array) -> Array:
         """Return the sum of `jacobian` over the rows, from an evaluation that is summed."""

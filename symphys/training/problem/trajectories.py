@@ -131,6 +131,12 @@ class AlongRuns(Response):
         seen = TracedRuns(self, vector).features()
         return {key: np.hstack(matrices) for key, matrices in seen.items() if matrices}
 
+    def jacobians(self, evaluation: Evaluation, seeds: Array) -> Array | None:
+        if not isinstance(evaluation, Followed) or evaluation.by_coordinates is None:
+            return None
+        slopes = np.multiply(evaluation.by_coordinates.swapaxes(0, 1), seeds, order="C")
+        return slopes.reshape(len(slopes), -1)
+
     def jacobian(self, evaluation: Evaluation, vector: Array, seeds: Array) -> Jacobian:
         if isinstance(evaluation, Followed) and evaluation.by_coordinates is not None:
             return np.einsum("er,ecr->cr", seeds, evaluation.by_coordinates)

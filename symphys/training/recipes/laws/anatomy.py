@@ -74,8 +74,13 @@ class Anatomy:
     def nodes(self) -> list[sympy.Expr]:
         """Every subexpression that holds a free parameter, once."""
         roots = [*self.definitions.values(), *(e for inner in self.hidden.values() for e in inner)]
-        found = (node for root in roots for node in sympy.preorder_traversal(root))
-        return [node for node in dict.fromkeys(found) if self.params(node)]
+        roots.reverse()
+        found: dict[sympy.Expr, None] = {}
+        while roots and self.free:
+            if (node := roots.pop()) not in found and self.params(node):
+                found[node] = None
+                roots += reversed(node.args)
+        return list(found)
 
     @cached_property
     def waves(self) -> list[sympy.Expr]:
