@@ -122,7 +122,7 @@ def likeliest(
 
     def noise_of(sizes: Array, standard: Array) -> float:
         left = values - units @ (sizes * standard)
-        return np.sqrt((left @ left + standard @ standard + least) / freedom)
+        return float(np.sqrt((left @ left + standard @ standard + least) / freedom))
 
     def surprise(settings: Array) -> tuple[float, Array]:
         logs, slopes = prior(settings)
