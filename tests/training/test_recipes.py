@@ -8,7 +8,6 @@ import pytest
 import symphys
 from symphys import Model, Net, Param, Root, RuleWarning, fit
 from symphys.errors import ModelError
-from symphys.training.problem import primitives
 from symphys.training.recipes.preparation import head_of
 from symphys.training.rows.observations import observe
 
@@ -147,9 +146,10 @@ def test_autograd_carries_the_derivatives_of_a_default_network(monkeypatch):
     def refuse(*_):
         raise ZeroDivisionError
 
-    monkeypatch.setattr(primitives, "_operation", refuse)
+    monkeypatch.setattr("symphys.training.problem.response.Traced.slopes", refuse)
+    model = Model({"f": Net(["a"]), "y": "f + k*b"}, {"k": 1})
     with pytest.raises(ZeroDivisionError):
-        symphys.fit(Model({"f": Net(["a"]), "y": "f + k*b"}, {"k": 1}), table(wave))
+        symphys.fit(model, table(wave), solver="lbfgs", steps=2)
 
 
 @pytest.mark.parametrize("options", [{}, {"sigma": {"y": 0.05}, "by": "day"}])
