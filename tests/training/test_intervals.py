@@ -223,4 +223,4 @@ def test_curves_with_errors_of_their_own_widen_the_band_between_them():
     data = {"x": np.tile(x, 8), "c": np.repeat(np.arange(8), 20), "y": y.ravel()}
     result = fit(Model({"y": Net(["x", "c"], hidden=(12,))}), data)
     on, between = (np.ptp(result.interval({"x": x, "c": c}), axis=0).mean() for c in (3, 3.5))
-    assert on < 0.12 and between > 0.2
+    assert on < 0.12 and between > 2 * on

@@ -94,11 +94,11 @@ def _spectrum(weights: Array, settings: Array) -> tuple[Array, Array]:
 
 
 def likeliest(
-    units: Array, values: Array, sets: Sequence[Array], needed: int, freedom: float
+    units: Array, values: Array, sets: Sequence[Array], needed: Sequence[bool], freedom: float
 ) -> Ridge:
     """Choose each set's prior. A set is the input weights of some columns of ``units``.
 
-    Those after the first ``needed`` are left out unless the data clearly ask for them.
+    Those that are not ``needed`` are left out unless the data clearly ask for them.
     """
     from scipy.linalg import block_diag
     from scipy.optimize import minimize
@@ -136,7 +136,7 @@ def likeliest(
     bounds[firsts[:-1]], bounds[firsts[:-1] + 1] = _STRENGTHS, (0.25, 3.0)
     search = partial(minimize, surprise, jac=True, options={"maxfun": 40, "ftol": 1e-4})
     best = search(centre + 4 * np.isinf(doubts), bounds=bounds)
-    for first in firsts[needed:-1]:
+    for first in firsts[:-1][np.logical_not(needed)]:
         (without := bounds.copy())[first] = _NONE
         if (rival := search(best.x, bounds=without)).fun < best.fun + _CLEAR:
             best, bounds = rival, without

@@ -37,7 +37,7 @@ from symphys.training.uncertainty.evidence import likeliest
 from symphys.training.uncertainty.scatter import Scatter
 
 _MOST_ROWS, _MOST_BATCHES = 3000, 300
-_TRUSTED = 0.2
+_TRUSTED = 0.12
 """Past this share of the data's spread, a deviation grows only as its logarithm."""
 _WIDEST_MISSED = 0.8
 """A broader miss would have been taken up by the fit itself."""
@@ -86,6 +86,7 @@ class Posterior:
         # Each condition may have an error of its own, which no smooth function would foresee.
         if learned and varying and (steps := draw_steps(places)).weights.size:
             self.missed.append(steps)
+        self.needed = [True] * len(self.missed) + [False] * incomplete
         if incomplete:
             count = unit_count(len(varying), functions) * 2 // 3
             self.missed.append(draw_units(places, count, widest=_WIDEST_MISSED))
@@ -158,6 +159,8 @@ class Posterior:
         design = design.without(doubted.on_bound)
         sets = doubted.sets + [own.weights[:-1] for own in self.missed] * len(places)
         sets += [np.zeros((0, common.shape[1]))] * bool(common.size)
+        needed = [True] * len(doubted.sets) + self.needed * len(places)
+        needed = [True, *(needed + [False] * bool(common.size))[1:]]
 
         # Parameters and constants have flat priors, so the units explain what those leave.
         reduced, flat = eliminate(design), sum(map(len, doubted.flat))
@@ -169,7 +172,7 @@ class Posterior:
         units, values, rank = rest[:, :-1], rest[:, -1], len(absorbed)
         used = np.count_nonzero(slopes) + count - places.size
         spare = max(used - rank - reduced.leverage.sum(), 1.0)
-        ridge = likeliest(units, values, sets, len(doubted.sets) or 1, spare)
+        ridge = likeliest(units, values, sets, needed, spare)
 
         lower = np.zeros((rest.shape[1], rank + rest.shape[1]))
         lower[:-1, rank:-1], lower[:, -1] = ridge.noise * ridge.factor, [*ridge.weights, -1]

@@ -224,14 +224,15 @@ class Spread:
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any], model: Model, rows: Observations) -> Spread:
         noises, held = tuple(map(Noise.from_dict, saved["noises"])), saved["held"]
-        held = held and HeldOut(np.arange(len(rows))[held[0]], np.array(held[1], float))
+        if held is not None:
+            held = HeldOut(np.arange(len(rows))[held[0]], np.array(held[1], float))
         covariance, learned = saved["covariance"], tuple(map(str, saved["learned"]))
         shape = (len(rows.targets), len(held.rows) if held else 0)
         if len(noises) != shape[0] or (held.errors.shape != shape if held else not covariance):
             raise StorageError("its errors do not match its data.")
         if not all(model.nets[name].stacks for name in learned):
             raise StorageError("its errors speak of a network that has no weights.")
-        if covariance:
+        if covariance is not None:
             covariance = Covariance.from_dict(covariance, Coordinates(model, rows.points))
         return cls(
             model, rows, noises, saved["loss"], covariance, float(saved["freedom"]), learned, held
