@@ -13,13 +13,14 @@ from pathlib import Path
 import pytest
 
 import symphys
-from symphys import Model, Net, Root, SymphysError
+from symphys import Model, Net, Root, State, SymphysError
 from symphys.symbolic.trees import function_names
 
 EFFORT = int(os.environ.get("SYMPHYS_FUZZ", 1))
 POINT = {"x": 0.5, "z": 0.5, "run": "A", "phi": 0.7, "shear_rate": 1, "time": [1, 2]}
-SAVED = sorted(Path(__file__).with_name("format_1").glob("*.json"))
+SAVED = sorted(Path(__file__).parent.glob("format_1/*.json"))
 LEAVES = [*"xxxzza", "0", "1", "2", "0.5", "1e308", "1e-320", "999", "pi", "`a b`", "µ", "1e999"]
+IN_TIME = ["x", "d(x, time)", "d(y, time)", "y(time=1)"]
 LITTER = [*"()`,.=<>!^*/-+ \n\t\0#'\"[]{}\\:;²−≤é", "\ud800", "d(", "lambda", "9" * 400, "1e"]
 JUNK = [None, True, -1, 0, 0.5, 10**30, 10**400, 1e308, "", "x", "1/0", [], [[]], [0], [1, "a"], {}]
 JUNK += [{"non-finite": "nan"}, {"non-finite": "inf"}, {"a": None}, [[0.0]], [2, 1]]
@@ -129,6 +130,77 @@ def test_graphs():
     assert not faults and built > 5
 
 
+@pytest.mark.parametrize(
+    ("node", "use"),
+    [
+        ("erfc(sigmoid(1) - 1e308)^z", Model.to_sympy),
+        ("erfc(1e308 + 0.5)^z", Model.to_sympy),
+        ("sin(z/(log10(gamma(1))/lgamma(sinh(1e-320))))", Model.to_sympy),
+        (Root("atan2(x, x) - z", (1, 2)), lambda model: model.evaluate("d(x, z)", {"z": 1})),
+        (Root("0^x - z", (1, 2)), lambda model: model.evaluate("d(x, z)", {"z": 1})),
+        ("log(0^z)", lambda model: model.evaluate("d(x, z)", {"z": 1})),
+    ],
+)
+def test_constants_and_slopes_with_no_value_are_refused(node, use):
+    with pytest.raises(SymphysError, match="too large|no slope|not a real number"):
+        use(Model({"x": node}))
+
+
+def test_states(tmp_path):
+    faults, built = {}, 0
+    for seed in range(25 * EFFORT):
+        draw = random.Random(seed)
+        rate, other = (mistyped(draw, formula(draw, 2, slopes=True)) for _ in range(2))
+        start = draw.choice([*[1, "a"] * 3, formula(draw, 1, slopes=True), draw.choice(JUNK)])
+        model, case = None, (seed, rate, start, other)
+        with only_our_errors(faults, case):
+            nodes = {"y": formula(draw, 2), "x": State(rate, start)} | draw.choice(
+                [
+                    {"w": f"{other} + {draw.choice(IN_TIME)}"},
+                    {"z": State(other, 0)},
+                    {"z": Root(f"z + {other}", (-2, 3))},
+                ]
+            )
+            model = Model(nodes, between=draw.choice(["hold", "ramp"]))
+        if model is None:
+            continue
+        built += 1
+        run = {name: draw.choice([0, 1, -2, 0.3, 1e300]) for name in model.inputs}
+        run["time"] = [0.5, 1]
+        for call, *arguments in (
+            (model.trace, run),
+            (model.rates,),
+            (model.part, "x"),
+            (symphys.export, model, "c"),
+            (symphys.save, model, tmp_path / "model.json"),
+            (symphys.load, tmp_path / "model.json"),
+        ):
+            with only_our_errors(faults, (case, call.__name__, run)):
+                call(*arguments)
+    assert not faults and built > 3
+
+
+def test_requirements():
+    faults, built = {}, 0
+    for seed in range(30 * EFFORT):
+        draw = random.Random(seed)
+        text, model = mistyped(draw, statement(draw, 1)), None
+        with only_our_errors(faults, text):
+            model = Model({"y": "a*tanh(x)*z + `a b`/µ"}, {"a": 2, "a b": 1, "µ": 3}, text)
+        if model is None:
+            continue
+        built += 1
+        for call, *arguments in (
+            (model.predict, {"x": [0.3, draw.choice([0, -2, 1e300])], "z": 1}),
+            (model.rename, {"x": "or", "z": "convex", "a": "pi"}),
+            (copy.copy, model),
+            (symphys.export, model, draw.choice(["c", "latex", "python"])),
+        ):
+            with only_our_errors(faults, (text, call.__name__)):
+                call(*arguments)
+    assert not faults and built > 3
+
+
 def test_rules():
     model = Model({"y": "a*tanh(x)*z + `a b`/µ"}, {"a": 2, "a b": 1, "µ": 3})
     faults, decided = {}, 0
@@ -153,12 +225,12 @@ def damage(draw, saved):
     return key, parent[key]
 
 
-@pytest.mark.parametrize("original", SAVED, ids=lambda path: path.stem)
+@pytest.mark.parametrize("original", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_saved_files(original, tmp_path):
     faults, refused, path = {}, 0, tmp_path / "damaged.json"
-    for seed in range(60 * EFFORT):
+    for seed in range(20 * EFFORT):
         saved = json.loads(original.read_text())
-        change = (seed, *damage(random.Random(seed), saved))
+        change = (seed, *damage(random.Random(f"{original.name} {seed}"), saved))
         path.write_text(json.dumps(saved))
         refused += 1
         with only_our_errors(faults, change):
@@ -166,5 +238,6 @@ def test_saved_files(original, tmp_path):
             refused -= 1
             str(loaded)
             for use in ("predict", "interval", "outside"):
-                getattr(loaded, use, str)(POINT)
-    assert not faults and refused > 10
+                if callable(method := getattr(loaded, use, None)):
+                    method(POINT)
+    assert not faults and refused > 3

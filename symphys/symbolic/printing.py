@@ -89,6 +89,11 @@ class Printer:
             return self.number(expression.value)
         if expression is sympy.pi:
             return self.pi()
+        if expression.is_Atom and not expression.is_Rational:
+            raise ExpressionError(
+                f"An expression or its derivative works out to hold {expression}, not a real "
+                "number. Look for a division by something that is always 0."
+            )
         if isinstance(expression, Slope):
             return self.slope(list(map(self, expression.args)))
         if isinstance(expression, At):

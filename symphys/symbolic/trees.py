@@ -13,6 +13,7 @@ from symphys.symbolic.pacing import check_time
 
 MAX_POWER = 1000
 _MAX_EXACT_BITS = 1000
+_NO_DOUBLE = "A constant in the expression is not real, or is too large."
 _SYMPY_NAMES = {
     "Abs": "abs",
     "Max": "max",
@@ -111,7 +112,7 @@ def standard_number(value: float) -> sympy.Expr:
 def _is_double(constant: sympy.Expr) -> bool:
     try:
         value = complex(constant)
-    except ValueError:  # This is how mpmath reports a pole of gamma.
+    except (ValueError, ArithmeticError):  # The first is how mpmath reports a pole of gamma.
         return False
     return not value.imag and cmath.isfinite(value)
 
@@ -125,9 +126,12 @@ def standard(expression: sympy.Expr, values: Mapping[str, sympy.Expr] | None = N
     arguments = [standard(argument, values) for argument in expression.args]
     # SymPy's floats never overflow, and a function of a vast one takes for ever.
     if not all(_is_double(argument) for argument in arguments if argument.is_number):
-        raise ExpressionError("A constant in the expression is not real, or is too large.")
+        raise ExpressionError(_NO_DOUBLE)
     if isinstance(expression, Applied):
-        return expression.operator.standard(*arguments)
+        try:
+            return expression.operator.standard(*arguments)
+        except ArithmeticError:
+            raise ExpressionError(_NO_DOUBLE) from None
     if isinstance(expression, Slope):
         return sympy.Derivative(*arguments)
     if isinstance(expression, At):

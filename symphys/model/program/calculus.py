@@ -26,9 +26,12 @@ def local_slope(step: Assign | Solve, name: str) -> sympy.Expr:
     """Return the partial derivative of an equation or a simple root by one of its inputs."""
     if isinstance(step, Assign):
         return differentiate(step.expression, symbol(name))
-    return -differentiate(step.residual, symbol(name)) / differentiate(
-        step.residual, symbol(step.name)
-    )
+    if (by_root := differentiate(step.residual, symbol(step.name))) == 0:
+        raise ModelError(
+            f"The equation for {readable(step.name)} does not change with {readable(step.name)}, "
+            "so its root has no slope. Check the equation."
+        )
+    return -differentiate(step.residual, symbol(name)) / by_root
 
 
 def _moved(expression: sympy.Expr, slopes: Mapping[str, sympy.Expr]) -> sympy.Expr:

@@ -3,7 +3,7 @@
 Arrays have a row for each unknown and a column for each row of data.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,6 +15,7 @@ System = Callable[[Array, np.ndarray], tuple[Array, Array]]
 
 _MAX_ITERATIONS = 200
 _SCATTERED_STARTS = 24
+_SIDE_BY_SIDE = 512
 _SWEEPS = 3
 _LEAST_DAMPING = 1e-6
 _TO_THE_WALL = 0.99
@@ -30,22 +31,27 @@ def find_roots(system: System, low: Array, high: Array) -> Array:
     """Return a root between the corners for each row, or NaN where none is confirmed."""
     roots = np.full(low.shape, np.nan)
     rows = np.flatnonzero(((low <= high) & np.isfinite(high - low)).all(axis=0))
-    for start in _starts(system):
-        if not rows.size:
-            break
-        box = low[:, rows], high[:, rows]
-        x = _descend(system, rows, start(rows, *box), *box)
-        found = _is_root(system, rows, x, *box)
-        roots[:, rows[found]] = x[:, found]
-        rows = rows[~found]
+    first = 0
+    while rows.size and first < 2 + _SCATTERED_STARTS:
+        # On few rows the time goes to Python, so the later starts are followed side by side.
+        count = 1 if first < 3 else max(_SIDE_BY_SIDE // rows.size, 1)
+        numbers = range(first, min(first + count, 2 + _SCATTERED_STARTS))
+        start = np.hstack([_start(k, system, rows, low[:, rows], high[:, rows]) for k in numbers])
+        each = np.tile(rows, len(numbers))
+        box = low[:, each], high[:, each]
+        x = _descend(system, each, start, *box)
+        found = _is_root(system, each, x, *box).reshape(len(numbers), -1)
+        earliest = found.argmax(axis=0) * rows.size + np.arange(rows.size)
+        solved = found.any(axis=0)
+        roots[:, rows[solved]] = x[:, earliest[solved]]
+        rows, first = rows[~solved], numbers.stop
     return roots
 
 
-def _starts(system: System) -> Iterator[Callable[[np.ndarray, Array, Array], Array]]:
-    yield lambda rows, low, high: halved(low, high)
-    yield lambda rows, low, high: _swept(system, rows, low, high)
-    for index in range(1, _SCATTERED_STARTS + 1):
-        yield lambda rows, low, high, index=index: _scattered(index, low, high)  # type: ignore[misc]
+def _start(number: int, system: System, rows: np.ndarray, low: Array, high: Array) -> Array:
+    if number == 0:
+        return halved(low, high)
+    return _swept(system, rows, low, high) if number == 1 else _scattered(number - 1, low, high)
 
 
 def _scattered(index: int, low: Array, high: Array) -> Array:
