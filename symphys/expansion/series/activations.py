@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from symphys.expansion.series.loops import LANES, chain, chain_sum
-from symphys.kernels.activations import IDENTITY, RELU, SIGMOID, SOFTPLUS, TANH, log_one_plus
+from symphys.kernels.activations import IDENTITY, RELU, SIGMOID, SOFTPLUS, TANH
 from symphys.kernels.cache import helper
 from symphys.kernels.lanes import (
     Lanes,
@@ -27,6 +27,7 @@ from symphys.kernels.loops import inlined, keep_small
 
 ADJOINT, VALUE, OWN, SLOPE = range(0, 4 * LANES, LANES)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_ATANH_PAIRS = tuple((2 / power, 2 / (power + 2)) for power in range(33, 0, -4))
 _ROUNDER = 1.5 * 2.0**52
 _UNDERFLOW = 708.0
 
@@ -53,7 +54,6 @@ def _logistic(kind: int, records: Any, first: int, last: int, span: int) -> None
         store(records, at + ADJOINT, even + odd)
         store(records, at + SLOPE, scale * (even - odd))
         store(records, at + OWN, muladd(1.0 - scale, even, muladd(scale, odd, odd)))
-    gate = VALUE if kind == SIGMOID else ADJOINT
     for at in range(first, last, span):
         z, gap = load(records, at + VALUE), load(records, at + OWN)
         large, small = load(records, at + ADJOINT), load(records, at + SLOPE)
@@ -63,8 +63,10 @@ def _logistic(kind: int, records: Any, first: int, last: int, span: int) -> None
         store(records, at + SLOPE, large * small * inverse * inverse)
         if kind == TANH:
             store(records, at + VALUE, centred)
+        elif kind == SIGMOID:
+            store(records, at + VALUE, if_less(z, 0.0, small, large) * inverse)
         else:
-            store(records, at + gate, if_less(z, 0.0, small, large) * inverse)
+            store(records, at + ADJOINT, small * inverse)
 
 
 @helper
@@ -99,13 +101,28 @@ def own_series(kind: int, degree: int, records: Any, first: int, last: int, span
 
 
 @inlined
+def _twice_atanh(x: Lanes) -> Lanes:
+    """For x up to a third. Two sums side by side wait half as long as one."""
+    square, even, odd = x * x, repeated(0.0), repeated(0.0)
+    for first, second in _ATANH_PAIRS:
+        even, odd = muladd(even, square * square, first), muladd(odd, square * square, second)
+    return muladd(odd, square, even) * x
+
+
+@inlined
 def _from_sigmoid(kind: int, degree: int, records: Any, first: int, last: int, span: int) -> None:
-    """Softplus is the sigmoid's integral, and silu its product with the argument."""
+    """Softplus is the sigmoid's integral, and silu its product with the argument.
+
+    The adjoint's place holds the sigmoid at -|z| for now.
+    """
+    for at in range(first, last if kind == SOFTPLUS else first, span):
+        small = load(records, at + ADJOINT)
+        store(records, at + OWN, small / (2.0 - small))
     for at in range(first, last, span):
-        z, lower = load(records, at + VALUE), load(records, at + ADJOINT)
+        z, small = load(records, at + VALUE), load(records, at + ADJOINT)
+        lower = if_less(z, 0.0, small, 1.0 - small)
         if kind == SOFTPLUS:
-            small = if_less(z, 0.0, lower, load(records, at + SLOPE) / lower)
-            store(records, at + VALUE, most(0.0, z) + log_one_plus(small / (1.0 - small)))
+            store(records, at + VALUE, most(0.0, z) + _twice_atanh(load(records, at + OWN)))
         else:
             store(records, at + VALUE, z * lower)
         for k in range(1, max(degree, 1) + 1):
