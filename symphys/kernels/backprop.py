@@ -1,6 +1,7 @@
-"""Compiled kernels of training: one network's error and gradient, and the optimisers' steps.
+"""One network's squared error and its gradient, compiled, in the precision of its weights.
 
-Rows pass through in blocks that stay in cache.
+A vector of lanes holds one unit at several rows. Such a group of rows has its units side by side,
+and a block of groups stays in cache.
 """
 
 import math
@@ -9,14 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symphys.kernels.activations import RELU, SILU, SOFTPLUS, TANH, decay, log_one_plus
-from symphys.kernels.cache import kernel
-from symphys.kernels.lanes import WIDTH, if_less, load, most, size, store
-from symphys.kernels.loops import dot
+from symphys.kernels.cache import helper, kernel
+from symphys.kernels.lanes import (
+    WIDTH,
+    across,
+    if_less,
+    least,
+    load,
+    most,
+    muladd,
+    repeated,
+    size,
+    store,
+)
 from symphys.symbolic.atoms import Array
 
-_BLOCK = 48
-_NEGLIGIBLE = 1e-30
-"""An idle weight's moments would decay into subnormal numbers, on which processors crawl."""
+_GROUPS = 8
+_SATURATED = 40.0
+"""A smaller tail would lead to subnormal singles, on which processors crawl."""
 
 
 class Rows(NamedTuple):
@@ -33,29 +44,23 @@ class Rows(NamedTuple):
     bend: float
 
 
-class Limits(NamedTuple):
-    """For each coordinate: its typical size, its weight decay and its bounds."""
-
-    units: Array
-    shrink: Array
-    low: Array
-    high: Array
-
-
-def workspace(widths: np.ndarray) -> Array:
-    """Return room for each layer's values and slopes, and for one layer's gradient."""
-    length = max(_BLOCK * (widths.max() + 2), ((widths[:-1] + 1) * widths[1:]).max())
-    return np.zeros((2 * len(widths) + 2, length))
+def workspace(widths: np.ndarray, precision: Any) -> Array:
+    """Return room for each layer's values and slopes. Its last unit is always 1, for the bias."""
+    length = _GROUPS * WIDTH * (widths.max() + 1)
+    room = np.ones((2 * len(widths) + 1) * length + WIDTH, precision)
+    # Vectors that straddle two cache lines are slower to read.
+    first = -room.ctypes.data % 64 // room.itemsize
+    return room[first : first + len(room) - WIDTH].reshape(-1, length)
 
 
-@kernel
-def _activate(kind: int, values: Array, slopes: Array, count: int) -> None:
-    for at in range(0, count, WIDTH):
+@helper
+def _activate(kind: int, values: Array, slopes: Array, first: int, units: int) -> None:
+    for at in range(first, first + units * WIDTH, WIDTH):
         z = load(values, at)
         if kind == RELU:
             value, slope = most(0.0, z), if_less(0.0, z, 1.0, 0.0)
         else:
-            tail = decay(size(z) * (2.0 if kind == TANH else 1.0))
+            tail = decay(least(_SATURATED, size(z) * (2.0 if kind == TANH else 1.0)))
             large = 1.0 / (1.0 + tail)
             value, slope = if_less(z, 0.0, tail, 1.0) * large, tail * large * large
             if kind == TANH:
@@ -68,153 +73,108 @@ def _activate(kind: int, values: Array, slopes: Array, count: int) -> None:
         store(slopes, at, slope)
 
 
-@kernel
-def _matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
-    return flat[start : start + rows * columns].reshape((rows, columns))
+@helper
+def _mix(matrix: Array, steps: Any, source: Array, target: Array, first: int, units: Any) -> None:
+    """Weigh a group's ``units[0]`` sources for each of its ``units[1]`` targets."""
+    # The registers hold four sums of singles, and three of doubles.
+    last, single = units[1] - 1, isinstance(matrix[0], np.float32)
+    for a in range(0, units[1], 3 + single):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        sa = sb = sc = sd = repeated(0.0)
+        for unit in range(units[0]):
+            value, row = load(source, first + unit * WIDTH), unit * steps[0]
+            sa = muladd(value, matrix[np.uintp(row + a * steps[1])], sa)
+            sb = muladd(value, matrix[np.uintp(row + b * steps[1])], sb)
+            sc = muladd(value, matrix[np.uintp(row + c * steps[1])], sc)
+            sd = muladd(value, matrix[np.uintp(row + d * steps[1])], sd)
+        store(target, first + a * WIDTH, sa)
+        store(target, first + b * WIDTH, sb)
+        store(target, first + c * WIDTH, sc)
+        if single:
+            store(target, first + d * WIDTH, sd)
 
 
-@kernel
-def squared_error(
-    rows: Rows, chosen: np.ndarray, weights: Array, gradient: Array, work: Array
-) -> float:
-    """Return the sum of the chosen rows' squared residuals. Fill ``gradient`` unless it is empty.
+@helper
+def _add_products(entry: Array, pulled: Array, span: int, end: int, units: Any, out: Array) -> None:
+    """Add to a layer's gradient the sums over rows, for one or two units by two."""
+    (before, after), single = units, isinstance(out[0], np.float32)
+    for a in range(0, before, 1 + single):
+        b = min(a + single, before - 1)
+        for c in range(0, after, 2):
+            d = min(c + 1, after - 1)
+            ac = ad = bc = bd = repeated(0.0)
+            for first in range(0, end, span):
+                ea, eb = load(entry, first + a * WIDTH), load(entry, first + b * WIDTH)
+                pc, pd = load(pulled, first + c * WIDTH), load(pulled, first + d * WIDTH)
+                ac, ad = muladd(ea, pc, ac), muladd(ea, pd, ad)
+                bc, bd = (muladd(eb, pc, bc), muladd(eb, pd, bd)) if single else (ac, ad)
+            # At an odd edge two of these are one entry, which must be read before it is written.
+            i, j, k, m = a * after + c, a * after + d, b * after + c, b * after + d
+            out[i], out[j], out[k], out[m] = (
+                out[i] + across(ac),
+                out[j] + across(ad),
+                out[k] + across(bc),
+                out[m] + across(bd),
+            )
 
-    The weights are laid out as in `Stack`. In ``work``, units run down and rows across.
-    """
-    widths, last, total = rows.widths, len(rows.widths) - 1, 0.0
-    for first in range(0, len(chosen), _BLOCK):
-        count, start = min(_BLOCK, len(chosen) - first), 0
-        for row in range(count):
-            for unit in range(widths[0]):
-                work[0, unit * count + row] = rows.features[chosen[first + row], unit]
-        for layer in range(last):
-            before, after = widths[layer], widths[layer + 1]
-            entry, sums = work[2 * layer], work[2 * layer + 2]
-            for row in range(count):
-                entry[before * count + row] = 1.0
-            matrix = _matrix(weights, start, before + 1, after)
-            np.dot(matrix.T, _matrix(entry, 0, before + 1, count), _matrix(sums, 0, after, count))
-            if layer + 1 < last:
-                _activate(rows.activation, sums, work[2 * layer + 3], after * count)
-            start += matrix.size
-        seeds, spare = work[2 * last + 1], work[2 * last + 2]
-        for row in range(count):
-            factor = rows.factors[chosen[first + row]]
-            output = work[2 * last, row]
-            rise = math.expm1(rows.bend * output) if rows.bend else 0.0
-            output = rise / rows.bend if rows.bend else output
-            residual = factor * (output - rows.wanted[chosen[first + row]])
-            total += residual * residual
-            seeds[row] = 2 * factor * residual * (1 + rise)
-        for layer in range(last - 1, -1 if len(gradient) else last - 1, -1):
-            before, after = widths[layer], widths[layer + 1]
-            start -= (before + 1) * after
-            pulled = _matrix(work[2 * layer + 3], 0, after, count)
-            entry = _matrix(work[2 * layer], 0, before + 1, count)
-            own = gradient[start : start + (before + 1) * after]
-            np.dot(entry, pulled.T, _matrix(spare if first else own, 0, before + 1, after))
-            for index in range(len(own) if first else 0):
-                own[index] += spare[index]
-            if layer:
-                matrix = _matrix(weights, start, before, after)
-                np.dot(matrix, pulled, _matrix(spare, 0, before, count))
-                slopes = work[2 * layer + 1]
-                for index in range(before * count):
-                    slopes[index] *= spare[index]
+
+@helper
+def _seed(rows: Rows, chosen: np.ndarray, outputs: Array, seeds: Array, limit: float) -> float:
+    """Return a group's sum of squares, and write its slopes by the outputs."""
+    total = 0.0
+    store(seeds, 0, 0.0)
+    for lane in range(len(chosen)):
+        factor, output = rows.factors[chosen[lane]], float(outputs[lane])
+        rise = math.expm1(rows.bend * output) if rows.bend else 0.0
+        residual = factor * (
+            (rise / rows.bend if rows.bend else output) - rows.wanted[chosen[lane]]
+        )
+        total += residual * residual
+        seeds[lane] = min(max(2 * factor * residual * (1 + rise), -limit), limit)
     return total
 
 
 @kernel
-def turn(
-    rule: int, gradient: Array, mean: Array, square: Array, step: int, scale: float, memory: float
-) -> None:
-    """Replace ``scale * gradient`` by the direction of Adam (0), Nadam (1) or Lion (2)."""
-    if rule == 2:
-        for index in range(len(gradient)):
-            slope = scale * gradient[index]
-            gradient[index] = np.sign(0.9 * mean[index] + 0.1 * slope)
-            moment = mean[index] + 0.01 * (slope - mean[index])
-            mean[index] = 0.0 if abs(moment) < _NEGLIGIBLE else moment
-        return
-    root, fading = math.sqrt(1 - memory**step), 0.9**step
-    past, present = root / (1 - fading), 0.0
-    if rule == 1:
-        past, present = 0.9 * root / (1 - 0.9 * fading), 0.1 * past
-    for index in range(len(gradient)):
-        slope = scale * gradient[index]
-        moment = mean[index] + 0.1 * (slope - mean[index])
-        power = square[index] + (1 - memory) * (slope * slope - square[index])
-        mean[index] = 0.0 if abs(moment) < _NEGLIGIBLE else moment
-        square[index] = 0.0 if power < _NEGLIGIBLE else power
-        gradient[index] = (past * moment + present * slope) / (math.sqrt(power) + 1e-7 * root)
+def squared_error(
+    rows: Rows, chosen: np.ndarray, weights: Array, gradient: Array, work: Array, limit: float
+) -> float:
+    """Return the sum of the chosen rows' squared residuals. Fill ``gradient`` unless it is empty.
 
-
-@kernel
-def move(vector: Array, direction: Array, rate: float, limits: Limits) -> None:
-    """Step against a direction, shrink the weights and keep within the bounds."""
-    units, shrink, low, high = limits
-    for index in range(len(vector)):
-        value = vector[index]
-        value -= rate * (direction[index] * units[index] + shrink[index] * value)
-        value = low[index] if value < low[index] else value
-        vector[index] = high[index] if value > high[index] else value
-
-
-@kernel
-def epoch(
-    rows: Rows,
-    order: np.ndarray,
-    batch: int,
-    rule: int,
-    rates: Array,
-    steps: int,
-    state: Array,
-    limits: Limits,
-    work: Array,
-) -> None:
-    """Take a step at each rate. ``state`` holds the weights and the two running moments."""
-    gradient = np.empty(state.shape[1])
-    for step in range(len(rates)):
-        chosen = order[step * batch : (step + 1) * batch]
-        squared_error(rows, chosen, state[0], gradient, work)
-        turn(rule, gradient, state[1], state[2], steps + step + 1, 1 / len(chosen), 0.999)
-        move(state[0], gradient, rates[step], limits)
-
-
-@kernel
-def rescale(turned: Array, curvature: float, units: Array, stiffness: Array, out: Array) -> None:
-    """Update a running estimate of the Hessian's diagonal, and write a damped inverse of it."""
-    for index in range(len(out)):
-        latest = units[index] * turned[index] * turned[index] * (1 / curvature)
-        stiffness[index] = 0.98 * stiffness[index] + latest + _NEGLIGIBLE
-    mean = stiffness.mean()
-    for index in range(len(out)):
-        out[index] = units[index] / math.sqrt(stiffness[index] * (1 / mean) + 0.02)
-
-
-@kernel
-def precondition(gradient: Array, pairs: Any, curvatures: Array, count: int, units: Array) -> None:
-    """Multiply by the inverse Hessian of L-BFGS, in place.
-
-    ``pairs`` is a ring of steps and their changes of gradient, of which ``count`` were written.
+    The weights are laid out as in `Stack`. No row's slope by the output counts for over ``limit``.
     """
-    memory = len(pairs)
-    oldest, shares = max(0, count - memory), np.empty(memory)
-    for number in range(count - 1, oldest - 1, -1):
-        slot = number % memory
-        turned = pairs[slot, 1]
-        shares[slot] = share = dot(pairs[slot, 0], gradient) / curvatures[slot]
-        for index in range(len(gradient)):
-            gradient[index] -= share * turned[index]
-    turned, length = pairs[(count - 1) % memory, 1], 0.0
-    for index in range(len(gradient)):
-        length += units[index] * turned[index] * turned[index]
-    scale = curvatures[(count - 1) % memory] / length
-    for index in range(len(gradient)):
-        gradient[index] *= units[index] * scale
-    for number in range(oldest, count):
-        slot = number % memory
-        moved = pairs[slot, 0]
-        share = shares[slot] - dot(pairs[slot, 1], gradient) / curvatures[slot]
-        for index in range(len(gradient)):
-            gradient[index] += share * moved[index]
+    widths, last, span, total = rows.widths, len(rows.widths) - 1, work.shape[1] // _GROUPS, 0.0
+    gradient[:] = 0
+    for block in range(0, len(chosen), _GROUPS * WIDTH):
+        end = start = 0
+        for group in range(block, min(block + _GROUPS * WIDTH, len(chosen)), WIDTH):
+            own, first, end, start = chosen[group : group + WIDTH], end, end + span, 0
+            for lane in range(WIDTH):
+                row = own[min(lane, len(own) - 1)]
+                for unit in range(widths[0]):
+                    work[0, first + unit * WIDTH + lane] = rows.features[row, unit]
+            for layer in range(last):
+                before, after, sums = widths[layer] + 1, widths[layer + 1], work[2 * layer + 2]
+                _mix(weights[start:], (after, 1), work[2 * layer], sums, first, (before, after))
+                if layer + 1 < last:
+                    _activate(rows.activation, sums, work[2 * layer + 3], first, after)
+                start += before * after
+            total += _seed(rows, own, work[2 * last, first:], work[2 * last + 1, first:], limit)
+        for layer in range(last - 1, -1 if len(gradient) else last - 1, -1):
+            before, after = widths[layer], widths[layer + 1]
+            start -= (before + 1) * after
+            pulled, slopes, spare = work[2 * layer + 3], work[2 * layer + 1], work[2 * last + 2]
+            _add_products(work[2 * layer], pulled, span, end, (before + 1, after), gradient[start:])
+            for first in range(0, end if layer else 0, span):
+                _mix(weights[start:], (1, after), pulled, spare, first, (after, before))
+                for at in range(first, first + before * WIDTH, WIDTH):
+                    store(slopes, at, load(slopes, at) * load(spare, at))
+    return total
+
+
+@kernel
+def gradients(rows: Rows, chosen: np.ndarray, weights: Array, work: Array, limit: float) -> Array:
+    """Return the gradient of each of several networks, at rows of its own."""
+    found = np.empty_like(weights)
+    for member in range(len(weights)):
+        squared_error(rows, chosen[member], weights[member], found[member], work, limit)
+    return found

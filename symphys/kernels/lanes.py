@@ -115,6 +115,20 @@ power_of_two = _intrinsic(lambda _, a: _lanewise(_power_of_two, a))
 repeated = _intrinsic(lambda _, a: _lanewise(lambda builder, vector: vector, a))
 
 
+@_intrinsic
+def across(_: Any, lanes: Any) -> Any:
+    """Return the sum of the lanes, which is taken by halves."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (vector,), index = values, ir.IntType(32)
+        while half := vector.type.count // 2:
+            sides = (ir.VectorType(index, half)([*range(k, k + half)]) for k in (0, half))
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, own) for own in sides))
+        return builder.extract_element(vector, index(0))
+
+    return lanes.number(lanes), generate
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, index_kind = signature.args[:2]
     vector = _LanesType(kind.dtype).vector

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import joblib
 import numpy as np
 import pytest
@@ -7,7 +9,9 @@ from symphys import Model, Net
 from symphys.errors import DataError
 from symphys.training.networks.scaling import resolved_scale
 from symphys.training.networks.stack import Stack
+from symphys.training.recipes.ensembles.fitting import _regression
 from symphys.training.recipes.ensembles.planning import plan
+from symphys.training.rows.observations import observe
 
 
 def table(rows, formula, noise=0.0, seed=0):
@@ -173,3 +177,19 @@ def test_only_an_input_with_few_conditions_is_kept_small():
     assert resolved_scale(curves).size / curves.std(axis=1) == pytest.approx([1, 7.3], rel=0.1)
     factorial = np.vstack([random.normal(size=300), random.integers(3, size=(4, 300))])
     assert resolved_scale(factorial).size == pytest.approx(factorial.std(axis=1))
+
+
+@pytest.mark.parametrize("activation", ["tanh", "softplus", "silu"])
+@pytest.mark.parametrize("bounds", [None, (-3, None)])
+def test_the_members_kernel_agrees_with_the_plain_arithmetic(activation, bounds):
+    model = Model({"y": Net(["a", "b"], (7, 5), activation, bounds=bounds)})
+    quick = _regression(model, "y", observe(model, table(200, wave)))[0]
+    (plain := replace(quick)).__dict__["kernel"] = None
+    random = np.random.default_rng(0)
+    weights = np.float32([gain * quick.network.draw(random) for gain in (1, 2, 5)])
+    rows = random.integers(200, size=(3, 150))
+    assert quick.kernel
+    for found, wanted in zip(
+        *(own.gradients(weights, rows) for own in (quick, plain)), strict=True
+    ):
+        np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())

@@ -108,13 +108,13 @@ class Stepper:
     """
 
     def __init__(self, settings: Adam, space: Space, vector: Array, memory: float = 0.999) -> None:
-        from symphys.kernels import backprop
+        from symphys.kernels import steps
 
-        self.settings, self.kernels, self.memory, self.steps = settings, backprop, memory, 0
+        self.settings, self.kernels, self.memory, self.steps = settings, steps, memory, 0
         self.state = np.array([vector, 0 * vector, 0 * vector])
         shrink = float(settings.weight_decay) * space.is_weight
         limits = (space.units, shrink, space.low, space.high)
-        self.limits = backprop.Limits(*(np.array(values, vector.dtype) for values in limits))
+        self.limits = steps.Limits(*(np.array(values, vector.dtype) for values in limits))
 
     @property
     def vector(self) -> Array:

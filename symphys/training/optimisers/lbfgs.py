@@ -22,7 +22,7 @@ _MOST_TRIALS = 30
 @one_blas_thread()
 def lbfgs(problem: Smooth, vector: Array, iterations: int, tolerance: float = 1e-10) -> Solution:
     """Minimise the cost plus the prior, until ten steps gain less than ``tolerance`` of it."""
-    from symphys.kernels.backprop import precondition, rescale
+    from symphys.kernels.steps import precondition, rescale
 
     def loss(vector: Array) -> tuple[float, Array]:
         cost, gradient = problem.gradient(vector)

@@ -15,17 +15,16 @@ from symphys.training.problem.heads import Head, only_network
 from symphys.training.problem.losses import Loss, Misfit
 from symphys.training.problem.response import Response
 
-_NO_GRADIENT = np.empty(0)
-
 
 class NetworkKernel:
     """A problem's rows, in the coordinates of its only network."""
 
-    def __init__(self, *rows: Any) -> None:
+    def __init__(self, precision: Any, *rows: Any) -> None:
         from symphys.kernels import backprop
 
         self.kernels, self.rows = backprop, backprop.Rows(*rows)
-        self.work, self.every = backprop.workspace(self.rows.widths), np.arange(len(rows[2]))
+        self.work = backprop.workspace(self.rows.widths, precision)
+        self.every = np.arange(len(self.rows.wanted))
 
     @classmethod
     def of(cls, response: Response, losses: Sequence[Loss]) -> NetworkKernel | None:
@@ -45,7 +44,13 @@ class NetworkKernel:
 
     @classmethod
     def through(
-        cls, head: Head, network: Network, features: Array, observed: Array, factors: Any
+        cls,
+        head: Head,
+        network: Network,
+        features: Array,
+        observed: Array,
+        factors: Any,
+        precision: Any = float,
     ) -> NetworkKernel | None:
         """Return the rows of a misfit, given the standardised features, if the head is simple."""
         if (rate := head.rate) is None:
@@ -57,10 +62,18 @@ class NetworkKernel:
             return None
         shape = np.array(network.stack.widths), KINDS.index(network.stack.activation)
         misfit = (observed - offset) / gain, gain * factors, rate * float(network.outputs.size[0])
-        return cls(*shape, np.ascontiguousarray(features.T), *misfit)
+        return cls(precision, *shape, np.ascontiguousarray(features.T), *misfit)
 
-    def cost(self, vector: Array, gradient: Array = _NO_GRADIENT, rows: Any = None) -> float:
-        """Return the problem's cost, and fill in its gradient if there is room for it."""
-        rows = self.every if rows is None else rows
-        cost = self.kernels.squared_error(self.rows, rows, vector, gradient, self.work)
+    def cost(self, vector: Array, gradient: Array | None = None, rows: Any = None) -> float:
+        """Return the problem's cost, and fill in its ``gradient`` if that is given."""
+        rows, work = self.every if rows is None else rows, self.work
+        weights = vector.astype(work.dtype, copy=False)
+        gradient = weights[:0] if gradient is None else gradient
+        cost = self.kernels.squared_error(self.rows, rows, weights, gradient, work, math.inf)
         return cost if cost < math.inf else math.inf
+
+    def gradients(self, weights: Array, rows: np.ndarray, limit: float) -> Array:
+        """Return the gradient for each row of weights. No row's slope counts for over ``limit``."""
+        # Threads may share this object, so each call has its own room.
+        work = self.kernels.workspace(self.rows.widths, weights.dtype)
+        return self.kernels.gradients(self.rows, rows, weights, work, limit)

@@ -29,6 +29,7 @@ from symphys.training.rows.observations import Observations
 from symphys.training.rows.points import hold_out
 
 MAX_SHARED_VALUES = 4000
+MAX_LEARNED_SCALE = 1e60
 LOSSES = ("squared", *ROBUST_WEIGHTS, "poisson")
 
 
@@ -93,6 +94,12 @@ def _check(coordinates: Coordinates, rows: Observations, options: Options, learn
             f"{shared:,} free values, besides those for each {coordinates.grouped_by or 'group'}, "
             f"are past the limit of {MAX_SHARED_VALUES:,}. Share more parameters between groups."
         )
+    for target, spread in zip(rows.targets, spreads_of(rows) if learns else (), strict=False):
+        if not 1 / MAX_LEARNED_SCALE < spread < MAX_LEARNED_SCALE:
+            raise LimitError(
+                f"{target.text} varies by about {spread:.0e}, and a network can learn only within "
+                f"a factor of {MAX_LEARNED_SCALE:.0e} of 1. Change its unit, or fit its logarithm."
+            )
     if priors and isinstance(options.solver, Adam):
         raise ModelError("A mini-batch solver takes no priors. Use solver='lm' or 'lbfgs'.")
 

@@ -34,8 +34,9 @@ class Member:
     def gradient(self, vector: Array) -> tuple[float, Array]:
         regression = self.regression
         if kernel := regression.kernel:
-            gradient = np.empty(len(vector))
-            cost = kernel.cost(self.shape.weights(vector), gradient, self.rows)
+            rounded = np.empty(len(vector), kernel.work.dtype)
+            cost = kernel.cost(self.shape.weights(vector), rounded, self.rows)
+            gradient = rounded.astype(float)
         else:
             point = _Point(self, vector)
             seeds = 2 * point.residuals * point.slopes

@@ -22,10 +22,13 @@ from symphys.training.recipes.ensembles.priors import Shape
 from symphys.training.rows.noise import error_growth
 
 _BLOCK_VALUES = 2**16
-"""Networks run together in groups whose layers hold about this many values, to stay in cache."""
+"""Networks run together in groups whose arrays hold about this many values, to stay in cache."""
 
 _LEAST_WEIGHT = 0.01
 """No row counts for less than this, since some of its error is the network's and not noise."""
+
+_MOST_PULL = 200.0
+"""A row where the target is undefined or overflows must not take the others with it."""
 
 
 class Run(NamedTuple):
@@ -64,7 +67,7 @@ class Regression:
     @cached_property
     def kernel(self) -> NetworkKernel | None:
         return NetworkKernel.through(
-            self.head, self.network, self.features, self.observed, self.factors
+            self.head, self.network, self.features, self.observed, self.factors, np.float32
         )
 
     @cached_property
@@ -81,6 +84,15 @@ class Regression:
         """Return the residuals at some rows, and their slopes with respect to the last layer."""
         (value, slope), factors = self.predict(outputs, rows), self.factors[rows]
         return (value - self.observed[rows]) * factors, slope * factors
+
+    def gradients(self, weights: Array, rows: np.ndarray) -> Array:
+        """Return the gradient of the squared residuals for each network, at its own rows."""
+        if self.kernel:
+            return self.kernel.gradients(weights, rows, _MOST_PULL)
+        trace = self.stack.forward(weights, _single(self.features.take(rows, 1).swapaxes(0, 1)))
+        residuals, slopes = self.misfit(trace.outputs[:, 0], rows)
+        pull = np.fmin(np.fmax(2 * residuals * slopes, -_MOST_PULL), _MOST_PULL)
+        return self.stack.gradient(trace, _single(pull)[:, None])[0]
 
     def weights(self, run: Run) -> Array:
         return np.clip(self.shapes[run.gentle].weights(run.coordinates), *self.network.bounds)
@@ -125,7 +137,8 @@ def descend(
     """
     from joblib import Parallel, delayed, effective_n_jobs
 
-    most = max(1, _BLOCK_VALUES // (batch * max(regression.stack.widths)))
+    values = regression.stack.size if regression.kernel else batch * max(regression.stack.widths)
+    most = max(1, _BLOCK_VALUES // values)
     workers = effective_n_jobs(n_jobs)
     count = min(len(runs), workers * -(-len(runs) // (most * workers)))
     groups = Parallel(n_jobs)(
@@ -141,7 +154,6 @@ def descend(
 def _adam(regression: Regression, runs: list[Run], steps: int, batch: int, shown: bool) -> Array:
     stack, rows = regression.stack, regression.rows
     prior = Shape(stack, [run.gentle for run in runs], np.float32)
-    features = _single(regression.features)
     starts = _single([run.coordinates for run in runs])
     decays = _single([[run.decay / (rows - len(run.held))] for run in runs])
     low, high = (np.tile(bound, len(runs)) for bound in regression.network.bounds)
@@ -157,12 +169,8 @@ def _adam(regression: Regression, runs: list[Run], steps: int, batch: int, shown
             penalty = decays * min(1.0, 4 * (step + 50) / steps) ** 2 * prior.shares(position)
             # Unused weights would decay into subnormal numbers, on which processors crawl.
             position[np.abs(position) < 1e-7] = 0
-        chosen = next(batches)
-        trace = stack.forward(prior.weights(position), features.take(chosen, axis=1).swapaxes(0, 1))
-        residuals, slopes = regression.misfit(trace.outputs[:, 0], chosen)
-        # A row where the target is undefined or overflows must not take the others with it.
-        pull = np.fmin(np.fmax(residuals * slopes, -100), 100) / batch
-        gradient = prior.pull(stack.gradient(trace, _single(pull)[:, None])[0])
+        gradient = prior.pull(regression.gradients(prior.weights(position), next(batches)))
+        gradient *= 0.5 / batch
         gradient += penalty * position
         stepper.step(gradient.ravel(), peak * min(1.0, (step + 1) / 50, 2 * (1 - step / steps)))
     return np.clip(position.astype(float), *regression.network.bounds)
