@@ -10,8 +10,7 @@ import json
 import numpy as np
 from harness import best_time, reference, show, timed
 
-from symphys import Model, Net
-from symphys.expansion.covers.build import build_cover
+from symphys import Model, Net, cover
 
 FIVE = {f"x{k}": (0, 1) for k in range(1, 6)}
 SHARED = "10*sin(pi*x1*x2) + 20*(x3 - 0.5)**2 + 10*x4"
@@ -39,9 +38,9 @@ def cases():
 def compare(name, model, tol):
     random = np.random.default_rng(0)
     fresh = {k: random.uniform(*ends, 50_000) for k, ends in model.domain.items()}
-    ours, seconds = timed(lambda: build_cover(model, tol))
-    plain = build_cover(model, tol, economise=False)
-    paper, paper_seconds = timed(lambda: build_cover(model, tol, strategy="paper"))
+    ours, seconds = timed(lambda: cover(model, tol))
+    plain = cover(model, tol, economise=False)
+    paper, paper_seconds = timed(lambda: cover(model, tol, strategy="paper"))
     errors = [abs(c.predict(fresh) - model.predict(fresh)).max() / tol for c in (ours, paper)]
     speed = best_time(lambda: model.predict(fresh)) / best_time(lambda: ours.predict(fresh))
     # A cover that ran out of budget would have needed more cells than it has.
@@ -50,7 +49,7 @@ def compare(name, model, tol):
 
 
 def main():
-    build_cover(Model({"y": "x*exp(x)"}), 0.01, {"x": (0, 1)})  # loads the kernels
+    cover(Model({"y": "x*exp(x)"}), 0.01, {"x": (0, 1)})  # loads the kernels
     header = ["case", "tol", "cells", "Taylor", "paper", "cells/paper", "error", "paper's error"]
     rows = [compare(*case) for case in cases()]
     show("Covers", [*header, "seconds", "paper's seconds", "predict speed-up"], rows)

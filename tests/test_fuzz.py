@@ -18,7 +18,7 @@ from symphys.symbolic.trees import function_names
 
 EFFORT = int(os.environ.get("SYMPHYS_FUZZ", 1))
 POINT = {"x": 0.5, "z": 0.5, "run": "A", "phi": 0.7, "shear_rate": 1, "time": [1, 2]}
-SAVED = sorted(Path(__file__).parent.glob("format_1/*.json"))
+SAVED = sorted(Path(__file__).parent.glob("format_*/*.json"))
 LEAVES = [*"xxxzza", "0", "1", "2", "0.5", "1e308", "1e-320", "999", "pi", "`a b`", "µ", "1e999"]
 IN_TIME = ["x", "d(x, time)", "d(y, time)", "y(time=1)"]
 LITTER = [*"()`,.=<>!^*/-+ \n\t\0#'\"[]{}\\:;²−≤é", "\ud800", "d(", "lambda", "9" * 400, "1e"]

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from symphys.expansion.covers.build import build_cover
+from symphys.expansion.covers.build import blank_tiling, build_cover
 from symphys.expansion.covers.cover import Cover
+from symphys.expansion.regions.region import MinWidth
 from symphys.expansion.series.error_search import Gauge, Patches
 from symphys.expansion.series.monomials import Monomials, fits, monomials
 from symphys.model.model import as_model
@@ -40,7 +41,13 @@ def cover(
     domain: Domain | None = None,
     degree: int | tuple[int, int] = (2, 4),
     certify: bool = False,
-    **options: Any,
+    *,
+    relative: bool = False,
+    strategy: str = "hunt",
+    economise: bool = True,
+    min_width: MinWidth = None,
+    max_cells: int | None = None,
+    timeout: float | None = None,
 ) -> Cover:
     """Tile a domain with polynomials that each stay within ``tol`` of a model.
 
@@ -57,9 +64,20 @@ def cover(
     certify
         Prove that the model is valid and within ``tol`` at every real point of each region.
         Otherwise the error is hunted for by sampling and climbing.
-    options
-        ``relative``, ``strategy``, ``economise``, ``min_width``, ``max_cells`` and ``timeout``,
-        as in `symphys.expansion.covers.build.build_cover`.
+    relative
+        Whether ``tol`` is a share of the output.
+    strategy
+        "hunt" searches each cell for its worst error and cuts the axis that causes it. "paper"
+        cuts evenly and trusts a grid.
+    economise
+        Whether "hunt" gives each cell the model's Chebyshev series over it, which lets cells be
+        much larger. Otherwise each polynomial is the Taylor polynomial at its cell's centre.
+    min_width
+        A cell that fails, and whose halves would be narrower than this, is singular. It is a
+        share of each input's range, or widths by name in the user's units, as in `region`.
+    max_cells, timeout
+        The budget, in cells and in seconds. What is left is listed as unresolved. By default it is
+        100,000 cells, or as many as take a minute or two, judged by the size of the model.
 
     Examples
     --------
@@ -68,12 +86,13 @@ def cover(
     >>> tiles.certified, tiles.unresolved, tiles.predict({"x": [0.25, 1]}).round(5)
     (True, (), array([1.28403, 2.71828]))
     """
-    certifier = None
+    instant = as_model(model).rates()
+    gauge, box, certifier = Gauge(instant, tol, relative), instant.box(domain), None
     if certify:
-        gauge = Gauge(as_model(model).rates(), tol, options.get("relative", False))
         scope = replace(Scope.of(model, domain), logarithms=False)
         certifier = Certifier(scope, gauge.tol, gauge.relative)
-    return build_cover(model, tol, domain, degree, certifier=certifier, **options)
+    tiling = blank_tiling(instant, gauge, box, degree, min_width, max_cells, timeout, certifier)
+    return build_cover(tiling, strategy, economise)
 
 
 class Certifier:

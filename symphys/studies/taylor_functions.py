@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from symphys.display import Table, new_figure
-from symphys.expansion.covers.build import build_cover
 from symphys.expansion.covers.cover import Cover
 from symphys.expansion.regions.region import STRATEGIES, Region, region
 from symphys.expansion.series.taylor import taylor
 from symphys.model.model import Model
+from symphys.proof.covers import cover
 from symphys.studies.cells import Outputs
 from symphys.studies.taylor_networks import FUNCTIONS
 from symphys.symbolic.atoms import Array
@@ -131,7 +131,7 @@ def both_covers(
     """Return the cells that each strategy needs, and the error that it really leaves."""
     model = Model.from_dict(saved)
     domain = side and dict.fromkeys(model.inputs, side)
-    both = [build_cover(model, tol, domain, degree, strategy=way) for way in STRATEGIES]
+    both = [cover(model, tol, domain, degree, strategy=way) for way in STRATEGIES]
     errors = [_fresh_error(model, tiles, tiles.domain) / tol for tiles in both]
     place = f"{side[0]} to {side[1]}" if side else "whole"
     return [name, place, tol, *map(len, both), len(both[1].unresolved), *errors]
@@ -141,7 +141,7 @@ def covers(networks: Networks, rows: Sequence[Sequence[Any]]) -> Outputs:
     header = ("function", "domain", "tol", "our cells", "paper's cells", "of them unresolved")
     return {
         "covers": Table((*header, "our fresh error / tol", "paper's fresh error / tol"), rows),
-        "cover_hill": build_cover(networks["hill"], 0.005).plot(rules="d(t, x) > 0"),
+        "cover_hill": cover(networks["hill"], 0.005).plot(rules="d(t, x) > 0"),
     }
 
 
@@ -151,7 +151,7 @@ def singularity(networks: Networks) -> Outputs:
     for centre in (0.49, 0.8):
         found = region(model, dict.fromkeys(model.inputs, centre), 3, 0.01, strategy="paper")
         rows.append((centre, _listed(found.limits), _listed(found.half_widths)))
-    tiles = build_cover(model, 0.5)
+    tiles = cover(model, 0.5)
     zone = tiles.sharpest
     zones = [(k, *ends, k in zone.axes) for k, ends in zone.box.items()] if zone else []
     return {

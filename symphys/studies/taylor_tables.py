@@ -8,12 +8,12 @@ import numpy as np
 
 from symphys.display import Table, new_figure
 from symphys.errors import RuleWarning
-from symphys.expansion.covers.build import build_cover
 from symphys.expansion.regions.region import STRATEGIES
 from symphys.expansion.series.polynomial import term_name
 from symphys.expansion.series.taylor import taylor
 from symphys.model.model import Model
 from symphys.model.net import Net
+from symphys.proof.covers import cover
 from symphys.studies.cells import Outputs
 from symphys.studies.taylor_networks import QUICK_STEPS, Columns, papers_network, trained
 from symphys.training.fit import fit
@@ -57,7 +57,7 @@ def yacht(data: Columns, networks: Sequence[Model]) -> Outputs:
         for powers, paper, column in zip(series[0].exponents, published, scaled.T, strict=False)
     ]
     explanation = series[0].explain(box, "d(resistance, froude) > 0")
-    cells = [(way, len(build_cover(model, 0.1, box, 2, strategy=way))) for way in STRATEGIES]
+    cells = [(way, len(cover(model, 0.1, box, 2, strategy=way))) for way in STRATEGIES]
     distances = np.sqrt(sum(((data[k] - at[k]) / data[k].std()) ** 2 for k in model.inputs))
     errors = [_rmse(network, split(data, seed)[1]) for seed, network in enumerate(networks)]
     facts = [

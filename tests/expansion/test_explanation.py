@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+import symphys
 from symphys import Model
 from symphys.display import png
 from symphys.errors import ModelError
-from symphys.expansion.covers.build import build_cover
 from symphys.expansion.regions.region import region
 from symphys.expansion.series.polynomial import Polynomial
 from symphys.expansion.series.taylor import taylor
@@ -41,7 +41,7 @@ def test_a_sign_that_is_right_at_the_centre_is_still_checked_over_the_box():
 
 
 def test_a_cover_reports_signs_region_by_region():
-    cover = build_cover(Model({"y": "sin(x)"}), 1e-8, {"x": (0, 2 * np.pi / 3)})
+    cover = symphys.cover(Model({"y": "sin(x)"}), 1e-8, {"x": (0, 2 * np.pi / 3)})
     explanation = cover.explain("d(y, x) > 0")
     past_the_crest = [k for k, r in enumerate(cover.regions) if r.box["x"][1] > np.pi / 2]
     assert explanation.checks[0].violated == past_the_crest
@@ -73,7 +73,7 @@ def test_the_bisection_is_drawn_step_by_step():
 @pytest.mark.parametrize("inputs", [("x",), ("x", "y")])
 def test_a_slice_shows_singular_zones_and_violated_signs(inputs):
     model = Model({"t": "1/x + y*w"}, domain={"x": (-1, 2), "y": (0, 1), "w": (0, 1)})
-    cover = build_cover(model, 0.01, min_width=0.01)
+    cover = symphys.cover(model, 0.01, min_width=0.01)
     figure = cover.plot(*inputs, at={"w": 1}, rules="d(t, x, x) > 0")
     labels = [text.get_text() for text in figure.legends[0].texts]
     assert "singular" in labels and "d(t, x, x) > 0 fails" in labels
@@ -83,7 +83,7 @@ def test_a_slice_shows_singular_zones_and_violated_signs(inputs):
 
 def test_sentences_give_the_models_signs_and_not_the_ripples_of_its_cover():
     model = Model({"y": "exp(12*x)", "z": "y * (2 + w)"}, domain={"x": (0, 1), "w": (0, 1)})
-    cover = build_cover(model, 5000.0)
+    cover = symphys.cover(model, 5000.0)
     assert (np.diff(cover.predict({"x": np.linspace(0, 1, 500), "w": 0.5})) < 0).any()
     assert {"z rises with x.", "z rises with w."} <= set(cover.explain().sentences)
     for part in cover.regions:
@@ -93,18 +93,18 @@ def test_sentences_give_the_models_signs_and_not_the_ripples_of_its_cover():
 @pytest.mark.parametrize("tol", [1e-3, 1e-9])
 def test_a_slopes_size_in_a_cover_does_not_depend_on_how_finely_it_is_cut(tol):
     model = Model({"z": "tanh(9*x) + w"}, domain={"x": (-1, 1), "w": (0, 1)})
-    slopes = [e for e in build_cover(model, tol).explain().effects if e.kind == "slope"]
+    slopes = [e for e in symphys.cover(model, tol).explain().effects if e.kind == "slope"]
     assert [e.term for e in slopes] == ["Δx", "Δw"]
     assert [e.size for e in slopes] == pytest.approx([1, 0.5], rel=0.15)
 
 
 def test_a_partial_cover_says_how_much_it_explains():
-    cover = build_cover(Model({"y": "sqrt(x)"}), 0.01, {"x": (-3, 1)})
+    cover = symphys.cover(Model({"y": "sqrt(x)"}), 0.01, {"x": (-3, 1)})
     assert "25% of it that is covered" in str(cover.explain())
 
 
 def test_a_slice_outlines_a_smooth_peak():
-    cover = build_cover(Model({"t": "1/((x - 1)**2 + 0.05)"}), 0.01, {"x": (-4, 4)})
+    cover = symphys.cover(Model({"t": "1/((x - 1)**2 + 0.05)"}), 0.01, {"x": (-4, 4)})
     (outline,) = cover.plot().axes[0].patches
     left, right = np.unique(outline.get_xy()[:, 0])
     assert 0 < left < 1 < right < 2

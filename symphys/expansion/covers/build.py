@@ -16,8 +16,8 @@ from symphys.expansion.regions.region import STRATEGIES, MinWidth, least_widths
 from symphys.expansion.series.error_search import Gauge
 from symphys.expansion.series.monomials import Monomials, checked_degree
 from symphys.expansion.series.polynomial import table_for
-from symphys.model.model import as_model
-from symphys.model.values import Domain, as_count, as_number, one_of
+from symphys.model.model import Model
+from symphys.model.values import Box, as_count, as_number, one_of
 
 _MOST_COEFFICIENTS = 2**26
 _MOST_CELLS = 1_000_000
@@ -27,58 +27,22 @@ _OWN_PRODUCTS = 2000
 """What the hunt itself spends on a sample, in the multiplications that a network would do."""
 
 
-def build_cover(
-    model: Any,
-    tol: float,
-    domain: Domain | None = None,
-    degree: int | tuple[int, int] = (2, 4),
-    *,
-    relative: bool = False,
-    strategy: str = "hunt",
-    economise: bool = True,
+def blank_tiling(
+    model: Model,
+    gauge: Gauge,
+    box: Box,
+    degree: int | tuple[int, int],
     min_width: MinWidth = None,
     max_cells: int | None = None,
     timeout: float | None = None,
     certifier: Certifier | None = None,
-) -> Cover:
-    """Tile a domain with polynomials that each stay within ``tol`` of a model.
+) -> Tiling:
+    """Return a box as one cell that is yet to be judged, within the budget that `cover` describes.
 
-    Parameters
-    ----------
-    model
-        A `Model` or a fit.
-    tol
-        The error allowed: in the output's units, or as a share of the output if ``relative``.
-    domain
-        Ranges in place of the model's. An input whose ends are equal is fixed.
-    degree
-        The lowest and highest degree allowed, or the only one.
-    strategy
-        "hunt" searches each cell for its worst error and cuts the axis that causes it. "paper"
-        cuts evenly and trusts a grid.
-    economise
-        Whether "hunt" gives each cell the model's Chebyshev series over it, which lets cells be
-        much larger. Otherwise each polynomial is the Taylor polynomial at its cell's centre.
-    min_width
-        A cell that fails, and whose halves would be narrower than this, is singular. It is a
-        share of each input's range, or widths by name in the user's units, as in `region`.
-    max_cells, timeout
-        The budget, in cells and in seconds. What is left is listed as unresolved. By default it is
-        100,000 cells, or as many as take a minute or two, judged by the size of the model.
-    certifier
-        Given cells with their polynomials and the deadline, marks those whose error is proved
-        within ``tol``. Any other is split, or ends unresolved.
-
-    Examples
-    --------
-    >>> from symphys import Model
-    >>> tiles = build_cover(Model({"y": "exp(x)"}), 1e-6, {"x": (0, 1)})
-    >>> tiles.predict({"x": [0.25, 1]}).round(5)
-    array([1.28403, 2.71828])
+    Given cells with their polynomials and the deadline, a ``certifier`` marks those whose error is
+    proved within the tolerance. Any other is split, or ends unresolved.
     """
-    model = as_model(model).rates()
-    gauge, box, degrees = Gauge(model, tol, relative), model.box(domain), _degrees(degree)
-    hunting = one_of(strategy, STRATEGIES, "a strategy") == "hunt"
+    degrees = _degrees(degree)
     sides = {name: high - low for name, (low, high) in box.items()}
     if not math.isfinite(sum(sides.values())):
         raise ModelError(f"The domain {box} is too wide to measure in floats. Narrow it.")
@@ -87,8 +51,12 @@ def build_cover(
     deadline = math.inf if timeout is None else time.monotonic() + as_number(timeout, "timeout")
     whole = Partition.whole(*np.array(list(box.values())).T)
     narrowest = least_widths(min_width, box)
-    tiling = Tiling(model, gauge, table, degrees, whole, narrowest, max_cells, certifier, deadline)
-    if hunting:
+    return Tiling(model, gauge, table, degrees, whole, narrowest, max_cells, certifier, deadline)
+
+
+def build_cover(tiling: Tiling, strategy: str, economise: bool) -> Cover:
+    """Cut a tiling until each cell is settled, or the budget is spent."""
+    if one_of(strategy, STRATEGIES, "a strategy") == "hunt":
         Hunt(tiling, economise).run()
     else:
         even_cuts.run(tiling)
