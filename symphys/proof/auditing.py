@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -67,24 +68,16 @@ def audit(
     return Audit.of(scope, rules, as_timeout(timeout), n_jobs, ended_by=(KeyboardInterrupt,))
 
 
-def audit_or_abort(
-    model: Any,
-    rules: Rules,
-    domain: Domain | None = None,
-    where: Rules = (),
-    timeout: float | None = 60,
-    *,
-    data: Data = None,
-    near: float | None = None,
-    n_jobs: int = -1,
-    effort: float | None = None,
-) -> Audit:
+def audit_or_abort(*arguments: Any, effort: float | None = None, **options: Any) -> Audit:
     """Run `audit` as one step of a larger job, which Ctrl-C must stop as a whole.
 
     ``effort`` takes the place of ``timeout``: it allows the work that an idle core does in about
     so many seconds. No clock is read in deciding, so a busy machine gives the same findings.
     """
-    scope = Scope.of(model, domain, where, data, near, unbounded=True)
+    given = signature(audit).bind(*arguments, **options)
+    given.apply_defaults()
+    rules, timeout, n_jobs = map(given.arguments.pop, ("rules", "timeout", "n_jobs"))
+    scope = Scope.of(**given.arguments, unbounded=True)
     if effort is None:
         return Audit.of(scope, rules, as_timeout(timeout), n_jobs)
     return Audit.of(scope, rules, as_timeout(effort, "effort"), n_jobs, WorkClock())

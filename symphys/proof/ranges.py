@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from symphys.data.columns import Data
@@ -17,7 +18,7 @@ from symphys.proof.algebra.signs import scalar
 from symphys.proof.claims.claim import Claim
 from symphys.proof.claims.digits import describe_scope, exact_point
 from symphys.proof.claims.scope import Scope
-from symphys.proof.clocks import LEAST_SECONDS, as_timeout
+from symphys.proof.clocks import LEAST_SECONDS, REAL_TIME, as_timeout
 from symphys.proof.search.counterexamples import Search
 from symphys.proof.search.decisions import Point
 from symphys.proof.search.splitting import Splitter
@@ -85,31 +86,25 @@ def guaranteed_range(
     >>> -0.137 < low <= -math.exp(-2), 1 <= high < 1.002
     (True, True)
     """
+    start = time.monotonic()
     scope, seconds = Scope.of(model, domain, where, data, near, unbounded=True), as_timeout(timeout)
     text = quote(scope.model.output) if expression is None else source_text(expression)
     scope.model.draft(text)
     if (tol := as_number(tol, "tol")) <= 0:
         raise ModelError(f"tol is a share of the range's width, above zero, so not {tol:g}.")
-    start, jobs = time.monotonic(), as_jobs(n_jobs)
-    with scope.working():
-        ends = [
-            [
-                Least(
-                    own,
-                    Rule(f"({text}) {mark} 0"),
-                    labels,
-                    start + max(seconds, LEAST_SECONDS),
-                    jobs,
-                    tol,
-                )
-                for labels, own in scope.groups()
-            ]
-            for mark in (">=", "<=")
-        ]
-        every = ends[0] + ends[1]
+    jobs, groups, limit = as_jobs(n_jobs), list(scope.groups()), start + max(seconds, LEAST_SECONDS)
+    rules = [Rule(f"({text}) {mark} 0") for mark in (">=", "<=")]
+    every: list[Least] = []
+    with scope.working(), REAL_TIME.until(limit):
+        for rule, (labels, own) in product(rules, groups):
+            every.append(Least(own, rule, labels, limit, jobs, tol))
         tighten(every, start + seconds)
     for end in every:
         end.check(text)
+    ends = [every[: len(groups)], every[len(groups) :]]
+    if len(ends[1]) < len(groups):
+        note = "Nothing is known, as the time was up before the search could begin."
+        return Range(text, -math.inf, math.inf, math.nan, math.nan, None, None, note, scope)
     low, high = (min(end.bound for end in side) for side in ends)
     least, greatest = (min(side, key=lambda end: end.search.margin) for side in ends)
     note = next((end.note for end in every if not end.is_tight), "")

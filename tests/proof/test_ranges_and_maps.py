@@ -1,12 +1,18 @@
 import math
+import time
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
 from exact_values import random_net
 
-from symphys import Model, Param, Root, audit, guaranteed_range
+from symphys import Model, Param, Root, Rule, audit, guaranteed_range
 from symphys.display import png
 from symphys.errors import LimitError, ModelError, RequirementError
+from symphys.proof.claims.claim import Claim
+from symphys.proof.claims.scope import Scope
+from symphys.proof.search.judging import judge
 
 PLANE = {"a": (-1, 1), "b": (-1, 1)}
 
@@ -86,3 +92,24 @@ def test_slices():
     assert found[0].plot("b").axes[0].get_ylabel() == "margin"
     with pytest.raises(ModelError, match="an input that varies"):
         found.plot("y")
+
+
+def test_a_timeout_covers_the_building_of_derivatives(monkeypatch):
+    model = Model({"y": "*".join(f"sin(x + {k})" for k in range(1, 7))}, domain={"x": (0, 1)})
+    finding = audit(model, "d(y, x) > 0", timeout=0)[0]
+    finding = replace(finding, rule=Rule("d(y, x, x, x) > 0"))
+    # Each look at the clock finds that a long time has passed.
+    monkeypatch.setattr(time, "monotonic", count(step=100).__next__)
+    monkeypatch.setattr(Claim, "_steps_of", None)
+    found = guaranteed_range(model, "d(y, x, x)", timeout=1)
+    assert tuple(found) == (-np.inf, np.inf) and "time was up" in str(found)
+    assert finding.map(timeout=1).shares["open"] == 1
+
+
+def test_a_box_that_contradicts_what_the_conditions_imply_is_outside():
+    where = "(x + z)**2 - x**2 - 2*x*z - z**2 + x - 1 >= 0"
+    scope = Scope.of(Model({"y": "sqrt(x - 1) + z"}), {"x": (0, 2), "z": (0, 9)}, where)
+    with scope.working():
+        claim = Claim(scope, [Rule("y < 5")], np.inf)
+        found = judge(claim, np.array([[[0, 0.5], [0, 0]], [[0.5, 1], [9, 9]]], float))
+    assert found.outside.tolist() == [True, False]

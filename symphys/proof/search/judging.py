@@ -64,11 +64,14 @@ def judge(
     # A form that has no value cannot tell that one side has been cut enough.
     scores = np.where(valid, scores, scores * claim.scope.widths(boxes))
     form = _deciding(claim.margins[0], values)
+    # What is known holds wherever the conditions do, so a box that contradicts it is outside.
+    known = values.knowledge.ranges if claim.conditions else {}
+    empty = [own.range.low > own.range.high for key, own in values.values.items() if key in known]
     return Judgement(
         holds=valid & every(met, count),
         fails=valid & some([goal.fails(values) for goal in claim.margins], count),
         invalid=some([goal.fails(values) for goal in claim.doubts], count),
-        outside=some([goal.fails(conditions) for goal in claim.conditions], count),
+        outside=some([*(goal.fails(conditions) for goal in claim.conditions), *empty], count),
         inside=every([goal.holds(conditions) for goal in claim.conditions], count),
         valid=valid,
         bound=np.where(valid, reduce(np.minimum, lows), -np.inf),

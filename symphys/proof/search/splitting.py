@@ -8,15 +8,13 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from symphys.proof.search.counterexamples import Search
 from symphys.proof.search.parts import Boxes, Cutter, Outcome, Plan, joined
 from symphys.proof.search.reviewing import Reviewer
+from symphys.proof.search.workers import Workers
 from symphys.symbolic.atoms import Array
 
 _MOST_VALUES = 2**24
@@ -43,7 +41,7 @@ class Splitter:
         self.search, self.claim = search, search.claim
         self.judged = 0
         self.goal: float | None = None
-        self._n_jobs, self._tolerance = n_jobs, tolerance
+        self._workers, self._tolerance = Workers(n_jobs), tolerance
         self._proved = self._outside = 0.0
         self._bound = self._budget = math.inf
         self._next_dive = 4096
@@ -165,28 +163,12 @@ class Splitter:
         return Plan(parts, batch, steps, 2 * room // max(parts, 1))
 
     def _share_out(self, count: int, plan: Plan, deadline: float) -> None:
-        from joblib import Parallel, delayed
-
         self._lend(count)
-        taken, floor, search = self._lent[0], self.floor, self.search
+        taken, search = self._lent[0], self.search
         # Dealt like cards, the parts are alike in difficulty and end together.
         piles = [taken.take(slice(start, None, plan.parts)) for start in range(plan.parts)]
         self._lent = deque(piles)
-
-        def tasks() -> Iterator[Any]:
-            for pile in piles:
-                if (seconds := deadline - self.claim.clock.now()) <= 0:
-                    return
-                # Dask would send each argument to a worker apart, and wait until it had arrived.
-                yield delayed(partial(self._cutter.work, pile, floor, plan, seconds))()
-
-        options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "2*n_jobs"}
-        try:
-            # A list is the one form of result that every backend can give.
-            outcomes = Parallel(self._n_jobs, **options)(tasks())
-        except BaseException:
-            self._cutter.stop.set()
-            raise
+        outcomes = self._workers.outcomes(self._cutter, piles, self.floor, plan, deadline)
         for outcome in outcomes:
             if search.witness is None:
                 self._absorb(outcome)
