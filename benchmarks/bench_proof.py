@@ -220,9 +220,12 @@ def first_calls():
 
 def concrete_whole(timeout):
     case, model = reference_case("concrete-whole")
-    found, seconds = timed(lambda: symphys.audit(model, case["rule"], timeout=timeout)[0])
-    row = (found.verdict, found.share, found.boxes, seconds)
-    show(f"concrete-whole, timeout={timeout:g}", ("verdict", "share", "boxes", "seconds"), [row])
+    call = partial(symphys.audit, model, case["rule"], n_jobs=1)
+    call(timeout=3)  # Both kernels are compiled before the clock starts.
+    found, seconds = timed(lambda: call(timeout=timeout)[0])
+    row = (found.verdict, found.share, found.boxes, seconds, seconds / yardstick())
+    header = ("verdict", "share", "boxes", "seconds", "yardsticks")
+    show(f"concrete-whole on one thread, timeout={timeout:g}", header, [row])
 
 
 def main():

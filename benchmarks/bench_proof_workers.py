@@ -70,7 +70,7 @@ def on_cluster(call, warm_up):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="the whole domain; takes minutes")
-    call, warm_up = proof(1 if parser.parse_args().full else 0.7), proof(0.3)
+    call, warm_up = proof(1 if parser.parse_args().full else 0.8), proof(0.55)
     warm_up()
     (found, rounds, alone), one_core = timed(partial(measured_rounds, call))
     runs = {"two threads": timed(partial(call, n_jobs=2)), "Dask, two": on_cluster(call, warm_up)}

@@ -89,13 +89,13 @@ def guaranteed_range(
     start = time.monotonic()
     scope, seconds = Scope.of(model, domain, where, data, near, unbounded=True), as_timeout(timeout)
     text = quote(scope.model.output) if expression is None else source_text(expression)
-    scope.model.draft(text)
     if (tol := as_number(tol, "tol")) <= 0:
         raise ModelError(f"tol is a share of the range's width, above zero, so not {tol:g}.")
     jobs, groups, limit = as_jobs(n_jobs), list(scope.groups()), start + max(seconds, LEAST_SECONDS)
-    rules = [Rule(f"({text}) {mark} 0") for mark in (">=", "<=")]
     every: list[Least] = []
     with scope.working(), REAL_TIME.until(limit):
+        scope.model.draft(text)
+        rules = [Rule(f"({text}) {mark} 0") for mark in (">=", "<=")]
         for rule, (labels, own) in product(rules, groups):
             every.append(Least(own, rule, labels, limit, jobs, tol))
         tighten(every, start + seconds)

@@ -240,7 +240,8 @@ def test_the_kernels_forms_hold_on_a_dense_grid(activation, seed, wrt, hidden):
     claim = Claim(
         Scope.of(model, {"a": (-99, 99), "b": (-99, 99)}), [Rule(f"{slope_text(wrt)} > 0")], 0
     )
-    found = claim.enclose(boxes, leaning=seed % 2).named(claim.margins[0].name)
+    found = claim.enclose(boxes, leaning=seed % 2, singles=seed % 3 == 0)
+    found = found.named(claim.margins[0].name)
     grid = np.reshape(np.meshgrid(*[np.linspace(-1, 1, 21)] * 2), (2, -1, 1))
     points = centres[:, None] + radii[:, None] * grid
     exact = model.evaluate(slope_text(wrt), dict(zip("ab", points.reshape(2, -1), strict=True)))
@@ -251,7 +252,29 @@ def test_the_kernels_forms_hold_on_a_dense_grid(activation, seed, wrt, hidden):
     assert ((found.range.low - 1e-12 <= exact) & (exact <= found.range.high + 1e-12)).all()
 
 
-def test_the_kernels_own_exponential_and_logarithm_are_accurate():
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_singles_cover_their_rounding_where_it_is_all_of_the_error(activation):
+    """Doubles are as good as exact here. Some neurons saturate, underflow or overflow."""
+    random, close = np.random.default_rng(0), 0
+    for wrt, gain in product(DERIVATIVES, (1e-12, 1, 8, 1e14)):
+        net = random_net(random, ["a", "b"], random.integers(1, 7, 3), activation, gain)
+        model, centres = Model({"y": net}), random.normal(size=(2, 96))
+        centres *= random.choice([1e-42, 1, 1, 1, 30, 1e4, 1e39], 96)
+        radii = np.abs(centres) * 10 ** random.uniform(-12, -4, 96)
+        scope = Scope.of(model, dict.fromkeys("ab", (-1e99, 1e99)))
+        claim = Claim(scope, [Rule(f"{slope_text(wrt)} > 0")], 0)
+        boxes, name = np.array([centres - radii, centres + radii]), claim.margins[0].name
+        found = claim.enclose(boxes, leaning=True, singles=True).named(name).range
+        for corner in boxes:
+            exact = claim.enclose(np.array([corner, corner]), forms=False).named(name).range
+            assert not ((exact.high < found.low) | (found.high < exact.low)).any()
+        widths = (found.high - found.low) / exact.magnitude
+        close += np.sum((widths > 1e-6) & (widths < 0.01))
+    assert close > 40
+
+
+@pytest.mark.parametrize("number", [np.float64, np.float32])
+def test_the_kernels_own_exponential_and_logarithm_are_accurate(number):
     from numba import njit
 
     from symphys.kernels.lanes import WIDTH, load, store
@@ -263,9 +286,14 @@ def test_the_kernels_own_exponential_and_logarithm_are_accurate():
             store(results, (0, row), tail)
             store(results, (1, row), relaxations.log_one_plus(tail))
 
-    points = 10 ** np.random.default_rng(0).uniform(-4, np.log10(400), (40, WIDTH))
-    results = np.empty((2, *points.shape))
+    is_single, unit = number is np.float32, float(np.finfo(number).eps)
+    powers = np.random.default_rng(0).uniform(-4, np.log10(60 if is_single else 400), (40, WIDTH))
+    points, results = (10**powers).astype(number), np.empty((2, *powers.shape), number)
     run(points, results)
-    for point, tail, logarithm in zip(points.flat, *results.reshape(2, -1), strict=True):
-        assert abs(tail / mp.exp(-mp.mpf(point)) - 1) < 2**-50
-        assert abs(logarithm / FUNCTIONS["softplus"](-mp.mpf(point)) - 1) < 2**-49
+    for point, tail, logarithm in zip(
+        points.ravel().tolist(), *results.reshape(2, -1).tolist(), strict=True
+    ):
+        # In singles the argument is in effect rounded once more.
+        allowed = unit * (4 + is_single * point)
+        assert abs(tail / mp.exp(-mp.mpf(point)) - 1) < allowed
+        assert abs(logarithm / FUNCTIONS["softplus"](-mp.mpf(point)) - 1) < 2 * allowed

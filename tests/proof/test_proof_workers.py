@@ -11,9 +11,9 @@ import pytest
 from exact_values import random_net
 from joblib import parallel_config
 
-from symphys import Model, audit, guaranteed_range
+from symphys import Model, Net, audit, guaranteed_range
 from symphys.proof import audit_or_abort
-from symphys.proof.search import parts, splitting
+from symphys.proof.search import parts, reviewing, splitting
 
 NAMES = list("abcde")
 MODEL = Model(
@@ -93,6 +93,26 @@ def test_ctrl_c_stops_the_other_threads_within_a_batch(monkeypatch):
     assert done.wait(30) and len(batches) == 1
 
 
+def test_a_long_proof_turns_to_singles_only_if_its_margin_can_spare_the_digits(monkeypatch):
+    judge, used = parts.judge, []
+    monkeypatch.setattr(reviewing, "_SECONDS_IN_DOUBLES", 0)
+    monkeypatch.setattr(
+        parts,
+        "judge",
+        lambda *given, singles: used.append(singles) or judge(*given, singles=singles),
+    )
+    found = audit(MODEL, RULE, timeout=None, n_jobs=1)
+    assert found and used[-1]
+    with parallel_config(backend="loky"):
+        assert list(audit(MODEL, RULE, timeout=None, n_jobs=2)) == list(found)
+    used.clear()
+    # Singles cannot tell these inputs apart.
+    weights = [np.ones((2, 2)), np.array([[1.0], [-1.0]])]
+    net = Net.from_weights(["a", "b"], weights, [np.array([-1e7, -1e7 - 0.01]), np.zeros(1)])
+    assert audit(Model({"y": net}), "y > 0", {"a": (1e7 - 2, 1e7 + 2), "b": (-2, 2)}, n_jobs=1)
+    assert len(used) > 3 and not any(used)
+
+
 def test_an_audit_can_be_sent_between_processes():
     found = audit(Model({"y": "exp(x)"}), "log(y) < 0.5", {"x": (0, 1)}, where="sin(x) > 0")
     assert list(pickle.loads(pickle.dumps(found))) == list(found)
@@ -118,4 +138,5 @@ def test_a_dask_cluster_changes_nothing_even_if_it_loses_a_worker(alone, monkeyp
         monkeypatch.setattr(splitting.Splitter, "_absorb", losing)
         with parallel_config(backend="dask"):
             assert audit(MODEL, RULE, timeout=None)[0] == alone
+        assert not client.list_datasets()
     assert lost

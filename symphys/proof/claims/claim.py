@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from importlib import import_module
 
 import numpy as np
 import sympy
@@ -26,7 +25,7 @@ from symphys.proof.enclosures.affine import Enclosure
 from symphys.proof.enclosures.expressions import Evaluator, Knowledge, call, constant
 from symphys.proof.enclosures.intervals import Interval, applied
 from symphys.proof.enclosures.mixing import mixed
-from symphys.proof.enclosures.network_sizes import cost, is_piecewise_linear
+from symphys.proof.enclosures.network_sizes import cost
 from symphys.proof.enclosures.programs import run
 from symphys.symbolic.atoms import Array, symbol
 from symphys.symbolic.operators import OPERATORS, apply
@@ -144,7 +143,7 @@ class Claim:
         calls = 2**19 * (len(self.reasoner.values) + 4)
         return int(np.clip(calls // (self._network_cost + calls // 512), 16, self.batch))
 
-    @property
+    @cached_property
     def _network_cost(self) -> int:
         return sum(cost(step, len(self.scope.free)) for step in self.networks)
 
@@ -166,21 +165,27 @@ class Claim:
         roots = sum(len(step.unknowns) ** 4 + len(step.body) for step in solved)
         return len(self.reasoner.values) + 40 * roots + layers
 
-    def load_kernel(self) -> float:
+    def load_kernel(self, singles: bool = False) -> float:
         """Compile the kernel, or read it from disk, if there are networks. Return the delay."""
         start = self.clock.now()
-        for step in self.networks:
-            name = "rectifiers" if is_piecewise_linear(step) else "kernel"
-            import_module(f"symphys.proof.zonotopes.{name}")
+        if self.networks:
+            from symphys.proof.enclosures.zonotopes import load_kernel
+
+            for step in self.networks:
+                load_kernel(step, singles)
         excuse(delay := self.clock.now() - start)
         return delay
 
-    def enclose(self, boxes: Array, forms: bool = True, leaning: bool = False) -> Evaluator:
+    def enclose(
+        self, boxes: Array, forms: bool = True, leaning: bool = False, singles: bool = False
+    ) -> Evaluator:
         """Enclose the margins and doubts at the points of each box that meet the conditions.
 
         With ``leaning``, the margins' lower bounds are improved at the cost of the upper ones.
+        With ``singles``, networks are enclosed faster and a little more widely.
         """
         knowledge = self._leaning if leaning else self.reasoner.knowledge
+        knowledge = replace(knowledge, singles=singles)
         return self._run(self._mixed if forms else self.steps, boxes, forms, knowledge)
 
     def enclose_conditions(

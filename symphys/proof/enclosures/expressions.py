@@ -31,12 +31,14 @@ class Knowledge:
     ``rewrites`` holds, for some sums, an equal expression in which less cancels. ``roots`` names
     the implicit nodes that have exactly one root, with the sign of the residual's slope there.
     ``leans`` is 1 or -1 for names whose lower or upper bound matters most; it is only a hint.
+    So is ``singles``, which says that the margins can spare the rounding of single precision.
     """
 
     ranges: dict[sympy.Expr, Interval] = field(default_factory=dict)
     rewrites: dict[sympy.Expr, sympy.Expr] = field(default_factory=dict)
     roots: dict[str, float] = field(default_factory=dict)
     leans: dict[str, float] = field(default_factory=dict)
+    singles: bool = False
 
 
 def constant(value: Any) -> Enclosure:

@@ -1,5 +1,7 @@
 """How much room and work the enclosure of a network takes."""
 
+import numpy as np
+
 from symphys.model.program.steps import Dense, Layer
 
 HINGE = "hinge"
@@ -31,6 +33,13 @@ def tracked(step: Dense, terms: int) -> list[int]:
 
 def has_forms(step: Dense, sides: int) -> bool:
     return len(step.wrt) <= 2 and (sides + len(step.inputs)) * _rows(step) <= _MOST_ENTRIES
+
+
+def fits_singles(step: Dense) -> bool:
+    """Whether a step's kernel can work in singles, which needs weights that keep their digits."""
+    sizes = np.abs(np.concatenate([layer.weights.ravel() for layer in step.layers]))
+    is_normal = (sizes == 0) | (sizes > 1e-30) & (sizes < 1e30)
+    return bool(is_normal.all()) and not is_piecewise_linear(step)
 
 
 def has_kinks(step: Dense) -> bool:

@@ -4,7 +4,7 @@ Layer-by-layer intervals keep the signs that the weights imply, need no compiler
 a point. The compiled kernel gives the far narrower affine forms.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
@@ -16,7 +16,7 @@ from symphys.model.program.dense import partitions
 from symphys.model.program.steps import Dense
 from symphys.proof.enclosures import affine
 from symphys.proof.enclosures.affine import Enclosure
-from symphys.proof.enclosures.expressions import derivatives
+from symphys.proof.enclosures.expressions import Knowledge, derivatives
 from symphys.proof.enclosures.intervals import Interval
 from symphys.proof.enclosures.network_sizes import HINGE, has_forms, needs_intervals
 from symphys.proof.enclosures.patterns import slope_over_patterns
@@ -26,9 +26,9 @@ from symphys.symbolic.range_rules import ABSOLUTE_ERROR
 
 
 def enclose_network(
-    step: Dense, inputs: Sequence[Enclosure], leans: Mapping[str, float]
+    step: Dense, inputs: Sequence[Enclosure], knowledge: Knowledge
 ) -> list[Enclosure]:
-    """Return an enclosure of each output of a step, closest on the side that ``leans`` names."""
+    """Return an enclosure of each output of a step, closest on the side that is known to matter."""
     forms = [value.form for value in inputs if value.form]
     if not forms:
         return [Enclosure(interval) for interval in _ranges(step, inputs)]
@@ -49,7 +49,8 @@ def enclose_network(
     else:
         defined = reduce(np.logical_and, (value.range.defined for value in inputs))
         ranges = [Interval(-np.inf, np.inf).only(defined)] * len(step.outputs)
-    found = network_forms(step, every, np.array([leans.get(n, 0.0) for n in step.outputs]))
+    wanted = np.array([knowledge.leans.get(name, 0.0) for name in step.outputs])
+    found = network_forms(step, every, wanted, knowledge.singles)
     results = []
     for ends, output in zip(ranges, found, strict=True):
         form = output.form

@@ -64,7 +64,7 @@ class Equations(NamedTuple):
 def enclose_explicit(step: Assign | Dense, values: Evaluator) -> list[Enclosure]:
     if isinstance(step, Assign):
         return [values(step.expression)]
-    return enclose_network(step, list(map(values.named, step.inputs)), values.knowledge.leans)
+    return enclose_network(step, list(map(values.named, step.inputs)), values.knowledge)
 
 
 @lru_cache(maxsize=256)

@@ -1,10 +1,8 @@
-"""Lays out a network and a batch of affine forms for the compiled kernels.
-
-A kernel is compiled when its file is imported, so each is imported where it is needed.
-"""
+"""Lays out a network and a batch of affine forms for the compiled kernels."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +11,15 @@ from symphys.kernels.lanes import WIDTH
 from symphys.model.program.steps import Dense, Layer
 from symphys.proof.enclosures.affine import Enclosure, Form, centred, rounding, shares
 from symphys.proof.enclosures.intervals import Interval
-from symphys.proof.enclosures.network_sizes import is_piecewise_linear, rectified, switches, tracked
+from symphys.proof.enclosures.network_sizes import (
+    fits_singles,
+    is_piecewise_linear,
+    rectified,
+    switches,
+    tracked,
+)
+from symphys.proof.zonotopes.kernel import kernel_in
+from symphys.proof.zonotopes.rectifiers import rectifier_kernel
 from symphys.proof.zonotopes.relaxations import EDGE, STRAY
 from symphys.proof.zonotopes.rows import BLOCK, NOTES
 from symphys.proof.zonotopes.substitution import PLACE, TERMS
@@ -24,20 +30,26 @@ _ROUNDS, _LEANING_ROUNDS = 3, 10
 """How often back-substitution is tried: for any bound, and for one that decides a rule."""
 
 
-def _aligned(*shape: int) -> Array:
+def _aligned(*shape: int, number: type = np.float64) -> Array:
     """Return zeros that start on a cache line."""
     count = math.prod(shape)
-    memory = np.zeros(count + 8)
-    start = -memory.ctypes.data % 64 // 8
+    memory: Array = np.zeros(count + 16, number)
+    start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + count].reshape(shape)
 
 
-def _workspace(*shape: int) -> Array:
-    return _aligned(*shape, WIDTH)
+def load_kernel(step: Dense, singles: bool) -> None:
+    """Compile the kernel that encloses a step, or read it from disk."""
+    _ = rectifier_kernel() if is_piecewise_linear(step) else kernel_in(singles)
 
 
-def network_forms(step: Dense, inputs: Sequence[Form], wanted: Array) -> list[Enclosure]:
-    """Enclose each output of a step that has at most two derivatives, wherever it is defined."""
+def network_forms(
+    step: Dense, inputs: Sequence[Form], wanted: Array, singles: bool
+) -> list[Enclosure]:
+    """Enclose each output of a step that has at most two derivatives, wherever it is defined.
+
+    ``singles`` lets the kernel trade a larger allowance for rounding against speed.
+    """
     sides, count = inputs[0].slopes.shape
     # An input's own error gets an unknown too, so that it can cancel between neurons.
     loose = [k for k, form in enumerate(inputs) if (form.error > _NEGLIGIBLE * form.radius).any()]
@@ -49,7 +61,7 @@ def network_forms(step: Dense, inputs: Sequence[Form], wanted: Array) -> list[En
         packed[position, 1 : 1 + sides] = form.slopes
         packed[position, place] = form.error
 
-    bound = _by_substitution if is_piecewise_linear(step) else _by_zonotopes
+    bound = _by_substitution if is_piecewise_linear(step) else partial(_by_zonotopes, singles)
     through = [shares(inputs[position].blame) for position in loose]
     results = []
     for output, causes, ends in zip(*bound(step, packed, wanted), strict=True):
@@ -79,15 +91,13 @@ def _padded(step: Dense, block: int) -> tuple[list[Layer], np.ndarray, Array, Ar
 def _by_substitution(
     step: Dense, inputs: Array, wanted: Array
 ) -> tuple[Array, Array, list[Interval]]:
-    from symphys.proof.zonotopes.rectifiers import bound_rectifiers
-
     layers, widths, weights, biases = _padded(step, WIDTH)
     given, count, stride = inputs.shape[1] - 1, inputs.shape[2], biases.shape[1]
     room, needs = given + switches(step), np.ravel([wanted, -wanted], "F")
     aims = np.argsort(-needs, kind="stable")
     rounds = np.append(_ROUNDS, np.where(needs[aims] > 0, _LEANING_ROUNDS, _ROUNDS))
     lines, causes = np.empty((2, len(aims), given, count))
-    bound_rectifiers(
+    rectifier_kernel()(
         *(weights, biases, widths, np.array(list(map(rectified, layers)), np.int64)),
         *(rounding(room + stride), aims, rounds, inputs, lines, causes),
         *(_aligned(2, room + 2, stride), _aligned(PLACE + 1, room + 1, WIDTH)),
@@ -115,14 +125,14 @@ def _between(below: Array, above: Array, slopes: Array | float) -> Interval:
 
 
 def _by_zonotopes(
-    step: Dense, packed: Array, wanted: Array
+    singles: bool, step: Dense, packed: Array, wanted: Array
 ) -> tuple[Array, list[Array], list[Interval]]:
-    from symphys.proof.zonotopes.kernel import bound_network
-
     layers, widths, weights, biases = _padded(step, BLOCK)
     kinds = np.array([KINDS.index(layer.activation) for layer in layers], np.int64)
     stride, count = biases.shape[1], packed.shape[2]
-    inputs = np.pad(packed, [(0, 0), (0, 0), (0, -count % WIDTH)])
+    number = np.float32 if (singles := singles and fits_singles(step)) else np.float64
+    inputs = _aligned(*packed.shape[:2], math.ceil(count / WIDTH) * WIDTH, number=number)
+    inputs[:, :, :count] = packed
     inputs = inputs.reshape(*packed.shape[:2], -1, WIDTH)
 
     leans = np.zeros(biases.shape)
@@ -142,17 +152,22 @@ def _by_zonotopes(
         used[part, : len(reached)] = reached
 
     rows = (len(layers) + 1) * parts * stride + 1
-    outputs, causes = _workspace(widths[-1], given + 1, groups), _workspace(given - 1, groups)
-    bound_network(
-        weights.reshape(len(layers), stride, -1, BLOCK),
-        *(biases, widths, kinds, counts, used, seeds, rounding(terms + stride), leans),
+    error = rounding(terms + stride) * float(np.finfo(number).eps / np.finfo(float).eps)
+
+    def workspace(*shape: int) -> Array:
+        return _aligned(*shape, WIDTH, number=number)
+
+    outputs, causes = workspace(widths[-1], given + 1, groups), workspace(given - 1, groups)
+    kernel_in(singles)(
+        weights.astype(number).reshape(len(layers), stride, -1, BLOCK),
+        *(biases.astype(number), widths, kinds, counts, used, seeds, error, leans),
         *(inputs, outputs, causes),
         # An odd number of terms keeps the rows out of each other's way in the cache.
-        *(_workspace(rows, terms | 1), _workspace(rows, NOTES), _workspace(terms)),
-        _workspace(EDGE + 1, STRAY + 1),
+        *(workspace(rows, terms | 1), workspace(rows, NOTES), workspace(terms)),
+        workspace(EDGE + 1, STRAY + 1),
     )
     return (
-        outputs.reshape(len(outputs), given + 1, -1)[:, :, :count],
-        [causes.reshape(given - 1, -1)[:, :count]] * len(outputs),
+        outputs.reshape(len(outputs), given + 1, -1)[:, :, :count].astype(float),
+        [causes.reshape(given - 1, -1)[:, :count].astype(float)] * len(outputs),
         [Interval(-np.inf, np.inf)] * len(outputs),
     )

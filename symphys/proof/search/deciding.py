@@ -73,7 +73,7 @@ def _share_time(cases: Sequence[Sequence[_Case]], seconds: float, clock: Clock) 
                 deadline += case.search.claim.load_kernel() if case.search else 0
                 end = clock.now() + (deadline - clock.now()) / (len(waiting) - position)
                 with clock.until(end):
-                    (case.split if case.search else case.begin)(end)
+                    deadline += (case.split if case.search else case.begin)(end) or 0
 
 
 class _Case:
@@ -130,12 +130,13 @@ class _Case:
                     f"proved by bounding {splitter.judged:,} boxes, away from the data too"
                 )
 
-    def split(self, deadline: float) -> None:
+    def split(self, deadline: float) -> float:
+        """Return the delay for compiling."""
         assert self.search
         start = time.monotonic()
         splitter = self._splitter = self._splitter or Splitter(self.search, self._n_jobs)
         try:
-            splitter.run(deadline)
+            delay = splitter.run(deadline)
         finally:
             self._seconds += time.monotonic() - start
         if splitter.is_complete:
@@ -144,6 +145,7 @@ class _Case:
                 f"proved by bounding {splitter.judged:,} box{'es' * (splitter.judged > 1)}"
                 + ", with algebra" * splitter.uses_algebra
             )
+        return delay
 
     def decision(self) -> Decision:
         search, worst, margin = self.search, None, None

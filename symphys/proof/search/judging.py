@@ -43,11 +43,16 @@ class Judgement(NamedTuple):
 
 
 def judge(
-    claim: Claim, boxes: Array, floor: float | None = None, leaning: bool = True
+    claim: Claim,
+    boxes: Array,
+    floor: float | None = None,
+    leaning: bool = True,
+    singles: bool = False,
 ) -> Judgement:
     """Judge boxes. With a ``floor``, a box holds once its margin cannot be below that."""
     count = boxes.shape[2]
-    values, conditions = claim.enclose(boxes, leaning=leaning), claim.enclose_conditions(boxes)
+    values = claim.enclose(boxes, leaning=leaning, singles=singles)
+    conditions = claim.enclose_conditions(boxes)
     lows = [lowest(goal, values) for goal in claim.margins]
     met = [goal.holds(values) for goal in claim.margins] if floor is None else [lows[0] >= floor]
     valid = claim.is_valid(values, count)
@@ -151,7 +156,7 @@ def halved(
         # After the first turn a piece that cannot be cut stays whole, to be judged.
         lower = columns[cuttable] if turn == 0 else columns
         kept = np.append(lower, columns[cuttable])
-        pieces, place = boxes[:, :, kept], np.arange(len(kept))
+        pieces, place = boxes.take(kept, axis=2), np.arange(len(kept))
         ends = (place < len(lower)).astype(int)
         pieces[ends, axes[kept], place] = np.where(cuttable, cuts, high)[kept]
         boxes, parents = pieces, parents[kept]

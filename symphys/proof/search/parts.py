@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from threading import Event
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from symphys.proof.search.judging import cuts_needed, halved, judge
 from symphys.symbolic.atoms import Array
 
 _PROBES = 8
+_NARROWEST_IN_SINGLES = 2.0**-12
+"""A side cut below this share of the domain may be waiting for more digits."""
 
 
 class Boxes(NamedTuple):
@@ -35,7 +38,11 @@ class Boxes(NamedTuple):
         return len(self.bounds)
 
     def take(self, index: slice | np.ndarray) -> Boxes:
-        return Boxes(self.boxes[:, :, index], self.bounds[index])
+        if isinstance(index, slice):
+            return Boxes(self.boxes[:, :, index], self.bounds[index])
+        # Indexing would lay the result out box by box, which slows all that follows.
+        rows = np.flatnonzero(index) if index.dtype == bool else index
+        return Boxes(self.boxes.take(rows, axis=2), self.bounds[rows])
 
 
 def joined(piles: Sequence[Boxes]) -> Boxes:
@@ -89,6 +96,7 @@ class Cutter:
     claim: Claim
     closer: Closer | None = None
     twin: tuple[int, Claim] | None = None
+    singles: bool = False
     stop: Event = field(default_factory=Event, compare=False)
 
     @property
@@ -100,7 +108,8 @@ class Cutter:
         """Judge one batch. With a ``floor``, a box holds once its margin cannot be below that."""
         claim, scope, boxes, closer = self.judged, self.claim.scope, pile.boxes, self.closer
         with np.errstate(all="ignore"):
-            found = judge(claim, boxes, floor)
+            singles = self.singles and scope.widths(boxes).min(initial=1) > _NARROWEST_IN_SINGLES
+            found = judge(claim, boxes, floor, singles=singles)
             holds = (
                 found.holds if floor is None else found.holds | found.valid & (pile.bounds >= floor)
             )
@@ -120,7 +129,9 @@ class Cutter:
             least = min(int(math.log2(claim.small_batch / max(len(rows), 1))), 5)
             scores = found.scores[:, rows]
             times = np.maximum(cuts_needed(scores, found.shortfall[rows]), least)
-            pieces, parents, stuck = halved(scope, boxes[:, :, rows], scores, times, bool(closer))
+            pieces, parents, stuck = halved(
+                scope, pile.take(rows).boxes, scores, times, bool(closer)
+            )
             abandoned[rows[stuck]] = True
             worst = rows[np.argpartition(bounds[rows], min(_PROBES, len(rows)) - 1)[:_PROBES]]
             corners = (np.sign(np.nan_to_num(found.downhill[:, worst])) + 1) / 2
@@ -131,7 +142,7 @@ class Cutter:
                 np.hstack([centres, scope.inside(boxes[:, :, worst], corners)]),
                 centres[:, ~found.valid[worst]],
                 pile.size,
-                scope.volume(boxes[:, :, holds]),
+                scope.volume(pile.take(holds).boxes),
                 scope.volume(boxes[:, :, found.outside]),
                 bounds.min(initial=np.inf, where=holds | abandoned),
                 cost,
@@ -170,10 +181,14 @@ class Cutter:
         )
 
     @cached_property
+    def name(self) -> str:
+        return f"symphys-{uuid4()}"
+
+    @cached_property
     def _recipe(self) -> tuple[Any, ...]:
         claim = self.claim
         scope = json.dumps(replace(claim.scope, rows=None, near=None).to_dict())
-        ways = (bool(self.closer), self.twin and self.twin[0])
+        ways = (bool(self.closer), self.twin and self.twin[0], self.singles)
         return scope, tuple(map(str, claim.rules)), claim.is_reasoned, type(claim.clock), *ways
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -188,6 +203,7 @@ def _rebuilt(
     clock: type[Clock],
     closes: bool,
     twin: int | None,
+    singles: bool,
 ) -> Cutter:
     """A worker reasons about a claim once, however many parts of it arrive."""
     deadline = math.inf if reasoned else -math.inf
@@ -195,4 +211,4 @@ def _rebuilt(
         claim = Claim(Scope.from_dict(json.loads(scope)), as_rules(rules), deadline, clock())
         known = [] if twin is None else list(enumerate(twins(claim, WorkClock())))
         other = next((each for each in known if each[0] == twin), None)
-        return Cutter(claim, Closer(claim) if closes else None, other)
+        return Cutter(claim, Closer(claim) if closes else None, other, singles)

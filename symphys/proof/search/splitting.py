@@ -14,14 +14,14 @@ import numpy as np
 from symphys.proof.search.counterexamples import Search
 from symphys.proof.search.parts import Boxes, Cutter, Outcome, Plan, joined
 from symphys.proof.search.reviewing import Reviewer
-from symphys.proof.search.workers import Workers
+from symphys.proof.search.workers import outcomes_of
 from symphys.symbolic.atoms import Array
 
 _MOST_VALUES = 2**24
 """The boxes that wait or are being worked on take at most about this many doubles: 128 MB."""
 _WIDE_VALUES = 2**19
 """Until the waiting boxes take this many doubles, the oldest go first; afterwards the newest."""
-_STEPS_A_PART = (8, 32)
+_STEPS_A_PART = (6, 32)
 _PARTS = (4, 64)
 _BATCHES_ALONE = 6
 _BEAM = 24
@@ -41,7 +41,7 @@ class Splitter:
         self.search, self.claim = search, search.claim
         self.judged = 0
         self.goal: float | None = None
-        self._workers, self._tolerance = Workers(n_jobs), tolerance
+        self._n_jobs, self._tolerance = n_jobs, tolerance
         self._proved = self._outside = 0.0
         self._bound = self._budget = math.inf
         self._next_dive = 4096
@@ -99,14 +99,18 @@ class Splitter:
             return self.goal
         return least - self._tolerance * (greatest - least) - 1e-12 * abs(least)
 
-    def run(self, deadline: float, most: float = math.inf) -> None:
-        """Work until the deadline, or until ``most`` boxes have been judged."""
-        batch = self.claim.batch
+    def run(self, deadline: float, most: float = math.inf) -> float:
+        """Work until the deadline, or until ``most`` boxes have been judged.
+
+        Time that goes into compiling puts the deadline off, and is returned.
+        """
+        batch, end, self._reviewer.delay = self.claim.batch, deadline, 0.0
         self._piles.extend(self._lent)
         self._lent.clear()
         while not self.is_over and self.judged < most and self.claim.clock.now() < deadline:
             if self.judged >= self._next_review and not self.search.obstacle:
                 self._review()
+                deadline = end + self._reviewer.delay
             waiting = sum(pile.size for pile in self._piles)
             if self.search.obstacle:
                 self._budget = min(
@@ -136,6 +140,7 @@ class Splitter:
             else:
                 self._lend(min(waiting, batch, max(16, room // 8)))
                 self._absorb(self._cutter.step(self._lent[0], self.floor))
+        return self._reviewer.delay
 
     def lowest(self, count: int) -> Array:
         """Return the boxes of lowest bound among those that are not closed."""
@@ -154,7 +159,8 @@ class Splitter:
     def _plan(self, waiting: int, room: int, deadline: float) -> Plan:
         """A round does half the work so far: first in more parts, and then in longer ones."""
         claim = self.claim
-        batch = max(claim.batch // 4, min(claim.batch, 2 * claim.small_batch))
+        share = 4 if self.judged < _PARTS[1] * claim.batch else 2
+        batch = max(claim.batch // share, min(claim.batch, 2 * claim.small_batch))
         batches = self.judged // (2 * batch)
         wanted = int(np.clip(batches // _STEPS_A_PART[0], *_PARTS))
         parts = min(wanted, room // (2 * batch), 8 * waiting // batch)
@@ -168,7 +174,7 @@ class Splitter:
         # Dealt like cards, the parts are alike in difficulty and end together.
         piles = [taken.take(slice(start, None, plan.parts)) for start in range(plan.parts)]
         self._lent = deque(piles)
-        outcomes = self._workers.outcomes(self._cutter, piles, self.floor, plan, deadline)
+        outcomes = outcomes_of(self._cutter, piles, self.floor, plan, deadline, self._n_jobs)
         for outcome in outcomes:
             if search.witness is None:
                 self._absorb(outcome)

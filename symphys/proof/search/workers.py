@@ -1,70 +1,95 @@
 """Sends the parts of a round to joblib's workers. How they are bundled changes no outcome."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import Any
 
 from symphys.proof.search.parts import Boxes, Cutter, Outcome, Plan
 
-_TASK_SECONDS = 0.5
+_TASK_SECONDS = 1.0
 """Parts are bundled up to this much work, beside which a scheduler's delay is small."""
 
 
-class Workers:
-    """The workers of one proof. Those of a Dask cluster are sent each cutter once."""
+def outcomes_of(
+    cutter: Cutter,
+    piles: Sequence[Boxes],
+    floor: float | None,
+    plan: Plan,
+    deadline: float,
+    n_jobs: int,
+) -> list[Outcome]:
+    """Return the outcome of each pile, in order, as far as they are begun by the deadline."""
+    from joblib import Parallel, delayed, effective_n_jobs
 
-    def __init__(self, n_jobs: int) -> None:
-        self._n_jobs = n_jobs
-        self._sent: tuple[Cutter, Any, Any] | None = None
+    claim, workers = cutter.claim, effective_n_jobs(n_jobs)
+    most = _TASK_SECONDS / (plan.steps * claim.cost(plan.batch))
 
-    def outcomes(
-        self,
-        cutter: Cutter,
-        piles: Sequence[Boxes],
-        floor: float | None,
-        plan: Plan,
-        deadline: float,
-    ) -> list[Outcome]:
-        """Return the outcome of each pile, in order, as far as they are begun by the deadline."""
-        from joblib import Parallel, delayed, effective_n_jobs
+    def tasks(source: _Source) -> Iterator[Any]:
+        rest = piles
+        while rest and (seconds := deadline - claim.clock.now()) > 0:
+            # The bundles shrink, so that the workers end together.
+            size = max(1, int(min(len(rest) / (1.5 * workers), most)))
+            # Dask would send each argument to a worker apart, and wait until it had arrived.
+            yield delayed(partial(_work, source, rest[:size], floor, plan, seconds))()
+            rest = rest[size:]
 
-        claim, shared = cutter.claim, self._shared(cutter)
-        workers = effective_n_jobs(self._n_jobs)
-        most = _TASK_SECONDS / (plan.steps * claim.cost(plan.batch))
-
-        def tasks() -> Iterator[Any]:
-            rest = piles
-            while rest and (seconds := deadline - claim.clock.now()) > 0:
-                # The bundles shrink, so that the workers end together.
-                size = max(1, int(min(len(rest) / (1.5 * workers), most)))
-                # Dask would send each argument to a worker apart, and wait until it had arrived.
-                yield delayed(partial(_work, rest[:size], floor, plan, seconds))(shared)
-                rest = rest[size:]
-
-        options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "2*n_jobs"}
-        try:
+    options = {"prefer": "threads", "batch_size": 1, "pre_dispatch": "2*n_jobs"}
+    try:
+        with _offered(cutter) as source:
             # A list is the one form of result that every backend can give.
-            bundles = Parallel(self._n_jobs, **options)(tasks())
-        except BaseException:
-            cutter.stop.set()
-            raise
-        return [outcome for bundle in bundles for outcome in bundle]
+            bundles = Parallel(n_jobs, **options)(tasks(source))
+    except BaseException:
+        cutter.stop.set()
+        raise
+    return [outcome for bundle in bundles for outcome in bundle]
 
-    def _shared(self, cutter: Cutter) -> Any:
-        from joblib.parallel import get_active_backend
 
-        if (client := getattr(get_active_backend()[0], "client", None)) is None:
-            return cutter
-        if not (self._sent and self._sent[0] is cutter and self._sent[1] is client):
-            self._sent = cutter, client, client.scatter(cutter, broadcast=True, hash=False)
-        return self._sent[2]
+class _Source:
+    """Gives a task its cutter. If that has been published, only its name travels."""
+
+    def __init__(self, cutter: Cutter | None, name: str | None = None) -> None:
+        self._cutter, self._name = cutter, name
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return _Source, (None if self._name else self._cutter, self._name)
+
+    @property
+    def cutter(self) -> Cutter:
+        return self._cutter or _fetched(self._name)
+
+
+@contextmanager
+def _offered(cutter: Cutter) -> Iterator[_Source]:
+    """Leave a cutter with the scheduler of a Dask cluster, where each worker fetches it once.
+
+    Scattered data would draw all tasks to the workers that hold it, and be lost with them.
+    """
+    from joblib.parallel import get_active_backend
+
+    if (client := getattr(get_active_backend()[0], "client", None)) is None:
+        yield _Source(cutter)
+        return
+    client.publish_dataset(pickle.dumps(cutter), name=cutter.name)
+    try:
+        yield _Source(cutter, cutter.name)
+    finally:
+        client.unpublish_dataset(cutter.name)
+
+
+@lru_cache(maxsize=8)
+def _fetched(name: str) -> Cutter:
+    from distributed import get_client
+
+    return pickle.loads(get_client().get_dataset(name))
 
 
 def _work(
-    piles: Sequence[Boxes], floor: float | None, plan: Plan, seconds: float, cutter: Cutter
+    source: _Source, piles: Sequence[Boxes], floor: float | None, plan: Plan, seconds: float
 ) -> list[Outcome]:
-    clock = cutter.claim.clock
-    deadline = clock.now() + seconds
+    cutter = source.cutter
+    deadline = (clock := cutter.claim.clock).now() + seconds
     return [
         cutter.work(pile, floor, plan, deadline - clock.now())
         for pile in piles

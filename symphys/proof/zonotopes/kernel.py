@@ -6,11 +6,14 @@ in [-1, 1]. The first unknowns are the box's sides. Each activation adds one for
 errors, so that errors which cancel in the network cancel in the bound too.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from symphys.kernels.cache import compiled
 from symphys.kernels.lanes import load, muladd, repeated, size, store
-from symphys.proof.zonotopes.relaxations import TINY, sample
+from symphys.proof.zonotopes.relaxations import sample, tiny
 from symphys.proof.zonotopes.rows import (
     ERROR,
     RADIUS,
@@ -26,13 +29,19 @@ from symphys.proof.zonotopes.rows import (
 from symphys.symbolic.atoms import Array
 
 _SIGNATURE = (
-    "void(f8[:,:,:,::1], f8[:,::1], i8[::1], i8[::1], i8[::1], i8[:,::1], i8[::1], f8, f8[:,::1], "
-    "f8[:,:,:,::1], f8[:,:,:,::1], f8[:,:,::1], f8[:,:,::1], f8[:,:,::1], f8[:,::1], f8[:,:,::1])"
+    "void(N[:,:,:,::1], N[:,::1], i8[::1], i8[::1], i8[::1], i8[:,::1], i8[::1], f8, f8[:,::1], "
+    "N[:,:,:,::1], N[:,:,:,::1], N[:,:,::1], N[:,:,::1], N[:,:,::1], N[:,::1], N[:,:,::1])"
 )
 
 
-@compiled(_SIGNATURE, _nrt=False)
-def bound_network(
+@cache
+def kernel_in(singles: bool) -> Callable[..., None]:
+    """Return the kernel for doubles or for singles, compiled or read from disk."""
+    signature = _SIGNATURE.replace("N", "f4" if singles else "f8")
+    return compiled(signature, _nrt=False)(_bound_network)
+
+
+def _bound_network(
     weights: Array,
     biases: Array,
     widths: np.ndarray,
@@ -85,16 +94,14 @@ def bound_network(
                 source, target = active + part * stride, (layer * parts + part) * stride
                 index = 0
                 while used[part, index] < old:
-                    one, two = used[part, index], used[part, index + 1]
-                    two = two if two < old else one
-                    weigh(forms, matrix, source, target, (before, after), one, two)
-                    index += 2
+                    weigh(forms, matrix, source, target, (before, after), used[part, index])
+                    index += 1
                 column = old + part * before if count > old else 0
                 pass_errors(forms, notes, matrix, source, target, (before, after), column)
                 for unit in range(after):
                     row, bias = target + unit, biases[layer, unit] if part == 0 else 0.0
                     slack = load(notes, (row, SLACK))
-                    store(notes, (row, SLACK), slack + rounding * (slack + abs(bias)) + TINY)
+                    store(notes, (row, SLACK), slack + rounding * (slack + abs(bias)) + tiny(forms))
                     store(forms, (row, 0), load(forms, (row, 0)) + bias)
                     measure(
                         forms, notes, row, used[part], given if final else start, count, rounding
@@ -108,8 +115,11 @@ def bound_network(
                 sample(table, kinds[layer], load(forms, (z, 0)), load(notes, (z, RADIUS)))
                 for part in range(first, parts):
                     own, out = z + part * stride, active + part * stride + unit
-                    if part == 0:
-                        activate(forms, notes, table, z, out, count)
+                    if part == 0 or (layer == 0 and seeds[part] >= 0):
+                        # In the first layer a neuron's slope is just its weight.
+                        scale = load(forms, (own, 0)) if part else repeated(1.0)
+                        doubt = load(notes, (own, RADIUS)) if part else repeated(0.0)
+                        activate(forms, notes, table, min(part, 1), (z, out), (scale, doubt), count)
                     elif seeds[part] >= 0:
                         multiply(
                             forms,

@@ -6,6 +6,8 @@ centre (term 0) and each unknown. Its last two rows are the slack and the radius
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -121,8 +123,13 @@ _SIGNATURE = (
 )
 
 
-@compiled(_SIGNATURE, _nrt=False)
-def bound_rectifiers(
+@cache
+def rectifier_kernel() -> Callable[..., None]:
+    """Return the kernel, compiled or read from disk."""
+    return compiled(_SIGNATURE, _nrt=False)(_bound_rectifiers)
+
+
+def _bound_rectifiers(
     weights: Array,
     biases: Array,
     widths: np.ndarray,

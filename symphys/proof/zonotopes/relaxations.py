@@ -5,6 +5,8 @@ docs/soundness.md derives each bound.
 
 import math
 
+import numpy as np
+
 from symphys.kernels.activations import RELU, SILU, SOFTPLUS, TANH, decay, log_one_plus
 from symphys.kernels.cache import helper
 from symphys.kernels.lanes import (
@@ -43,6 +45,23 @@ _TWIST = 0.0642
 
 
 @helper
+def _is_single(numbers: Array) -> bool:
+    return np.finfo(numbers.dtype).bits == 32
+
+
+@helper
+def near(numbers: Array) -> float:
+    """Return NEAR, or its like for an array of singles."""
+    return 2.0**-15 if _is_single(numbers) else NEAR
+
+
+@helper
+def tiny(numbers: Array) -> float:
+    """Return TINY, or its like for an array of singles."""
+    return 1e-18 if _is_single(numbers) else TINY
+
+
+@helper
 def _sample_linear(table: Array, kind: int, centre: Lanes, radius: Lanes) -> None:
     """Fill the table for the identity or a ReLU, whose chord is exact at both ends."""
     low, high = centre - radius, centre + radius
@@ -58,7 +77,7 @@ def _sample_linear(table: Array, kind: int, centre: Lanes, radius: Lanes) -> Non
         store(table, (2, node), 0.0)
     for order in range(3):
         store(table, (order, BOWED), 0.0)
-    store(table, (0, STRAY), gap + NEAR * (size(centre) + radius))
+    store(table, (0, STRAY), gap + near(table) * (size(centre) + radius))
     store(table, (1, STRAY), 0.5 * kink)
     store(table, (2, STRAY), if_less(0.0, kink, math.inf, 0.0))
 
@@ -71,9 +90,10 @@ def sample(table: Array, kind: int, centre: Lanes, radius: Lanes) -> None:
         return
     # tanh(z) is 2*sigmoid(2*z) - 1, so every smooth activation is made of the sigmoid s.
     scale = 2.0 if kind == TANH else 1.0
+    reach = 60.0 if _is_single(table) else 400.0
     for node in range(NODES):
         z = scale * muladd(radius, node * SPACING - 1, centre)
-        tail = decay(size(z))
+        tail = decay(least(reach, size(z)))
         large = 1.0 / (1.0 + tail)
         small = tail * large
         s, bell = if_less(z, 0.0, small, large), small * large
@@ -91,13 +111,13 @@ def sample(table: Array, kind: int, centre: Lanes, radius: Lanes) -> None:
 
     # No derivative of s up to the fifth exceeds s', which is greatest nearest to zero.
     far = size(centre) + radius
-    tail = decay(scale * most(0.0, size(centre) - radius - NEAR * far))
+    tail = decay(least(reach, scale * most(0.0, size(centre) - radius - near(table) * far)))
     s1 = tail / ((1.0 + tail) * (1.0 + tail))
     s0 = if_less(centre + radius, 0.0, tail, 1.0)
     s2, s3, s4 = least(0.0963, s1), least(0.125, s1), least(0.1277, s1)
     peaks = (s0, s1, s2, s3, s4, s1)
     if kind == TANH:
-        peaks = (repeated(1.0), 4.0 * s1, 8.0 * s2, 16.0 * s3, 32.0 * s4, 64.0 * s1)
+        peaks = (most(s0, 1.0), 4.0 * s1, 8.0 * s2, 16.0 * s3, 32.0 * s4, 64.0 * s1)
     elif kind == SOFTPLUS:
         peaks = (s0 * (far + 1.0), s0, s1, s2, s3, s4)
     elif kind == SILU:
@@ -116,7 +136,11 @@ def sample(table: Array, kind: int, centre: Lanes, radius: Lanes) -> None:
         twist = peaks[order + 3] * gap * gap * gap * _TWIST
         store(table, (order, BOWED), if_less(twist, stray, 1.0, 0.0))
         stray = least(twist, stray)
-        store(table, (order, STRAY), stray + NEAR * muladd(slope, far, level) + TINY * (1.0 + far))
+        store(
+            table,
+            (order, STRAY),
+            stray + near(table) * muladd(slope, far, level) + tiny(table) * (1.0 + far),
+        )
 
 
 @helper
@@ -137,17 +161,21 @@ def _widened(
 
 
 @helper
-def chord(table: Array) -> tuple[Lanes, Lanes, Lanes]:
-    """Return a, c and e such that the activation is within e of ``a*t + c``, for t in [-1, 1]."""
-    first, last = load(table, (0, 0)), load(table, (0, NODES - 1))
+def chord(table: Array, row: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Return a, c and e such that a row is within e of ``a*t + c``, for t in [-1, 1]."""
+    first, last = load(table, (row, 0)), load(table, (row, NODES - 1))
     rise = 0.5 * (last - first)
     low = high = before = first + rise
     for node in range(1, NODES):
-        rest = muladd(rise, 1 - node * SPACING, load(table, (0, node)))
-        low, high = _widened(low, high, before, rest, _bulge(table, 0, node))
+        rest = muladd(rise, 1 - node * SPACING, load(table, (row, node)))
+        low, high = _widened(low, high, before, rest, _bulge(table, row, node))
         before = rest
-    error = 0.5 * (high - low) + load(table, (0, STRAY))
-    return rise, 0.5 * (low + high), error + NEAR * (size(low) + size(high) + size(rise) + error)
+    error = 0.5 * (high - low) + load(table, (row, STRAY))
+    return (
+        rise,
+        0.5 * (low + high),
+        error + near(table) * (size(low) + size(high) + size(rise) + error),
+    )
 
 
 @helper
@@ -193,7 +221,7 @@ def times(
     The line is ``a*t + b*radius*v + c``, and f is a row of the table. Both t and v lie in [-1, 1],
     with ``|t + v| <= together`` and ``|t - v| <= apart``.
     """
-    apart = most(apart, 2.0 + NEAR - together)
+    apart = most(apart, 2.0 + near(table) - together)
     for node in range(NODES):
         store(table, (EDGE, node), _reach(node * SPACING - 1, together, apart) * radius)
     rise, level = _line(table, row, centre, radius, lean)
@@ -219,4 +247,4 @@ def times(
             peak = most(peak, size(value))
     extent = size(centre) + radius
     error = muladd(load(table, (row, STRAY)), extent, 0.5 * (high - low) + 0.2 * skew)
-    return rise, level, 0.5 * (low + high), error + NEAR * (8.0 * peak * extent + error)
+    return rise, level, 0.5 * (low + high), error + near(table) * (8.0 * peak * extent + error)

@@ -6,13 +6,13 @@ from symphys.kernels.cache import helper
 from symphys.kernels.lanes import Lanes, load, muladd, repeated, size, store
 from symphys.proof.zonotopes.relaxations import (
     FACTOR,
-    NEAR,
     NODES,
     SPACING,
     STRAY,
-    TINY,
     chord,
+    near,
     times,
+    tiny,
 )
 from symphys.symbolic.atoms import Array
 
@@ -25,29 +25,25 @@ SLACK, ERROR, RADIUS, INVERSE = range(NOTES)
 
 
 @helper
+def _store_block(rows: Array, first: int, column: int, sums: tuple[Lanes, ...]) -> None:
+    for offset in range(BLOCK):
+        store(rows, (first + offset, column), sums[offset])
+
+
+@helper
 def weigh(
-    forms: Array,
-    weights: Array,
-    source: int,
-    target: int,
-    shape: tuple[int, int],
-    one: int,
-    two: int,
+    forms: Array, weights: Array, source: int, target: int, shape: tuple[int, int], term: int
 ) -> None:
-    """Multiply two terms of one part by a layer's weights, holding the sums in registers."""
+    """Multiply one term of one part by a layer's weights, holding the sums in registers."""
     for block in range((shape[1] + BLOCK - 1) // BLOCK):
-        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = repeated(0.0)
+        a0 = a1 = a2 = a3 = repeated(0.0)
         for origin in range(shape[0]):
-            x, y = load(forms, (source + origin, one)), load(forms, (source + origin, two))
-            w0, w1 = weights[origin, block, 0], weights[origin, block, 1]
-            w2, w3 = weights[origin, block, 2], weights[origin, block, 3]
-            a0, a1, a2 = muladd(x, w0, a0), muladd(x, w1, a1), muladd(x, w2, a2)
-            b0, b1, b2 = muladd(y, w0, b0), muladd(y, w1, b1), muladd(y, w2, b2)
-            a3, b3 = muladd(x, w3, a3), muladd(y, w3, b3)
-        row = target + block * BLOCK
-        for term, sums in ((one, (a0, a1, a2, a3)), (two, (b0, b1, b2, b3))):
-            for offset in range(BLOCK):
-                store(forms, (row + offset, term), sums[offset])
+            x = load(forms, (source + origin, term))
+            a0 = muladd(x, weights[origin, block, 0], a0)
+            a1 = muladd(x, weights[origin, block, 1], a1)
+            a2 = muladd(x, weights[origin, block, 2], a2)
+            a3 = muladd(x, weights[origin, block, 3], a3)
+        _store_block(forms, target + block * BLOCK, term, (a0, a1, a2, a3))
 
 
 @helper
@@ -77,8 +73,7 @@ def pass_errors(
                 slack += error
             a0, a1 = muladd(slack, abs(w[0]), a0), muladd(slack, abs(w[1]), a1)
             a2, a3 = muladd(slack, abs(w[2]), a2), muladd(slack, abs(w[3]), a3)
-        for offset, total in enumerate((a0, a1, a2, a3)):
-            store(notes, (row + offset, SLACK), total)
+        _store_block(notes, row, SLACK, (a0, a1, a2, a3))
 
 
 @helper
@@ -90,21 +85,32 @@ def measure(
     while terms[first] < count:
         total += size(load(forms, (row, terms[first])))
         first += 1
-    total += rounding * (total + size(load(forms, (row, 0)))) + TINY
+    total += rounding * (total + size(load(forms, (row, 0)))) + tiny(forms)
     store(notes, (row, RADIUS), total)
     store(notes, (row, INVERSE), 1.0 / total)
 
 
 @helper
-def activate(forms: Array, notes: Array, table: Array, z: int, out: int, count: int) -> None:
-    rise, middle, error = chord(table)
-    slope = rise * load(notes, (z, INVERSE))
-    store(forms, (out, 0), middle)
+def activate(
+    forms: Array,
+    notes: Array,
+    table: Array,
+    function: int,
+    rows: tuple[int, int],
+    factor: tuple[Lanes, Lanes],
+    count: int,
+) -> None:
+    """Put ``f(z)`` in a row, times a factor that is a centre and a negligible radius."""
+    (z, out), (scale, doubt) = rows, factor
+    rise, middle, error = chord(table, function)
+    peak = size(middle) + size(rise) + error
+    slope = scale * rise * load(notes, (z, INVERSE))
+    store(forms, (out, 0), scale * middle)
     for term in range(1, count):
         store(forms, (out, term), slope * load(forms, (z, term)))
-    error += size(slope) * load(notes, (z, SLACK))
+    error = size(scale) * error + doubt * peak + size(slope) * load(notes, (z, SLACK))
     store(notes, (out, ERROR), error)
-    store(notes, (out, RADIUS), size(middle) + size(rise) + error)
+    store(notes, (out, RADIUS), size(scale * middle) + size(scale * rise) + error)
 
 
 @helper
@@ -166,7 +172,7 @@ def second_derivative(
     centre, radius = load(forms, (u, 0)), load(notes, (u, RADIUS))
     for node in range(NODES):
         store(table, (FACTOR, node), muladd(radius, node * SPACING - 1, centre))
-    store(table, (FACTOR, STRAY), NEAR * (size(centre) + radius))
+    store(table, (FACTOR, STRAY), near(table) * (size(centre) + radius))
     for function, operands in ((FACTOR, (u, v, spare)), (2, (z, spare, out)), (1, (z, w, spare))):
         side = 0.0 if function == FACTOR else lean
         multiply(forms, notes, table, function, operands, terms, count, rounding, side)
