@@ -1,6 +1,9 @@
 """Sends the parts of a round to joblib's workers. How they are bundled changes no outcome."""
 
+import ctypes
+import os
 import pickle
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -8,6 +11,8 @@ from typing import Any
 
 from symphys.proof.search.parts import Boxes, Cutter, Outcome, Plan
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+"""The numbers of these settings in glibc's malloc.h."""
 _TASK_SECONDS = 1.0
 """Parts are bundled up to this much work, beside which a scheduler's delay is small."""
 
@@ -90,8 +95,26 @@ def _work(
 ) -> list[Outcome]:
     cutter = source.cutter
     deadline = (clock := cutter.claim.clock).now() + seconds
-    return [
-        cutter.work(pile, floor, plan, deadline - clock.now())
-        for pile in piles
-        if not cutter.stop.is_set()
-    ]
+    with _keeping_freed_memory():
+        return [
+            cutter.work(pile, floor, plan, deadline - clock.now())
+            for pile in piles
+            if not cutter.stop.is_set()
+        ]
+
+
+@contextmanager
+def _keeping_freed_memory() -> Iterator[None]:
+    """Suspend Dask's order to glibc to hand back freed memory, which faults in every array anew."""
+    threshold = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not threshold.isdecimal() or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_TRIM_THRESHOLD, 2**26)
+    mallopt(_MMAP_THRESHOLD, 2**24)
+    try:
+        yield
+    finally:
+        mallopt(_TRIM_THRESHOLD, int(threshold))
+        mallopt(_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_") or 2**17))
