@@ -142,3 +142,8 @@ def test_a_finding_does_not_repeat_long_names():
     model = Model({result: f"log(`{given}`)"}, domain={given: (100, 540)})
     found = audit(model, f"d(`{result}`, `{given}`) > 0")[0]
     assert found.sentence() == "d(Strength, Cement) > 0: proved by signs and the chain rule."
+
+
+def test_a_constant_without_a_real_value_leaves_an_equality_undecided():
+    model = Model({"y": "tanh(x)"}, domain={"x": (-1, 2)})
+    assert audit(model, "acosh(0.5) == y or 1 <= y + x", timeout=1).verdict == "undecided"

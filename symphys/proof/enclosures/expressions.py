@@ -100,8 +100,8 @@ class Evaluator:
 def _number(atom: sympy.Expr) -> Enclosure:
     if isinstance(atom, Literal):
         return constant(atom.value)
-    if atom in (sympy.zoo, sympy.nan):
-        # Algebra has found that a divisor is always zero.
+    if not (atom is sympy.pi or atom.is_Rational):
+        # Algebra has found that a divisor is always zero, or that a root is not real.
         return Enclosure(Interval(np.float64(np.nan), np.float64(np.nan)))
     return Enclosure(_PI if atom is sympy.pi else Interval.around(Fraction(atom.p, atom.q)))
 

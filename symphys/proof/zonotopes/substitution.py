@@ -67,12 +67,17 @@ def _tilt(
     lanes: Array, switches: Array, notes: Array, given: int, count: int, stride: float
 ) -> None:
     """Turn each switch's line towards the side of the kink on which the bound is reached."""
+    store(lanes, (PLACE, 0), 1.0)
     for term in range(1, given):
         store(lanes, (PLACE, term), if_less(load(lanes, (TRADED, term)), 0.0, 1.0, -1.0))
     for own in range(given, count):
-        z, slope = repeated(switches[own, 0]), notes[own, SLOPE]
-        for term in range(1, int(notes[own, TERMS])):
+        slope, terms = notes[own, SLOPE], int(notes[own, TERMS])
+        # Two sums, so that neither waits for its last addition.
+        z, rest = repeated(switches[own, 0] * (terms % 2)), repeated(0.0)
+        for term in range(terms % 2, terms, 2):
             z = muladd(load(lanes, (PLACE, term)), switches[own, term], z)
+            rest = muladd(load(lanes, (PLACE, term + 1)), switches[own, term + 1], rest)
+        z += rest
         tilt = load(lanes, (TILT, own))
         below = muladd(tilt * z, notes[own, SCALE], -1.0)
         store(lanes, (PLACE, own), if_less(load(lanes, (TRADED, own)), 0.0, 1.0, below))
