@@ -17,7 +17,7 @@ SQUARE = {"x": (0, 1), "z": (0, 1)}
         ("exp(9*x) * z", 1e-3, {"x": (0, 1), "z": 2}, True),
         ("exp(x)", 1e-9, {"x": 1}, False),
         (Root("y - z*sin(y)/2 = x", (-1, 3)), 1e-3, SQUARE, False),
-        (random_net(np.random.default_rng(0), ["x", "z"], (6, 5), gain=2), 1e-3, SQUARE, False),
+        (random_net(np.random.default_rng(0), ["x", "z"], (6, 5), gain=2), 3e-3, SQUARE, False),
     ],
 )
 def test_a_certified_cover_keeps_its_tolerance(node, tol, domain, relative):

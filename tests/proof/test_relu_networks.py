@@ -34,21 +34,21 @@ def random_layers(random, hidden, scale=1.0):
     return weights, [random.normal(size=width) * scale / 3 for _, width in shapes]
 
 
-def model_of(layers):
-    """The network's second input is not linear in the box, so it has an error of its own."""
-    net = Net.from_weights(["a", "c"], *layers, "relu")
+def model_of(layers, bent=True):
+    """If it is ``bent``, the second input is not linear in the box and has an error of its own."""
+    net = Net.from_weights(["a", "c" if bent else "b"], *layers, "relu")
     return Model({"c": "a*b + b", "u, v, w": net})
 
 
-def outputs(layers, a, b):
-    values = np.stack([a, b + a * b], axis=-1)
+def outputs(layers, a, b, bent=True):
+    values = np.stack([a, b + bent * a * b], axis=-1)
     for depth, (weights, bias) in enumerate(zip(*layers, strict=True)):
         values = (np.maximum(values, 0) if depth else values) @ weights + bias
     return np.moveaxis(values, -1, 0)
 
 
-def enclosed(layers, margin, boxes, leaning):
-    scope = Scope.of(model_of(layers), dict.fromkeys("ab", (-99, 99)))
+def enclosed(layers, margin, boxes, leaning, bent=True):
+    scope = Scope.of(model_of(layers, bent), dict.fromkeys("ab", (-99, 99)))
     with scope.working():
         claim = Claim(scope, [Rule(f"{margin} > 0")], 0)
         return claim.enclose(boxes, leaning=leaning).named(claim.margins[0].name)
@@ -75,19 +75,20 @@ def test_forms_and_ranges_hold_on_a_dense_grid(seed, monkeypatch):
 def test_rounding_is_covered_on_boxes_of_a_few_doubles_round_a_kink(scale):
     random, exactly = np.random.default_rng(1), np.vectorize(Fraction, otypes=[object])
     for margin, formula in list(MARGINS.items())[:3]:
-        centre, (weights, biases) = random.normal(size=2), random_layers(random, (4,) * 4, scale)
-        values = np.array([centre[0], centre[1] + centre.prod()])
-        for matrix, bias in zip(weights[:-1], biases, strict=False):
-            bias[:2] = -(values @ matrix)[:2]
+        centre, (weights, biases) = random.normal(size=2), random_layers(random, (7,) * 4, scale)
+        values = centre
+        # Three neurons of each layer cancel to nearly zero, where only rounding is left.
+        for matrix, bias in zip(weights, biases, strict=True):
+            bias[:3] = -(values @ matrix)[:3]
             values = np.maximum(values @ matrix + bias, 0)
         radii = np.abs(centre)[:, None] * 10.0 ** np.arange(-16, -8)
         boxes = np.array([centre[:, None] - radii, centre[:, None] + radii])
-        found = enclosed((weights, biases), margin, boxes, True)
+        found = enclosed((weights, biases), margin, boxes, True, bent=False)
         middle, radius = map(exactly, centred(Interval(*boxes)))
         layers = [list(map(exactly, each)) for each in (weights, biases)]
         for corner in np.ndindex(2, 2):
             point = exactly(boxes[corner, (0, 1)])
-            exact = formula(*outputs(layers, *point))
+            exact = formula(*outputs(layers, *point, bent=False))
             assert ((found.range.low <= exact) & (exact <= found.range.high)).all()
             moves = exactly(found.form.slopes) * (point - middle) / (radius + (radius == 0))
             assert (abs(exact - exactly(found.form.centre) - sum(moves)) <= found.form.error).all()
