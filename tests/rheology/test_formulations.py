@@ -247,3 +247,24 @@ def test_one_reading_does_not_vouch_for_a_shape_that_varies():
     batch = fit_family(data, "c").given({"c": 4.5, "shear_rate": 1, "stress": 4.5**2})
     low, high = batch.interval({"c": 4.5, "shear_rate": 30}, of="stress")
     assert low < 4.5**2 * 30**0.4 and high > 4.5**2 * 30**0.6
+
+
+def test_the_stated_error_counts_the_ends_as_a_new_fit_would_predict_them():
+    data = table(lambda r, phi: gel(r, 1) * (phi - 0.63) ** 2, phi=[0.65, 0.7, 0.8])
+    family, errors = fit_family(data, "phi"), []
+    for _, held in data.groupby("phi"):
+        model = forecast(flow_curves(data.drop(held.index), "phi")).model
+        errors += list(np.log10(model.evaluate("stress", held) / held["stress"]))
+    assert family.held_out_rmse == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("size", "values", "law"),
+    [
+        (lambda c: c**2, [0.1, 0.3, 1, 3, 10], "a power law"),
+        (np.exp, [-2, -1, 0, 1, 2], "an exponential"),
+    ],
+)
+def test_the_dependence_is_named_for_stress_and_not_for_its_logarithm(size, values, law):
+    family = fit_family(table(lambda r, c: gel(r, 1) * size(c), c=values), "c")
+    assert f"Stress follows c as {law} " in str(family)

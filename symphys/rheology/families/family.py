@@ -18,6 +18,7 @@ from symphys.proof import audit_or_abort
 from symphys.rheology.families.axes import Space, codes_of
 from symphys.rheology.families.doubt import Doubt, open_error
 from symphys.rheology.families.superposition import Superposition, superposed
+from symphys.rheology.families.trend import SCALINGS
 from symphys.rheology.families.updating import Known, updated
 from symphys.rheology.families.validation import cross_validate_family
 from symphys.rheology.families.windows import Windows
@@ -305,10 +306,18 @@ class FamilyFit(FlowFit):
             Table(("measured", "from", "to"), ranges),
             *(f"{name}: {', '.join(map(str, own))}." for name, own in self.model.groups.items()),
             f"Master curve: {listed(self.laws)}.",
-            *(f"Stress follows {name} as {listed(odds)}." for name, odds in self.scalings.items()),
+            *(f"Stress follows {k} as {listed(self._of_stress(k))}." for k in self.scalings),
             *self.notes,
             *(self.audit.blocks() if len(self.audit) else ()),
         ]
+
+    def _of_stress(self, name: str) -> dict[str, float]:
+        """The straight line of ``scalings`` is in log stress, on the column's own axis."""
+        odds = dict(self.scalings[name])
+        logged = any(name in (net.log or ()) for net in self.model.nets.values())
+        law = "a power law" if logged else "an exponential"
+        odds[law] = odds.pop(SCALINGS[0], 0.0) + odds.get(law, 0.0)
+        return odds
 
     def to_dict(self) -> dict[str, Any]:
         scalings = {name: dict(odds) for name, odds in self.scalings.items()}

@@ -170,6 +170,7 @@ class Trend:
         from scipy.stats.qmc import Sobol
 
         random = np.random.default_rng(seed)
+        self._axes, self._seed, self._named = axes, seed, batches is not None
         self._t, self._centre = t, levels.mean()
         self._levels = levels - self._centre
         effects = _effects(t, self._levels)
@@ -231,6 +232,9 @@ class Trend:
         pulls, found = self._inverse @ self._levels, np.zeros(len(self._t))
         batches = self._batches if np.ptp(self._batches) else np.arange(len(found))
         for own in (np.flatnonzero(batches == k) for k in np.unique(batches)):
+            if 0 < np.ptp(np.delete(self._t, own, 0), axis=0).min() < 1 - 1e-9:
+                found[own] = self._extrapolated(own)
+                continue
             block = self._inverse[:, own][:, :, own]
             errors = np.linalg.solve(block, pulls[:, own, None])[..., 0]
             # Each particle loses the credit that it had from this batch.
@@ -238,6 +242,18 @@ class Trend:
             weights = self._weights * np.exp(surprise - surprise.max())
             found[own] = self._levels[own] - weights @ errors / weights.sum()
         return self._centre + found
+
+    def _extrapolated(self, own: np.ndarray) -> Array:
+        """Fit afresh without an end of a range, which had set the axis and its bend."""
+        t, levels = np.delete(self._t, own, 0), np.delete(self._levels, own)
+        batches = np.delete(self._batches, own) if self._named else None
+        lows, spans = t.min(axis=0), np.ptp(t, axis=0)
+        axes = [
+            axis._replace(low=axis.low + low * axis.span, span=span * axis.span)
+            for axis, low, span in zip(self._axes, lows, spans, strict=True)
+        ]
+        rest = Trend(axes, (t - lows) / spans, levels, self._seed, batches)
+        return rest((self._t[own] - lows) / spans)[0]
 
     def _restrained(self, t: Array, edge: Array, level: Array) -> Array:
         """No data show how a curved axis goes on, so it may not stray far from a straight line."""
