@@ -172,3 +172,13 @@ def test_bad_questions_are_refused(saturating):
     ]:
         with pytest.raises(ModelError, match=message):
             to_formula(thing, name)
+
+
+def test_its_errors_allow_for_the_choice_of_its_form():
+    data, at = {"x": X[:14], "y": np.sqrt(X[:14]) + 0.05 * NOISE[:14]}, {"x": [0.5, 2, 3]}
+    chosen = to_formula(fit(Model({"y": Net(["x"], hidden=3)}), data), constants=2)
+    foreknown = fit(chosen.model, data, weights=chosen.observations.weights)
+    assert chosen.stderr == pytest.approx(foreknown.stderr, rel=1e-3)
+    assert 1.05 < chosen.held_out_rmse / foreknown.held_out_rmse < 1.6
+    widths = [np.diff(own.interval(at, noise=False), axis=0) for own in (chosen, foreknown)]
+    assert (widths[0] > 1.3 * widths[1]).all()

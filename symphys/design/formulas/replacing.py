@@ -14,8 +14,10 @@ from symphys.design.formulas.choosing import Chooser, Refit, with_formula
 from symphys.design.formulas.linearising import Learned
 from symphys.design.formulas.result import Alternative, FormulaFit
 from symphys.design.formulas.search import MOST_CONSTANTS
+from symphys.design.formulas.selection import allowing_for_search
 from symphys.errors import DataError, LimitError, ModelError, RequirementError
 from symphys.kernels.threads import one_blas_thread
+from symphys.model.dynamics.simulation import Simulator
 from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.model.rules import Rule
@@ -78,8 +80,9 @@ def to_formula(
     with one_blas_thread(), np.errstate(all="ignore"):
         chooser = Chooser(learned, rows, options, most)
         refits, rows = chooser.choose(), chooser.weighted_rows
-        probes = _probes(fit, learned, net, seconds)
+        probes = _probes(fit, learned, net, refits[0].solved.model, seconds)
         chosen, result = _settled(refits, learned, rows, options, probes, seconds / 2)
+    result = allowing_for_search(result, chosen.candidate.price)
     network, box, count = learned.alone(), chooser.map.box, chosen.candidate.constants
     fitted = learned._replace(model=result.model)
     own = Alternative(count, _written(fitted), result.rmse, result.model)
@@ -118,7 +121,7 @@ def _learned(fit: Any, name: Any) -> tuple[Learned, Net]:
     return Learned(fit.model, name, inputs), nets[name]
 
 
-def _probes(fit: Fit, learned: Learned, net: Net, seconds: float) -> Probes | None:
+def _probes(fit: Fit, learned: Learned, net: Net, best: Model, seconds: float) -> Probes | None:
     """Return the fit's rules. If it has none, what the network kept by construction is proved."""
     if len(fit.audit):
         return Probes.of(fit.audit)
@@ -131,7 +134,10 @@ def _probes(fit: Fit, learned: Learned, net: Net, seconds: float) -> Probes | No
     ]
     if not texts:
         return None
-    return probes_for(fit.model, fit.observations, tuple(map(Rule, texts)), None, (), seconds)
+    # A network may take a state where no law would, as an amount a little below zero.
+    reached = Simulator(best).ranges(fit.observations.table()) if best.states else {}
+    states = {state: reached[state] for state in best.states if state in fit.model.rates().inputs}
+    return probes_for(fit.model, fit.observations, tuple(map(Rule, texts)), states, (), seconds)
 
 
 def _settled(

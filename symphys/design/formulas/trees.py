@@ -29,7 +29,7 @@ FUNCTIONS = {
 }
 
 # What each part must gain in twice the log-likelihood. Parts that laws often have are cheap.
-_CONSTANT_PRICE, _FREE_POWER_PRICE = 8.5, 7.0
+CONSTANT_PRICE, _FREE_POWER_PRICE = 8.5, 7.0
 _KIND_PRICES = {"x": 2.5, "sum": 0.5, "exp": 2.0, "log": 3.0}
 _KIND_PRICES |= dict.fromkeys(("tanh", "sin", "cos", "sinh", "cosh"), 4.0)
 POWER_PRICES = {12: 0.0, -12: 0.5, 24: 1.5, 6: 2.0, -24: 2.0, -6: 3.0, 36: 3.0, -36: 4.0, 48: 4.0}
@@ -74,7 +74,7 @@ def describe(terms: Sum, depth: int = 0, inside: str = "") -> tuple[str, int, fl
                 price += POWER_PRICES.get(int(power), _FREE_POWER_PRICE)
                 parts.append(f"{kind}({argument}){power}")
         if type(coefficient) is float:
-            count, price = count + 1, price + _CONSTANT_PRICE
+            count, price = count + 1, price + CONSTANT_PRICE
         else:
             parts.append(str(coefficient))
             if coefficient < 0 and (not factors or factors[0][0] == "sum"):
