@@ -29,7 +29,8 @@ def plot_fit(fit: Any) -> Figure:
     shown = np.flatnonzero(rows.precisions.any(axis=0))
     shown = shown[:: 1 + len(shown) // _MOST_POINTS]
     panels = [*_responses(fit, shown), *_terms(fit, rows.take(shown))][:_MOST_PANELS]
-    panels += [partial(_residuals, fit, shown), *[partial(_history, fit)] * bool(fit.history)]
+    panels += [partial(_residuals, fit, shown, place) for place in range(len(rows.targets))]
+    panels += [partial(_history, fit)] * bool(fit.history)
     columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
     figure, axes = new_figure(math.ceil(len(panels) / columns), columns)
     for axis, draw in zip(axes, panels, strict=False):
@@ -161,11 +162,12 @@ def _scale(values: Array) -> str:
     return "log" if spans_decades(values) else "linear"
 
 
-def _residuals(fit: Any, shown: np.ndarray, axis: Any) -> None:
-    residuals, target = fit.residuals[shown], _axis_name(fit.target)
+def _residuals(fit: Any, shown: np.ndarray, place: int, axis: Any) -> None:
+    target, measured = fit.observations.targets[place].text, fit.observations.measured[place, shown]
+    residuals = fit.errors[target].residuals[shown]
     axis.axhline(0, color="0.5", linewidth=1)
-    axis.plot(fit.observations.observed[shown] - residuals, residuals, "o", markersize=3, alpha=0.7)
-    axis.set(xlabel=f"fitted {target}", ylabel="observed − fitted")
+    axis.plot(measured - residuals, residuals, "o", markersize=3, alpha=0.7)
+    axis.set(xlabel=f"fitted {_axis_name(target)}", ylabel="observed − fitted")
 
 
 def _history(fit: Any, axis: Any) -> None:

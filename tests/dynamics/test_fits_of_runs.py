@@ -92,7 +92,8 @@ def test_a_hidden_term_is_recovered_from_noisy_runs():
     assert result.params == pytest.approx({"growth": 1, "gain": 0.6, "death": 1.2}, rel=0.03)
     low, high = result.interval(table, of="eaten")
     assert np.mean((low < exact["eaten"]) & (exact["eaten"] < high)) > 0.8
-    assert len(result.plot().axes) == 3
+    banded = {axis.get_ylabel() for axis in result.plot().axes if axis.collections}
+    assert banded == {*result.errors, "eaten"}
 
 
 def test_a_network_may_stand_in_the_output_alone():

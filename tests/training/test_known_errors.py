@@ -127,7 +127,7 @@ def test_each_target_has_its_own_noise():
     widths = [np.ptp(result.interval({"x": 1}, of=name)) for name in "uv"]
     assert widths == pytest.approx([0.033, 9.9], rel=0.15)
     assert result.stderr["b"] == pytest.approx(3 / 160**0.5, rel=0.15)
-    assert len(result.plot().axes) == 3
+    assert len(result.plot().axes) == 4
 
 
 @pytest.mark.parametrize(
