@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symphys.data.columns import Data
+from symphys.data.columns import Data, as_table
 from symphys.errors import ModelError
 from symphys.model.model import Model, as_model
 from symphys.model.net import Net
@@ -24,6 +24,7 @@ from symphys.training.rows.targets import Targets
 from symphys.training.rules.constrained import fit_under_rules, probes_for, with_alarms
 from symphys.training.rules.probes import Probes, around
 from symphys.training.rules.states import fit_rates_under_rules
+from symphys.training.settings import inherited, is_fitted_to
 
 _ROWS_WITH_TEACHER = 1000
 _TEACHER_LEAD = 2.0
@@ -67,7 +68,7 @@ def repair(
     points
         The most points to ask of the oracle.
     target, weights, sigma, by, domain, where, seed, steps, timeout, n_jobs
-        As in `fit`.
+        As in `fit`. With no ``target``, a fit brings its own, with its loss, sigmas and weights.
 
     Examples
     --------
@@ -77,9 +78,9 @@ def repair(
     >>> result.before.audit[0].verdict, result.audit[0].verdict
     ('refuted', 'proved')
     """
-    if isinstance(model, Fit) and target is None:
-        target = [own.as_written for own in model.observations.targets]
-    original, options = as_model(model), as_options(seed, steps=steps, n_jobs=n_jobs)
+    original, table = as_model(model), as_table(data)
+    settings = inherited(model, table, target, weights, sigma)
+    options = as_options(seed, loss=settings.pop("loss", "squared"), steps=steps, n_jobs=n_jobs)
     if not (rules := as_rules(rules)):
         raise ModelError("repair needs at least one rule, such as 'd(y, x) > 0'.")
     if not (oracle is None or callable(oracle)):
@@ -94,7 +95,10 @@ def repair(
             "Repair one group at a time, with model.select."
         )
     points, random = as_count(points, "points"), np.random.default_rng(seed)
-    rows = replace(observe(original, data, target, weights, sigma, by), source=None)
+    rows = replace(observe(original, table, by=by, **settings), source=None)
+    restated = any(option is not None for option in (target, weights, sigma, by))
+    same = model if type(model) is Fit and not restated and is_fitted_to(model, rows) else None
+    rows = same.observations if same else rows
     # The rules must hold wherever the original claimed to apply, even if these data cover less.
     spans = {k: (*ends, *original.domain.get(k, ())) for k, ends in rows.ranges(original).items()}
     seen = {k: (min(ends), max(ends)) for k, ends in spans.items()}
@@ -107,10 +111,10 @@ def repair(
         rows = consult(oracle, original, student, rows, options, probes, audit, points, random)
     if added := len(rows) - given:
         notes.append(f"The oracle added {added} points in broken or singular zones.")
-    old = Fit(original, rows, getattr(model, "spread", None))
+    old = Fit(original, rows, getattr(model, "spread", None), loss=options.loss)
     if audit.verdict == "proved" and not added:
         notes.append("Every rule was already proved, so the model is unchanged.")
-        result = replace(old, audit=audit)
+        result = replace(same or old, model=original, audit=audit)
     else:
         result = _retrained(old, student, options, probes, timeout, random)
     result = replace(
@@ -169,6 +173,8 @@ def _retrained(
         result,
         observations=rows,
         spread=alone.spread if alone else None,
+        stderr=alone.stderr if alone else {},
+        chi_squared=None,
         held_out={},
         notes=(note, *result.notes),
     )

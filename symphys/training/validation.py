@@ -18,10 +18,12 @@ from symphys.model.values import as_count
 from symphys.symbolic.atoms import Array
 from symphys.training.fit import fit
 from symphys.training.recipes.choice import as_options, solve
+from symphys.training.result import Fit
 from symphys.training.rows.observations import Observations, observe
 from symphys.training.rows.points import deal
 from symphys.training.rows.targets import Targets
 from symphys.training.rules.construction import construct
+from symphys.training.settings import inherited
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -224,7 +226,8 @@ def cross_validate(
     Parameters
     ----------
     model
-        A model or a fit, which is fitted afresh on each fold. For a family of flow curves, the
+        A model or a fit, which is fitted afresh on each fold. With no ``target``, a fit brings its
+        own, with its loss, sigmas, weights and rules. For a family of flow curves, the
         result of `fit_family`, or that function itself with ``by`` naming the formulation. A
         family is set beside interpolation between the neighbouring curves.
     by
@@ -254,8 +257,11 @@ def cross_validate(
         options |= {name: value for name, value in given.items() if value is not None}
         options |= {"target": target, "folds": folds, "seed": seed, "baselines": baselines}
         return own_way(data, by, n_jobs=n_jobs, **options)
-    model, table = as_model(model), as_table(data)
-    rows = observe(model, table, target, weights, sigma)
+    settings, ruled = inherited(model, table := as_table(data), target, weights, sigma), {}
+    options = {"loss": settings.pop("loss", "squared"), **options}
+    if isinstance(model, Fit) and target is None and len(model.audit) and "rules" not in options:
+        ruled = {"rules": model.audit.rules, "where": model.audit.where}
+    rows = observe(model := as_model(model), table, **settings)
     if shared := set(model.groups) & set([by] if isinstance(by, str) else by or ()):
         raise ModelError(
             f"The parameters differ by {shared.pop()!r}, so a held-out group would have no values."
@@ -266,12 +272,13 @@ def cross_validate(
     # Neighbouring stretches go to different folds, so that every run is left some rows to fit.
     clusters = rows.clusters % as_count(folds or 5, "folds") if model.states else rows.clusters
     held = split(table, len(rows), by, folds, seed, clusters)
+    if model.states and by is None:
+        held = {f"fold {number}": own for number, own in enumerate(held.values(), 1)}
     methods: dict[str, Method] = {}
     for name, candidate in {"model": model, **(baselines or {})}.items():
-        own = observe(
-            as_model(candidate), table, target, weights, sigma, None if model.states else by
-        )
-        methods[name] = Refit.of(as_model(candidate), own, seed=seed, **options)
+        own = observe(as_model(candidate), table, by=None if model.states else by, **settings)
+        chosen = ruled | options if name == "model" else options
+        methods[name] = Refit.of(as_model(candidate), own, seed=seed, **chosen)
     if len(rows.targets) == 1:
         return compare(rows.target.text, rows.observed, held, methods, n_jobs)
     together = compare("", rows.measured.T, held, methods, n_jobs)

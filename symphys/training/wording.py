@@ -42,7 +42,7 @@ def faults(fit: Any) -> Iterator[tuple[str, str]]:
             "SCATTER BEYOND THE GIVEN NOISE",
             f"SCATTER BEYOND THE GIVEN NOISE: the rows scatter "
             f"{math.sqrt(fit.chi_squared / fit.freedom):.3g} times as much as {given}. "
-            "The intervals allow for that.",
+            "The intervals allow for that. The standard errors do not.",
         )
     short = f"UNDETERMINED: {_listed(fit.undetermined)}"
     if alone := [tangle[0] for tangle in fit.tangles if len(tangle) == 1]:
@@ -97,7 +97,7 @@ def _headline(fit: Any) -> str:
         return f"Fit of {', '.join(fit.errors)}"
     count, fitted = fit.observations.count, f"RMSE {fit.rmse:.4g}, R² {fit.r2:.6g}"
     if fit.held_out_rmse is None:
-        return f"Fit of {fit.target} to {count} rows: {fitted}"
+        return f"Fit of {fit.target} to {count} row{'s' * (count != 1)}: {fitted}"
     return (
         f"Fit of {fit.target}: expect an error of {fit.held_out_rmse:.4g} on new {fit.unseen}. "
         f"On its own {count} rows: {fitted}"
