@@ -10,9 +10,12 @@ import numpy as np
 from symphys.data.columns import Data, as_table, find_column, numbers
 from symphys.data.names import fold
 from symphys.errors import DataError
+from symphys.rheology.instruments.measurements import By, rows_of
 from symphys.rheology.instruments.quantities import QUANTITIES
 from symphys.rheology.instruments.stated_units import lacks_scale, si_table
+from symphys.rheology.instruments.sweeps import flow_curves
 from symphys.training.result import Fit
+from symphys.training.validation import CrossValidation, cross_validate
 
 _OTHER_SCALE = 150.0
 """Temperatures this far from all the fitted ones are on another scale."""
@@ -34,6 +37,13 @@ class FlowFit(Fit):
         table = si_table(table, tuple(name for name in QUANTITIES if name in self.model.inputs))
         self._check_scales(table)
         return table
+
+    def cross_validate(self, data: Data, by: By | None = None, **options: Any) -> CrossValidation:
+        """Do as `symphys.cross_validate` does, on the rows and in the units that a fit takes."""
+        rows = flow_curves(data, [name for name in self.model.inputs if name != "shear_rate"])
+        table = {**rows_of(rows.source, rows.usable), **rows.with_stress}
+        plain = Fit(**{field.name: getattr(self, field.name) for field in fields(Fit)})
+        return cross_validate(plain, table, by, **options)
 
     def _check_scales(self, table: Any) -> None:
         for name in self.model.inputs if "any_case" in getattr(table, "attrs", ()) else ():

@@ -225,3 +225,14 @@ def test_a_law_is_an_ordinary_model():
     model = flow_law("cross", noisy_curve(), m=Param(0.9, fixed=True))
     rule = "d(stress, shear_rate) > 0"
     assert symphys.audit(model, rule, {"shear_rate": (1e-3, 1e3)}).verdict == "proved"
+
+
+def test_a_fit_is_cross_validated_on_the_file_that_it_came_from(tmp_path):
+    rate = np.logspace(-1, 2, 10)
+    stress = (5 + rate**0.6) * np.random.default_rng(0).lognormal(0, 0.02, 10)
+    lines = [f"{a},{1000 * b}" for a, b in zip(rate, stress, strict=True)]
+    (path := tmp_path / "gel.csv").write_text("\n".join(["rate,stress (mPa)", "0.01,-3", *lines]))
+    result = fit_law(path, "herschel_bulkley")
+    clean = {"shear_rate": rate, "viscosity": stress / rate}
+    expected = symphys.cross_validate(result.model, clean, target="log10(viscosity)")
+    assert symphys.cross_validate(result, path).predictions == pytest.approx(expected.predictions)

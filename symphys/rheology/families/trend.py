@@ -37,6 +37,8 @@ _CLOSE_PACKING = 0.635
 _SHARED, _EACH = 6, 5
 """Normal draws that a particle has for the whole family, and for each column."""
 _MOST_PLACES = 40
+_FEW_BATCHES = 20
+"""Among more, no one batch sets an axis, and the ends are a small share of the error."""
 _WORK = 150_000
 """Particles times the square of the number of formulations."""
 _CAUTION = 0.3
@@ -231,8 +233,9 @@ class Trend:
         """Return each curve's level as it would have been predicted without its batch."""
         pulls, found = self._inverse @ self._levels, np.zeros(len(self._t))
         batches = self._batches if np.ptp(self._batches) else np.arange(len(found))
+        few = len(np.unique(batches)) <= _FEW_BATCHES
         for own in (np.flatnonzero(batches == k) for k in np.unique(batches)):
-            if 0 < np.ptp(np.delete(self._t, own, 0), axis=0).min() < 1 - 1e-9:
+            if few and 0 < np.ptp(np.delete(self._t, own, 0), axis=0).min() < 1 - 1e-9:
                 found[own] = self._extrapolated(own)
                 continue
             block = self._inverse[:, own][:, :, own]
