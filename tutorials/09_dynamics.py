@@ -69,7 +69,7 @@ print(textbook)
 eaten = Net(["prey", "predators"], bounds=(0, None), log=True)
 learned = symphys.fit(tank(eaten, **unknown), counts, targets)
 print(learned)
-learned.plot()
+learned.plot().savefig("tanks.png")
 
 # %% [markdown]
 # The true gain is 0.6 and the true death rate 1.2. Given states and no time, the model reads the

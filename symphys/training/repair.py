@@ -123,7 +123,7 @@ def repair(
         notes=(*notes, *result.notes),
         before=Before(audit, old.rmse),
         suggested={}
-        if oracle or original.states
+        if oracle or original.states or original.groups
         else points_to_measure(original, result, probes, audit, random),
     )
     return with_alarms(result)
@@ -183,7 +183,8 @@ def _retrained(
 def _knows_more(old: Fit, new: Fit) -> bool:
     """Whether the original's lead comes from data that we lack, and not from fitting noise."""
     rows = len(old.observations)
-    if new.held_out_rmse is None or not new.model.nets or 2 * rows > _ROWS_WITH_TEACHER:
+    teachable = new.model.nets and not new.model.groups and 2 * rows <= _ROWS_WITH_TEACHER
+    if new.held_out_rmse is None or not teachable:
         return False
     plenty = rows >= _ROWS_PER_INPUT * len(old.model.inputs)
     noisy = plenty and new.rmse > _NOISE_SHARE * new.held_out_rmse

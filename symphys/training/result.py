@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import sympy
 
-from symphys.data.columns import Data, as_table, columns
+from symphys.data.columns import Data, as_table, columns, find_column, labels
+from symphys.data.names import known_label
 from symphys.display import Displayed, Table
 from symphys.errors import FitError, ModelError
 from symphys.model.model import Model
@@ -231,7 +232,10 @@ class Fit(Displayed):
         return self.model.expression(of)
 
     def outside(self, data: Data) -> np.ndarray:
-        """Return whether each row is beyond an input's fitted range, or in an empty corner."""
+        """Return whether each row is beyond an input's fitted range, or in an empty corner.
+
+        Where parameters differ by group, the ranges are those of the row's own group.
+        """
         inputs, rows, data = self.model.inputs, self.observations, self._table(data)
         known = np.array([rows.columns[name][rows.precisions.any(axis=0)] for name in inputs])
         wanted = np.array(list(columns(data, inputs).values()))
@@ -241,7 +245,22 @@ class Fit(Displayed):
         low, high = np.array([ends[name] for name in inputs]).T[..., None]
         beyond = ((wanted < low) | (wanted > high)).any(axis=0)
         beyond[~beyond] = in_empty_corner(known, wanted[:, ~beyond])
+        for column in self.model.groups:
+            if find_column(data, column) is not None:
+                beyond = beyond | self._beyond_group(column, data, wanted)
         return beyond
+
+    def _beyond_group(self, column: str, table: Any, wanted: Array) -> np.ndarray:
+        rows, (given, codes) = self.observations, labels(table, column)
+        fitted, owners = rows.groups[column]
+        places = {label: place for place, label in enumerate(fitted)}
+        # The last place, which no row fills, is for a label that the fit did not see.
+        own = np.array([places.get(known_label(label, places), -1) for label in given], int)
+        low = np.full((len(fitted) + 1, len(wanted)), np.inf)
+        high, known = -low, np.column_stack([rows.columns[name] for name in self.model.inputs])
+        np.minimum.at(low, owners, known)
+        np.maximum.at(high, owners, known)
+        return ((low[own[codes]] > wanted.T) | (high[own[codes]] < wanted.T)).any(axis=1)
 
     def proved(self, data: Data) -> np.ndarray:
         """Return whether each row lies where all the fit's rules are proved; with none, False."""

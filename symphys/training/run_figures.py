@@ -36,7 +36,9 @@ def plot_runs(fit: Any) -> Figure:
     learned, nodes = getattr(fit.spread, "learned", ()), fit.model.nodes
     terms = [(k, by) for key in nodes if key[0] in learned for k in key for by in nodes[key].inputs]
     panels: list[tuple[Any, Any]] = [(_course, place) for place in targets]
-    panels += [(_term, term) for term in terms[:_MOST_TERMS]]
+    # A network that is only ever evaluated at other inputs has no value along a run.
+    valued = {*fit.model.inputs, *fit.model.trace(runs[0].fine)} if terms else set()
+    panels += [(_term, term) for term in terms if valued.issuperset(term)][:_MOST_TERMS]
     panels += [(_residuals, place) for place in targets]
     columns = 2 if len(panels) == 4 else min(len(panels), _MOST_COLUMNS)
     figure, axes = new_figure(math.ceil(len(panels) / columns), columns)

@@ -96,6 +96,13 @@ def test_a_hidden_term_is_recovered_from_noisy_runs():
     assert banded == {*result.errors, "eaten"}
 
 
+def test_runs_are_drawn_when_a_network_is_only_evaluated_again():
+    time = np.linspace(0.1, 3, 15)
+    model = Model({"g": Net(["u"], (1,)), "x": State("-g(u=x)", 1)})
+    result = fit(model, {"time": time, "x": np.exp(-time) + 0.01 * np.cos(40 * time)}, starts=1)
+    assert result.plot().axes[0].get_ylabel() == "x"
+
+
 def test_a_network_may_stand_in_the_output_alone():
     time = np.linspace(0, 3, 40)
     gain = np.random.default_rng(0).uniform(0, 2, 40)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from symphys import Model, cross_validate, fit, repair
+from symphys import Model, Param, cross_validate, fit, repair
 from symphys.errors import DataError
 
 T = np.arange(0.0, 30, 2)
@@ -40,3 +40,13 @@ def test_weights_by_position_are_not_put_on_other_rows():
         cross_validate(first, others)
     again = [cross_validate(own, others, weights=1 + T[::-1]).rmse for own in (first, DECAY)]
     assert again[0] == pytest.approx(again[1], rel=1e-3)
+
+
+def test_a_fit_with_groups_is_repaired_and_knows_the_range_of_each():
+    line = Model({"y": "a*x + b"}, params={"a": Param(1, per="lot"), "b": 0})
+    x = np.array([1.0, 2, 3, 1, 5, 9])
+    data = {"x": x, "lot": [*"pppqqq"], "y": [0.9, 3.1, 5, 1.9, 14, 26.1]}
+    result = fit(line, data)
+    assert result.outside({"x": 8, "lot": ["p", "q", "new"]}).tolist() == [True, False, True]
+    assert result.outside({"x": [2, 8], "lot": "p"}).tolist() == [False, True]
+    assert repair(result, data, "y >= 1.2*x").audit.verdict == "proved"
