@@ -13,14 +13,18 @@ _MOST_ROWS = 2000
 
 
 def neighbours(rows: Observations, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair some of the rows with the nearest in their group, by the ranks of their inputs."""
+    """Pair some of the rows with a near one in their group, by the ranks of their inputs."""
     used = used[:: 1 + len(used) // _MOST_ROWS]
     ranks = [ranks_of(rows.columns[name].take(used)) for name in rows.inputs]
-    places = [own / most for own in ranks if (most := own.item(own.argmax()))]
-    places += [1e3 * codes[used] for _, codes in rows.groups.values()]
-    if len(places) < 2:
-        order = used[np.argsort(places[0], kind="stable")] if places else used
-        return order[:-1], order[1:]
+    places = [own / own.max() for own in sorted(ranks, key=np.ndarray.max) if own.any()]
+    places = [*(1e3 * codes[used] for _, codes in rows.groups.values()), *places]
+    if len(places) < 3:
+        # In a plane, narrow strips across the coarser side give pairs nearly as near as a tree's.
+        *across, along = places or [np.zeros(len(used))]
+        strips = np.floor(sum(across, 0 * along) * math.sqrt(len(used) / 3))
+        order = np.argsort(2 * strips + along / (along.max() + 1), kind="stable")
+        linked, order = np.diff(strips.take(order)) == 0, used.take(order)
+        return order[:-1][linked], order[1:][linked]
     from scipy.spatial import cKDTree
 
     matrix, every = np.array(places).T.copy(), np.arange(len(used))
