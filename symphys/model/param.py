@@ -53,6 +53,11 @@ class Param:
         object.__setattr__(self, "bounds", as_bounds(self.bounds, "A parameter's bounds"))
         object.__setattr__(self, "values", MappingProxyType(values))
         object.__setattr__(self, "prior", _as_prior(self.prior))
+        if self.log and self.prior and self.prior[0] < 0:
+            raise ModelError(
+                f"With log=True a value is positive, but its prior's mean is {self.prior[0]:g}. "
+                "The prior is on the value, and not on its logarithm."
+            )
         for flag in ("log", "fixed"):
             if getattr(self, flag) not in (True, False):
                 raise ModelError(f"{flag} is true or false, not {getattr(self, flag)!r}.")

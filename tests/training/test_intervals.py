@@ -224,3 +224,11 @@ def test_curves_with_errors_of_their_own_widen_the_band_between_them():
     result = fit(Model({"y": Net(["x", "c"], hidden=(12,))}), data)
     on, between = (np.ptp(result.interval({"x": x, "c": c}), axis=0).mean() for c in (3, 3.5))
     assert on < 0.12 and between > 2 * on
+
+
+@pytest.mark.parametrize("rows", [10, 14])
+def test_a_plainly_wrong_law_is_flagged_on_few_rows(rows):
+    x = np.linspace(0.2, 6, rows)
+    y = np.random.default_rng(0).normal(5 * x / (1 + x), 0.02)
+    line, curve = (Model({"y": law}, {"a": 1, "b": 1}) for law in ("a*x + b", "a*x/(b + x)"))
+    assert fit(line, {"x": x, "y": y}).patterned and not fit(curve, {"x": x, "y": y}).patterned

@@ -152,6 +152,7 @@ def test_all_that_is_known_of_the_errors_is_saved(make, tmp_path):
     [
         ({"sigma": 0}, "sigma of y is 0"),
         ({"sigma": -1.0}, "sigma of y is -1"),
+        ({"sigma": True}, "is True"),
         ({"sigma": np.nan}, "sigma"),
         ({"sigma": "t"}, "no column 't'"),
         ({"sigma": [1, 2]}, "differ in length"),
@@ -190,3 +191,23 @@ def test_a_function_of_what_the_target_follows_from_has_its_noise():
     result = fit(model, data, "log10(eta)")
     expected = np.log10(2 * np.array(result.interval({"rate": 2})))
     assert np.array(result.interval({"rate": 2}, of="log10(stress)")) == pytest.approx(expected)
+
+
+def test_what_cannot_be_meant_is_refused():
+    with pytest.raises(SymphysError, match="not on its logarithm"):
+        Param(1, log=True, prior=(-2, 0.1))
+    with pytest.raises(SymphysError, match="Every count of y is zero"):
+        fit(DECAY, {"x": X, "y": 0 * X}, loss="poisson")
+
+
+def test_batches_of_one_row_share_nothing():
+    data = measured() | {"run": np.arange(30)}
+    assert fit(DECAY, data, by="run").stderr == pytest.approx(fit(DECAY, data).stderr)
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+def test_outliers_do_not_stiffen_a_network_under_a_robust_loss(loss):
+    x = np.linspace(0.1, 5, 40)
+    y = np.random.default_rng(0).normal(3 * np.exp(-x), 0.02) + 2 * np.isin(np.arange(40), [5, 20])
+    result = fit(Model({"y": Net(["x"])}), {"x": x, "y": y}, loss=loss)
+    assert np.abs(result.predict({"x": x}) - 3 * np.exp(-x)).max() < 0.05

@@ -80,7 +80,8 @@ def _evened_by_log(values: Array, offset: float) -> bool:
 
 def _log_offset(values: Array) -> float | None:
     """Return c if ``log(x + c)`` makes a crowded column even. With c > 0, zero stays valid."""
-    wide = spans_decades(values)
+    # A few values of an even column can lie near zero by chance, but not a quarter of them.
+    wide = spans_decades(values) and 12 * np.quantile(values, 0.25) < values.max()
     if values.min() < 0 or not (wide or _skewness(values) > _SKEWED):
         return None
     positive = values[values > 0]

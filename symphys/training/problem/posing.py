@@ -100,6 +100,8 @@ def check_counts(rows: Observations) -> None:
     for target, values in zip(rows.targets, rows.measured, strict=True):
         if not target.expression.is_Symbol:
             raise ModelError(f"loss='poisson' compares the counts themselves, not {target.text}.")
+        if not np.nansum(np.abs(values)):
+            raise DataError(f"Every count of {target.text} is zero, so no rate can be fitted.")
         if (bad := (values < 0) | (values % 1 > 0)).any():
             raise DataError(
                 f"{target.text} is {values[bad][0]:g} at {row_name(rows.source, int(bad.argmax()))}"

@@ -16,7 +16,12 @@ from symphys.training.problem.posing import pose
 from symphys.training.problem.problem import Problem
 from symphys.training.recipes.learned_rates import fit_learned_rates
 from symphys.training.recipes.preparation import prepare, rescaled, start
-from symphys.training.recipes.reweighting import noises_of, reweighted, weighs_targets
+from symphys.training.recipes.reweighting import (
+    ROBUST_WEIGHTS,
+    noises_of,
+    reweighted,
+    weighs_targets,
+)
 from symphys.training.recipes.ridge_path import (
     DECAYS,
     RidgePath,
@@ -92,6 +97,10 @@ def _fit_as_sized(model: Model, rows: Observations, options: Options) -> Solved:
         if max(ratios) < _SAME_WEIGHT * min(ratios):
             break
         problem, best = weighed, _best_start(weighed, base, rows, options)
+    for _ in range(_REWEIGHINGS - 1 if options.loss in ROBUST_WEIGHTS else 0):
+        # Outliers call for strong decay, so that is chosen again once they have lost their weight.
+        problem = reweighted(best.solved(rows, options.loss), refit).problem
+        best = _best_start(problem, base, rows, options)
     worth_it = work_of(problem) < _CHEAP_STEP and options.starts != 1 and best.score > _EXACT
     simple = _additive(problem) if worth_it else None
     if simple:

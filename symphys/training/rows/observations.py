@@ -244,6 +244,8 @@ def _column(table: Any, name: str, others: Sequence[str], gaps: bool) -> Array:
 
 def option_values(table: Any, given: Any, option: str, gaps: bool = False) -> Array:
     """Return an option that is a column's name, one number or a value for each row."""
+    if isinstance(given, bool):
+        raise DataError(f"{option} is {given}. Give a number, a column's name or a value a row.")
     if isinstance(given, str):
         return _column(table, given, (), gaps)
     return _column({option: aligned(given, table, option)}, option, (), gaps)

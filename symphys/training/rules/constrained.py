@@ -152,6 +152,7 @@ def _hinged(
         return best
     moved = _moved(solved, problem, enforced[0])
     change = f"the RMSE from {solved.rmse():.4g} to {moved.rmse():.4g}"
+    change += " at the adjusted inputs" * bool(solved.observations.input_sigmas)
     if _is_wrecked(moved, solved):
         note = (
             f"Enforcing the rules would take {change}, no better than the mean, so it was not done."

@@ -64,7 +64,7 @@ def assess_law(solved: Solved, model: Model) -> Assessment:
         basis = None if rows.batches is None else linear.inverse.basis[places]
         patterned, chain = correlated(rows, even, basis)
         share = cluster_share(rows, even, sum(counts) - left)
-        clustered = bool(share) or rows.batches is not None
+        clustered = bool(share) or not (rows.batches is None or rows.are_apart)
         widening = Widening(linear, places, noise, freedom)
         if chain:
             widening = widening.along(chain, point.residuals, left)

@@ -17,6 +17,8 @@ CLEAR = 3.4
 """Independent errors agree by this many standard errors about once in 3,000 fits."""
 _RARE = 1e-3
 _MOST_ROWS, _MOST_JUDGED, _STRETCH = 3000, 5000, 250
+_FEW = range(7, 25)
+"""So few residuals can hardly agree by `CLEAR` standard errors."""
 _STEPS = 1e-5 * np.eye(3, 2, -1)
 
 
@@ -117,7 +119,7 @@ def correlated(
     if (every := 1 + len(kept) // _MOST_JUDGED) > 1:
         places = (np.arange(0, len(kept), every * _STRETCH)[:, None] + np.arange(_STRETCH)).ravel()
         kept = kept[places[places < len(kept)]]
-    if len(kept) <= CLEAR**2:
+    if len(kept) < _FEW.start:
         return False, None
     curves, best, clearest = Curves(rows, kept), CLEAR, None
     for along, held in curves.kinds():
@@ -125,11 +127,24 @@ def correlated(
         ordered = values.take(places)
         if (score := agreement(ordered[1:] * linked[1:], ordered[:-1])) > best:
             best, clearest = score, (along, held)
+        elif not clearest and len(ordered) in _FEW and _is_smooth(ordered, linked):
+            clearest = along, held
     if clearest:
         return True, Curves(rows, np.arange(len(rows))).chain(*clearest)
-    if len(rows.inputs) < 2:
+    if len(rows.inputs) < 2 or len(kept) <= CLEAR**2:
         return False, None
     return pattern_at(rows, kept, values) > CLEAR, None
+
+
+def _is_smooth(ordered: Array, linked: np.ndarray) -> bool:
+    """Whether second differences are as small as those of noise are once in 3,000 fits."""
+    triples = linked[2:] & linked[1:-1]
+    bends = (ordered[2:] - 2 * ordered[1:-1] + ordered[:-2])[triples]
+    if (count := len(bends)) < _FEW.start - 2:
+        return False
+    # The limit follows simulated normal errors round their mean.
+    middles, limit = np.append(ordered[1:-1][triples], ordered[[0, -1]]), 1.7 + 55 / (count - 2.6)
+    return bool(middles.dot(middles) / (count + 2) > limit * bends.dot(bends) / (6 * count))
 
 
 def serial_of(chain: Chain, basis: Array, residuals: Array) -> Serial:
