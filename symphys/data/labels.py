@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ def loses_spelling(name: str, cells: Collection[Cell]) -> bool:
     named = names_labels(name)
     if len(cells) > 2 * MOST_LABELS and not named:
         return False
+    with suppress(ValueError):
+        # Where no two cells have one value, only plain digits can lose anything.
+        if not named and len({float(str(own).replace(",", ".")) for own in cells}) == len(cells):
+            cells = [own for own in cells if str(own).isdecimal()]
     spellings: dict[float, str] = {}
     for cell in cells:
         if not isinstance(cell, str) or not is_number(cell):

@@ -46,7 +46,7 @@ def stopped_early(
     ]
     best, least = runs, math.inf
     for decay in _DECAYS:
-        runs = [_descend(regression, run._replace(decay=decay)) for run in runs]
+        runs = [_descend(regression, run._replace(decay=decay), random) for run in runs]
         error, before = regression.error(runs, 2), least
         best, least = (runs, error) if error < least else (best, least)
         if (
@@ -69,12 +69,17 @@ def on_all_rows(
         start = regression.shapes[True].start(regression.network.draw(random))
         run = Run(True, 0.0, none, 0, start)
         for decay in (decay for decay in _DECAYS if decay >= judges[0].decay):
-            run = _descend(regression, run._replace(decay=decay))
+            run = _descend(regression, run._replace(decay=decay), random)
         runs.append(run)
-    return [_descend(regression, run._replace(held=none)) for run in runs]
+    return [_descend(regression, run._replace(held=none), random) for run in runs]
 
 
-def _descend(regression: Regression, run: Run) -> Run:
+def _descend(regression: Regression, run: Run, random: np.random.Generator) -> Run:
+    if np.isfinite(bounds := regression.network.bounds).any():
+        # Strong decay presses idle units against their signs' bounds, where they would stay.
+        jolt = random.normal(0, min(0.1, math.sqrt(run.decay)), len(run.coordinates))
+        moved = run.coordinates + (np.abs(run.coordinates) < 1e-3) * jolt
+        run = run._replace(coordinates=np.clip(moved, *bounds))
     member = Member(regression, run, np.delete(np.arange(regression.rows), run.held))
     iterations = _ITERATIONS * (3 if run.decay < _WEAK else 1)
     return run._replace(coordinates=lbfgs(member, run.coordinates, iterations, 1e-3).vector)
