@@ -109,7 +109,7 @@ def estimator(rows):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    data, fresh = measured(rows), measured(2000, 1)
+    tables, fresh = [measured(rows, seed) for seed in range(30, 35)], measured(2000, 1)
     mlp = MLPRegressor(
         hidden_layer_sizes=(20, 20, 20),
         activation="tanh",
@@ -121,15 +121,20 @@ def estimator(rows):
         symphys.sklearn.PhysicsRegressor(["d(y, x) >= 0"], random_state=0),
         make_pipeline(StandardScaler(), mlp),
     )
-    times = [best_time(lambda r=r: r.fit(data[["x", "t"]], data.y), repeats=1) for r in rivals]
-    errors = [rmse(rival.predict(fresh[["x", "t"]]), fresh) for rival in rivals]
-    return "PhysicsRegressor, proved", rows, "one MLPRegressor", *times, *errors
+
+    def once(rival, data):
+        seconds = timed(lambda: rival.fit(data[["x", "t"]], data.y))[1]
+        return seconds, rmse(rival.predict(fresh[["x", "t"]]), fresh)
+
+    once(rivals[0], measured(rows))
+    found = np.mean([[once(rival, data) for rival in rivals] for data in tables], axis=0)
+    return "PhysicsRegressor, proved, mean of 5", rows, "one MLPRegressor", *found.T.ravel()
 
 
 def network_of_two(rows):
     from sklearn.neural_network import MLPRegressor
 
-    tables, fresh = [measured(rows, seed) for seed in range(10, 15)], measured(2000, 1)
+    tables, fresh = [measured(rows, seed) for seed in range(30, 35)], measured(2000, 1)
     shape = {"hidden_layer_sizes": (20, 20, 20), "activation": "tanh", "solver": "lbfgs"}
 
     def twelve(data):

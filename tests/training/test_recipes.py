@@ -172,3 +172,13 @@ def test_a_heads_closed_form_equals_autograd():
     assert head._closed_form
     head._closed_form = ()
     np.testing.assert_allclose(quick, head(values, rows), rtol=1e-12)
+
+
+def test_an_easy_table_stops_early_under_a_rule_too(monkeypatch):
+    monkeypatch.delattr("symphys.training.recipes.ensembles.planning.descend")
+
+    def rising(a, b, c):
+        return np.tanh(2 * a) + b * c
+
+    result = fit(Model({"y": Net([*"abc"])}), table(rising, 300, 0.1), rules="d(y, a) > 0")
+    assert result.audit.verdict == "proved" and error(result, rising) < 0.04

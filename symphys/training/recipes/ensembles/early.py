@@ -45,7 +45,7 @@ def stopped_early(
         for held in deal(regression.clusters, _MEMBERS, random)
     ]
     best, least = runs, math.inf
-    for decay in _DECAYS:
+    for decay in _decays(regression):
         runs = [_descend(regression, run._replace(decay=decay), random) for run in runs]
         error, before = regression.error(runs, 2), least
         best, least = (runs, error) if error < least else (best, least)
@@ -68,18 +68,27 @@ def on_all_rows(
     for _ in range(count - len(runs)):
         start = regression.shapes[True].start(regression.network.draw(random))
         run = Run(True, 0.0, none, 0, start)
-        for decay in (decay for decay in _DECAYS if decay >= judges[0].decay):
+        for decay in (decay for decay in _decays(regression) if decay >= judges[0].decay):
             run = _descend(regression, run._replace(decay=decay), random)
         runs.append(run)
     return [_descend(regression, run._replace(held=none), random) for run in runs]
 
 
+def _has_signs(regression: Regression) -> bool:
+    return bool(np.isfinite(regression.network.bounds).any())
+
+
+def _decays(regression: Regression) -> list[float]:
+    """Return the path. Strong decay would press most units against the bounds on their signs."""
+    return [decay for decay in _DECAYS if decay < _TRIED or not _has_signs(regression)]
+
+
 def _descend(regression: Regression, run: Run, random: np.random.Generator) -> Run:
-    if np.isfinite(bounds := regression.network.bounds).any():
-        # Strong decay presses idle units against their signs' bounds, where they would stay.
+    if _has_signs(regression):
+        # An idle unit on its bounds has no gradient to revive it.
         jolt = random.normal(0, min(0.1, math.sqrt(run.decay)), len(run.coordinates))
         moved = run.coordinates + (np.abs(run.coordinates) < 1e-3) * jolt
-        run = run._replace(coordinates=np.clip(moved, *bounds))
+        run = run._replace(coordinates=np.clip(moved, *regression.network.bounds))
     member = Member(regression, run, np.delete(np.arange(regression.rows), run.held))
     iterations = _ITERATIONS * (3 if run.decay < _WEAK else 1)
     return run._replace(coordinates=lbfgs(member, run.coordinates, iterations, 1e-3).vector)
