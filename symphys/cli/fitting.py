@@ -18,6 +18,7 @@ from symphys.model.model import Model
 from symphys.model.net import Net
 from symphys.symbolic.parser import parse_expression
 from symphys.training.optimisers.marquardt import uncompiled
+from symphys.training.settings import settings_of
 
 
 def fit(options: Namespace) -> Outcome:
@@ -43,6 +44,9 @@ def fit(options: Namespace) -> Outcome:
     if given["weights"] or sigmas:
         settings |= {"weights": None, "sigma": None}
     given["target"] = list(map(everything.quantity, options.target))
+    if given["target"] and settings.get("target") and settings.get("sigma") is not None:
+        settings["sigma"], dropped = _sigmas_kept(settings, given["target"])
+        notes += dropped
     settings |= {key: value for key, value in given.items() if value}
     if sigmas:
         named = {everything.quantity(k).strip("`"): v for k, v in sigmas.items() if k}
@@ -94,24 +98,35 @@ def _for_each_target(
     return {text.strip("`"): common for text in listed} | named
 
 
+def _sigmas_kept(settings: dict[str, Any], targets: list[str]) -> tuple[Any, list[str]]:
+    """Leave out the sigmas of targets that others have replaced, with a note if one has none."""
+    earlier, sigmas = settings["target"], settings["sigma"]
+    earlier = earlier if isinstance(earlier, list) else [earlier]
+    if not isinstance(sigmas, dict):
+        sigmas = dict.fromkeys(earlier, sigmas)
+    gone = set(map(_spelling, earlier)) - set(map(_spelling, targets))
+    kept = {name: value for name, value in sigmas.items() if _spelling(name) not in gone}
+    bare = [text for text in targets if _spelling(text) not in map(_spelling, kept)]
+    note = f"The model's sigma is for another target. Give --sigma for {', '.join(bare)}."
+    return kept or None, [note] if bare and len(kept) < len(sigmas) else []
+
+
+def _spelling(target: str) -> str:
+    return target.replace("`", "").replace(" ", "")
+
+
 def _as_fitted(earlier: Any, options: Namespace) -> tuple[dict[str, Any], list[str]]:
     """Return a saved fit's options, and notes on those that it has kept only as arrays."""
-    rows, lost = earlier.observations, []
-    settings = {"target": [own.as_written for own in rows.targets], "loss": earlier.loss}
-    if rows.batches is not None and not options.by:
-        lost.append("--by")
+    settings = settings_of(earlier)
+    lost = ["--by"] * (earlier.observations.batches is not None and not options.by)
+    weights, sigmas = settings.pop("weights"), settings.pop("sigma")
     if not (options.weights or options.sigma):
-        settings["weights"] = rows.option_columns.get("")
-        lost += ["--weights"] * (rows.weights is not None and not settings["weights"])
-        used = dict(zip((own.text for own in rows.targets), rows.precisions > 0, strict=True))
-        sigmas = {}
-        for name, values in {**rows.sigmas, **rows.input_sigmas}.items():
-            levels = np.unique(values[used.get(name, slice(None))])
-            sigmas[name] = rows.option_columns.get(name, levels[0] if len(levels) == 1 else None)
-        if None in sigmas.values() or (sigmas and options.target):
+        if isinstance(weights, np.ndarray):
+            lost.append("--weights")
+        elif any(isinstance(own, np.ndarray) for own in (sigmas or {}).values()):
             lost.append("--sigma")
-        elif sigmas:
-            settings["sigma"] = sigmas
+        else:
+            settings |= {"weights": weights, "sigma": sigmas}
     return settings, [f"The saved fit had {k}, and this one has not. Give it again." for k in lost]
 
 

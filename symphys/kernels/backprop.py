@@ -23,6 +23,7 @@ from symphys.kernels.lanes import (
     size,
     store,
 )
+from symphys.kernels.memory import aligned
 from symphys.symbolic.atoms import Array
 
 _GROUPS = 8
@@ -46,11 +47,9 @@ class Rows(NamedTuple):
 
 def workspace(widths: np.ndarray, precision: Any) -> Array:
     """Return room for each layer's values and slopes. Its last unit is always 1, for the bias."""
-    length = _GROUPS * WIDTH * (widths.max() + 1)
-    room = np.ones((2 * len(widths) + 1) * length + WIDTH, precision)
-    # Vectors that straddle two cache lines are slower to read.
-    first = -room.ctypes.data % 64 // room.itemsize
-    return room[first : first + len(room) - WIDTH].reshape(-1, length)
+    room = aligned(2 * len(widths) + 1, _GROUPS * WIDTH * (widths.max() + 1), number=precision)
+    room[:] = 1
+    return room
 
 
 @helper

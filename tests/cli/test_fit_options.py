@@ -47,6 +47,16 @@ def test_known_errors_are_absolute_and_survive_a_refit(run, head, options, sd):
         assert list(facts["stderr"].values()) == pytest.approx(errors, rel=1e-4)
 
 
+@pytest.mark.parametrize("sigma", ["0.2", '{ y = 0.2, "log(y)" = 0.01 }'])
+def test_a_sigma_stays_with_its_own_target(run, sigma):
+    Path("line.toml").write_text(f'target = ["y", "log(y)"]\nsigma = {sigma}\n{LINE}')
+    run("fit line.csv line.toml --out fit.json")
+    for model in ("line.toml", "fit.json"):
+        facts = run(f"fit line.csv {model} --target y --json")
+        assert list(facts["stderr"].values()) == pytest.approx(absolute_errors(0.2)[1], rel=1e-4)
+        assert "Give --sigma for sqrt(y)" in run(f"fit line.csv {model} --target sqrt(y)")
+
+
 def test_an_error_in_an_input_adds_through_the_slope(run):
     facts = run("fit line.csv line.toml --json --sigma 0.2 x=0.1")
     _, errors = absolute_errors(np.hypot(0.2, 0.1 * facts["params"]["a"]))

@@ -1,4 +1,5 @@
 import pickle
+import signal
 
 import mpmath
 import numpy as np
@@ -174,3 +175,19 @@ def test_models_that_make_no_sense_are_refused():
     with pytest.raises(DataError, match="differ by 'phase', which changes within a run at row 1"):
         model = Model({"x": State("-k*x", 1)}, {"k": Param(1, per="phase")})
         model.predict({"time": [1, 2], "phase": ["a", "b"]})
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_ctrl_c_during_an_integration_arrives_as_itself():
+    spring = Model({"x": State("v", 1), "v": State("-x", 0)}, time="t")
+    rows = {"t": np.linspace(0, 2e4, 100_000)}
+    spring.predict({"t": [1.0]})
+    earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            for _ in range(100):
+                spring.predict(rows)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)

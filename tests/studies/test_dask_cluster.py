@@ -66,13 +66,10 @@ def test_the_cluster_agrees_with_one_process(work, client, tmp_path):
     from distributed import WorkerPlugin, get_task_stream
 
     class Crash(WorkerPlugin):
-        """The first worker to start a second task dies on the spot, with what it holds."""
-
-        started = 0
+        """The first worker to finish a task dies on the spot, with its result and what it holds."""
 
         def transition(self, key, start, finish, **details):
-            self.started += finish == "executing"
-            if self.started == 2:
+            if start == "executing":
                 try:
                     (tmp_path / "crashed").touch(exist_ok=False)
                 except FileExistsError:

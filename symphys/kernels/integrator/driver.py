@@ -43,10 +43,12 @@ def integrate(
     max_steps: int,
     states: Array,
     tangents: Array,
-) -> tuple[int, int, int, float, Array]:
+    stopped: Array,
+) -> tuple[int, int, int, float]:
     """Fill ``states`` and ``tangents``, which start each run as ``initial`` and ``seeds``.
 
-    Returns the reason for stopping, the steps tried, and the run, time and states it stopped at.
+    Returns the reason for stopping, the steps tried, and the run and time that it stopped at. The
+    states there go into ``stopped``: Numba turns Ctrl-C into a SystemError if a tuple holds arrays.
     """
     keep_small()
     count, size = states.shape[1], tangents.shape[1]
@@ -91,9 +93,10 @@ def integrate(
             reason = cross(work, paces[run], interval)
             if reason:
                 total += paces[run].tried
-                return reason, total, run, start + stages.times[0], stages.states[0]
+                copy(stopped, stages.states[0])
+                return reason, total, run, start + stages.times[0]
             copy(states[row], stages.states[0])
             copy(tangents[row], stages.tangents[0])
             start = times[row]
         total += paces[run].tried
-    return DONE, total, 0, 0.0, stages.states[0]
+    return DONE, total, 0, 0.0

@@ -156,7 +156,8 @@ class Integrator:
         by_run[0][:], by_run[1][:] = initial, constants
         scalars = [np.zeros(len(self._constants)), *weights]
         states, tangents = np.full((rows, count), np.nan), np.full((rows, count * width), np.nan)
-        reason, steps, run, time, state = integrate(
+        state = np.empty(count)
+        reason, steps, run, time = integrate(
             tapes.rates.machine.run_address,
             tapes.rates.code,
             np.concatenate([*scalars, tapes.rates.constants]),
@@ -176,6 +177,7 @@ class Integrator:
             int(max_steps),
             states,
             tangents,
+            state,
         )
         raise_if_interrupted()
         return Trajectories(

@@ -8,6 +8,7 @@ import numpy as np
 
 from symphys.kernels.activations import KINDS
 from symphys.kernels.lanes import WIDTH
+from symphys.kernels.memory import aligned
 from symphys.model.program.steps import Dense, Layer
 from symphys.proof.enclosures.affine import Enclosure, Form, centred, rounding, shares
 from symphys.proof.enclosures.intervals import Interval
@@ -28,14 +29,6 @@ from symphys.symbolic.atoms import Array
 _NEGLIGIBLE = 1e-6
 _ROUNDS, _LEANING_ROUNDS = 3, 10
 """How often back-substitution is tried: for any bound, and for one that decides a rule."""
-
-
-def _aligned(*shape: int, number: type = np.float64) -> Array:
-    """Return zeros that start on a cache line."""
-    count = math.prod(shape)
-    memory: Array = np.zeros(count + 16, number)
-    start = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[start : start + count].reshape(shape)
 
 
 def load_kernel(step: Dense, singles: bool) -> None:
@@ -81,7 +74,7 @@ def _padded(step: Dense, block: int) -> tuple[list[Layer], np.ndarray, Array, Ar
         layers.append(Layer(np.eye(width), np.zeros(width), "identity"))
     widths = np.array([len(step.inputs), *(layer.bias.size for layer in layers)], np.int64)
     stride = math.ceil(widths.max() / block) * block
-    weights, biases = _aligned(len(layers), stride, stride), np.zeros((len(layers), stride))
+    weights, biases = aligned(len(layers), stride, stride), np.zeros((len(layers), stride))
     for position, (matrix, bias, _) in enumerate(layers):
         weights[position, : len(matrix), : bias.size] = matrix
         biases[position, : bias.size] = bias
@@ -100,7 +93,7 @@ def _by_substitution(
     rectifier_kernel()(
         *(weights, biases, widths, np.array(list(map(rectified, layers)), np.int64)),
         *(rounding(room + stride), aims, rounds, inputs, lines, causes),
-        *(_aligned(2, room + 2, stride), _aligned(PLACE + 1, room + 1, WIDTH)),
+        *(aligned(2, room + 2, stride), aligned(PLACE + 1, room + 1, WIDTH)),
         *(np.empty((room, room)), np.empty((room, TERMS + 1)), np.empty(2 * stride)),
         *(np.empty(stride, np.int64), np.empty(2 * stride, np.int64)),
     )
@@ -131,7 +124,7 @@ def _by_zonotopes(
     kinds = np.array([KINDS.index(layer.activation) for layer in layers], np.int64)
     stride, count = biases.shape[1], packed.shape[2]
     number = np.float32 if (singles := singles and fits_singles(step)) else np.float64
-    inputs = _aligned(*packed.shape[:2], math.ceil(count / WIDTH) * WIDTH, number=number)
+    inputs = aligned(*packed.shape[:2], math.ceil(count / WIDTH) * WIDTH, number=number)
     inputs[:, :, :count] = packed
     inputs = inputs.reshape(*packed.shape[:2], -1, WIDTH)
 
@@ -155,7 +148,7 @@ def _by_zonotopes(
     error = rounding(terms + stride) * float(np.finfo(number).eps / np.finfo(float).eps)
 
     def workspace(*shape: int) -> Array:
-        return _aligned(*shape, WIDTH, number=number)
+        return aligned(*shape, WIDTH, number=number)
 
     outputs, causes = workspace(widths[-1], given + 1, groups), workspace(given - 1, groups)
     kernel_in(singles)(

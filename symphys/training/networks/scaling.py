@@ -48,13 +48,18 @@ def resolved_scale(values: Array) -> Scale:
     Weight decay then favours what is nearly straight between the levels, where no row can object.
     """
     scale = scale_of(values)
-    gaps = gaps_of(standard := scale.standard(values))
+    standard = scale.standard(values)
+    return scale._replace(size=scale.size * coarseness(standard, gaps_of(standard)))
+
+
+def coarseness(standard: Array, gaps: Array) -> Array:
+    """Return how many times coarser than the best resolved input each is, if conditions are few."""
     finest = max(gaps.min(where=gaps > 0, initial=np.inf), _WIDEST_GAP)
     if not (coarse := gaps > finest).any():
-        return scale
+        return np.ones(len(gaps))
     levels = list(map(_levels, standard[coarse], gaps[coarse]))
     doubt = np.interp(np.unique(levels, axis=1).shape[1], _CONDITIONS, (1, 0))
-    return scale._replace(size=scale.size * np.clip(gaps / finest, 1, _MOST_SHRINK) ** doubt)
+    return np.clip(gaps / finest, 1, _MOST_SHRINK) ** doubt
 
 
 def _levels(values: Array, gap: float) -> np.ndarray:

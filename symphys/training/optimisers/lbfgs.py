@@ -26,9 +26,7 @@ def lbfgs(problem: Smooth, vector: Array, iterations: int, tolerance: float = 1e
 
     def loss(vector: Array) -> tuple[float, Array]:
         cost, gradient = problem.gradient(vector)
-        offset = vector - problem.prior.centre
-        pull = problem.prior.strengths * offset
-        return cost + float(pull @ offset), gradient + pull + pull
+        return cost + problem.prior.cost(vector), gradient + 2 * problem.prior.pull(vector)
 
     low, high, units = problem.space.low, problem.space.high, problem.space.units**2
     bounded = np.isfinite(low).any() or np.isfinite(high).any()

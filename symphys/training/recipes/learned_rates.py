@@ -26,7 +26,7 @@ from symphys.training.problem.problem import Problem
 from symphys.training.recipes.horizons import PLAIN_PATTERN, grow, horizons
 from symphys.training.recipes.laws.blocking import no_start
 from symphys.training.recipes.preparation import prepare, rescaled, start, trainable
-from symphys.training.recipes.ridge_path import settled
+from symphys.training.recipes.ridge_path import revived, settled
 from symphys.training.recipes.solved import Options, Solved
 from symphys.training.rows.neighbours import pattern
 from symphys.training.rows.observations import Observations
@@ -113,7 +113,8 @@ def _from_start(
         for _ in progress(range(round(math.log(_MOST / _LEAST, _FACTOR))), "weight decay"):
             if idle >= _PATIENCE or not _LEAST <= (strength := strength * factor) <= _MOST:
                 break
-            stop = _stop(problem, strength, _jolted(stop, strength, random), rows, options)
+            vector = revived(stop.problem, stop.solution.vector, strength, random, idle=1e-2)
+            stop = _stop(problem, strength, vector, rows, options)
             # Where the score is level, the decay may only have kept the network from waking.
             level = factor < 1 and stop.score < 1.01 * best.score
             idle = 0 if stop.score < 0.97 * best.score else idle + (0.5 if level else 1)
@@ -121,14 +122,6 @@ def _from_start(
         if best.score < 0.97 * first.score:
             break
     return best
-
-
-def _jolted(stop: _Stop, decay: float, random: np.random.Generator) -> Array:
-    """Strong decay sends idle units to exactly zero, where no gradient could revive them."""
-    vector, space = stop.solution.vector, stop.problem.space
-    idle = space.is_weight & (np.abs(vector) < 1e-2)
-    moved = space.clip(vector + idle * random.normal(0, min(0.1, math.sqrt(decay)), len(vector)))
-    return moved if idle.any() and stop.problem.cost(moved) < math.inf else vector
 
 
 def _stop(

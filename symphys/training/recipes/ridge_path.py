@@ -10,6 +10,7 @@ from symphys.display import progress
 from symphys.symbolic.atoms import Array
 from symphys.training.optimisers.grams import is_wide, occam_factor
 from symphys.training.optimisers.interface import Solution
+from symphys.training.optimisers.jolts import IDLE, jolted
 from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.optimisers.marquardt import is_settled, marquardt
 from symphys.training.problem.leverage import left_out
@@ -67,6 +68,14 @@ def refit(problem: Problem, vector: Array) -> Solution:
     return refine(problem, vector, 20, suits_marquardt(problem))
 
 
+def revived(
+    problem: Problem, vector: Array, decay: float, random: np.random.Generator, idle: float = IDLE
+) -> Array:
+    """Jolt the idle weights, unless the model would then have no value."""
+    moved = jolted(vector, problem.space, decay, random, idle)
+    return moved if (moved != vector).any() and problem.cost(moved) < math.inf else vector
+
+
 class RidgePath:
     """One start's way down the decays. With ``newton`` None, L-BFGS goes first."""
 
@@ -85,8 +94,7 @@ class RidgePath:
         return found
 
     def follow(self, vector: Array, newton: bool | None, decays: Sequence[float] = DECAYS) -> Stop:
-        problem, space = self.problem, self.problem.space
-        training = judge = problem
+        problem = training = judge = self.problem
         on_trial, newton = newton is None, bool(newton)
         if not newton:
             held, kept = hold_out(self.rows.clusters, 1 / 6, self.random)
@@ -94,11 +102,7 @@ class RidgePath:
             decays = [decay for decay in decays if decay > _LEAST_FOR_LBFGS]
         best, since_best = None, 0
         for decay in progress(decays, "weight decay"):
-            # Strong decay sends idle units to exactly zero, where no gradient could revive them.
-            idle = space.is_weight & (np.abs(vector) < 1e-3)
-            jolt = self.random.standard_normal(len(vector)) * min(0.1, math.sqrt(decay))
-            if idle.any() and problem.cost(nudged := space.clip(vector + idle * jolt)) < math.inf:
-                vector = nudged
+            vector = revived(problem, vector, decay, self.random)
             found = self.refine(training, decay, vector, self.effort, newton)
             vector = found.vector
             score = self.score(vector, decay) if newton else judge.cost(vector)

@@ -21,7 +21,7 @@ from symphys.model.program.dense import forward
 from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array
 from symphys.training.networks.network import Network, Scale
-from symphys.training.networks.scaling import gaps_of, resolved_scale, scale_of
+from symphys.training.networks.scaling import coarseness, gaps_of, scale_of
 from symphys.training.networks.stack import Stack
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import Design, on_bound
@@ -76,7 +76,7 @@ def draw_steps(inputs: Array) -> Units:
     scale, parts = scale_of(inputs), [np.zeros((len(inputs) + 1, 0))]
     standard = scale.standard(inputs)
     gaps = gaps_of(standard)
-    for place in np.flatnonzero(resolved_scale(inputs).size > _COARSE * scale.size):
+    for place in np.flatnonzero(coarseness(standard, gaps) > _COARSE):
         gap, along = gaps[place], standard[place]
         count = min(round(2 * np.ptp(along) / gap) + 4, _MOST_STEPS)
         parts.append(np.zeros((len(inputs) + 1, count)))

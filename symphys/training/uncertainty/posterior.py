@@ -112,8 +112,8 @@ class Posterior:
     def _missed(self, points: Points, gains: Array) -> list[Array]:
         """Return the slopes by the units that stand for what each target's equations miss."""
         places = self._places(points)
-        parts = (np.zeros((points.rows, 0)), *(own(places) for own in self.missed))
-        return [own[:, None] * np.hstack(parts) for own in gains]
+        units = np.hstack([np.zeros((points.rows, 0)), *(own(places) for own in self.missed)])
+        return [own[:, None] * units for own in gains]
 
     def design(self, expression: sympy.Expr, points: Points, gains: Array) -> Design:
         """Return an expression's slopes. ``gains`` are those by each target."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from symphys.symbolic.atoms import Array
+from symphys.training.optimisers.jolts import jolted
 from symphys.training.optimisers.lbfgs import lbfgs
 from symphys.training.recipes.ensembles.members import Member
 from symphys.training.recipes.ensembles.regression import Regression, Run
@@ -85,10 +86,8 @@ def _decays(regression: Regression) -> list[float]:
 
 def _descend(regression: Regression, run: Run, random: np.random.Generator) -> Run:
     if _has_signs(regression):
-        # An idle unit on its bounds has no gradient to revive it.
-        jolt = random.normal(0, min(0.1, math.sqrt(run.decay)), len(run.coordinates))
-        moved = run.coordinates + (np.abs(run.coordinates) < 1e-3) * jolt
-        run = run._replace(coordinates=np.clip(moved, *regression.network.bounds))
+        moved = jolted(run.coordinates, regression.space, run.decay, random)
+        run = run._replace(coordinates=moved)
     member = Member(regression, run, np.delete(np.arange(regression.rows), run.held))
     iterations = _ITERATIONS * (3 if run.decay < _WEAK else 1)
     return run._replace(coordinates=lbfgs(member, run.coordinates, iterations, 1e-3).vector)

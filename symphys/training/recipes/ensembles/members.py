@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from symphys.symbolic.atoms import Array
-from symphys.training.optimisers.interface import Jacobian, Linearised, Prior, Space
+from symphys.training.optimisers.interface import Jacobian, Linearised, Prior
 from symphys.training.optimisers.marquardt import is_settled
 from symphys.training.recipes.ensembles.regression import Regression, Run
 
@@ -24,8 +24,7 @@ class Member:
 
     def __init__(self, regression: Regression, run: Run, rows: np.ndarray) -> None:
         self.regression, self.rows = regression, rows
-        self.shape, every = regression.shapes[run.gentle], np.ones(len(run.coordinates), bool)
-        self.space = Space(*regression.network.bounds, 1.0 * every, ~every, every)
+        self.shape, self.space = regression.shapes[run.gentle], regression.space
         self.prior = Prior(run.decay * self.shape.shares(run.coordinates))
 
     def at(self, vector: Array) -> Linearised:

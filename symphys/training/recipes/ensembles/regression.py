@@ -71,6 +71,11 @@ class Regression:
         )
 
     @cached_property
+    def space(self) -> Space:
+        every = np.ones(self.stack.size, bool)
+        return Space(*self.network.bounds, 1.0 * every, ~every, every)
+
+    @cached_property
     def shapes(self) -> dict[bool, Shape]:
         return {gentle: Shape(self.stack, gentle) for gentle in (False, True)}
 
