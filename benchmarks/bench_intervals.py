@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import baselines
 import numpy as np
 import pandas as pd
+from bench_rheology import KEPT_ASIDE, families
 from harness import geometric_mean, reference, show
 
 from symphys import Model, Net, Root, fit
 
 LEVEL = 0.9
 ASIDE = ("concrete", "power_plant", "ethanol_water")
+FAMILIES_ASIDE = ("paredes2013_fig1", *KEPT_ASIDE)
 _MOST_ROWS = 1000
 
 
@@ -102,6 +104,21 @@ def cases(names, whole, splits=3):
                 yield Case(name, f"{kind}, {held}", model, train, data[mask], name == "pipes")
 
 
+def flow_cases(past_the_end):
+    """Plain networks on families of flow curves: two inner formulations, or the two end ones."""
+    for _, name, data, by in families():
+        if len(by) > 2:
+            continue
+        data = data[data["usable"]].reset_index(drop=True) if "usable" in data else data
+        data = data[by].assign(rate=np.log10(data.shear_rate), eta=np.log10(data.viscosity))
+        curves, model = list(data.groupby(by).groups.values()), Model({"eta": Net(["rate", *by])})
+        ends, inner = {0, len(curves) - 1}, {len(curves) // 3, 2 * len(curves) // 3}
+        for k in sorted(ends if past_the_end else inner - ends):
+            train = data.drop(curves[k])
+            train = train.sample(500, random_state=0) if len(train) > 500 else train
+            yield Case(name, f"curve {k}", model, train, data.loc[curves[k]])
+
+
 def gaussian_process(case):
     inputs = [rows[list(case.model.inputs)] for rows in (case.train, case.test)]
     mean, deviation = baselines.gaussian_process(*inputs, case.measured(case.train))
@@ -120,8 +137,8 @@ def report(title, results):
     rows = [(c.table, c.name, own[0], peer[0], own[1] / peer[1]) for c, own, peer in results]
     show(title, ("table", "case", "coverage", "GP coverage", "score / GP's"), rows)
     parts = {
-        "design": [row for row in rows if row[0] not in ASIDE],
-        "aside": [row for row in rows if row[0] in ASIDE],
+        "design": [row for row in rows if row[0] not in ASIDE + FAMILIES_ASIDE],
+        "aside": [row for row in rows if row[0] in ASIDE + FAMILIES_ASIDE],
         "all": rows,
     }
     parts |= {kind: [row for row in rows if kind in row[1]] for kind in ("hybrid", "network")}
@@ -138,9 +155,12 @@ def report(title, results):
 
 def main(full):
     names = ("butane", "rubber", "pipes", "graphite", "yacht", *ASIDE) if full else ("rubber",)
-    for title, whole in (("Whole conditions held out", True), ("Random rows", False)):
+    parts = {"Whole conditions held out": cases(names, True), "Random rows": cases(names, False)}
+    if full:
+        parts |= {"An inner flow curve": flow_cases(False), "An end one": flow_cases(True)}
+    for title, part in parts.items():
         results = []
-        for case in cases(names, whole):
+        for case in part:
             bounds = fit(case.model, case.train, case.target).interval(
                 case.test, LEVEL, case.target
             )

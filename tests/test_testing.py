@@ -67,11 +67,12 @@ def test_assert_obeys_fails_with_a_witness():
 
 
 def test_undecided_is_not_a_pass():
-    identity = Model({"y": "sin(x)**2 + cos(x)**2"}, domain={"x": (0, 3)})
+    # Equality holds everywhere, so no splitting can close it, however fast the machine.
+    identity = Model({"y": "atan(x) + atan(1/x) - 2*atan(1)"}, domain={"x": (1, 3)})
     with pytest.raises(RuleViolation, match="Undecided") as caught:
-        assert_obeys(identity, "y <= 1 + 1e-14", timeout=0.05)
+        assert_obeys(identity, "y <= 0", timeout=0.05)
     assert caught.value.witness is None
-    assert_obeys(identity, "y <= 1 + 1e-14", timeout=0.05, allow_undecided=True)
+    assert_obeys(identity, "y <= 0", timeout=0.05, allow_undecided=True)
 
 
 def test_a_fit_brings_its_own_rules():

@@ -72,6 +72,17 @@ def test_skewed_inputs_and_outputs_go_on_a_log_scale():
     assert result.predict({"x": 0}) > 0
 
 
+@pytest.mark.parametrize(
+    ("levels", "log"), [([0.01, 0.5, 1], False), ([1, 30, 60, 90], False), ([1, 10, 100], True)]
+)
+def test_even_levels_that_start_near_zero_are_no_decades(levels, log):
+    c = np.repeat(levels, 10)
+    x = np.resize(np.linspace(1, 2, 10), len(c))
+    model = Model({"y": Net(["x", "c"], hidden=(3,))})
+    result = symphys.fit(model, {"x": x, "c": c, "y": x + c / c.max()}, steps=5)
+    assert ("c" in (result.model.nets["y"].log or ())) == log
+
+
 def test_a_domain_below_zero_rules_out_the_logarithm():
     x = np.geomspace(0.01, 100, 30)
     model = Model({"y": Net(["x"], hidden=(3,))}, domain={"x": (-1, 100)})

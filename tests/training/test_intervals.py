@@ -170,6 +170,30 @@ def test_what_any_function_could_imitate_is_undetermined(equations, undetermined
     assert fit(Model(equations, {"k": 1}), data, starts=1).undetermined == undetermined
 
 
+@pytest.mark.parametrize(
+    ("shift", "sum_", "free"),
+    [
+        ("log(k*x)", "f", True),
+        ("k*x", "f", True),
+        ("log(x) + k", "f", True),
+        ("log(k*x)", "f + k/10", False),
+        ("log(x)*x**(k/10)", "f", False),
+    ],
+)
+def test_a_master_curve_fixes_only_the_ratios_of_its_shifts(shift, sum_, free):
+    x, k = np.tile(np.geomspace(0.1, 10, 20), 4), np.repeat([1, 2, 5, 0.4], 20)
+    truth = Model({"u": shift, "f": "tanh(u)", "y": sum_}).predict({"x": x, "k": k})
+    data = {
+        "x": x,
+        "g": np.repeat([*"abcd"], 20),
+        "y": np.random.default_rng(0).normal(truth, 0.005),
+    }
+    model = Model(
+        {"u": shift, "f": Net(["u"], (3,)), "y": sum_}, {"k": Param(1, (0, None), per="g")}
+    )
+    assert len(fit(model, data, starts=1).undetermined) == 4 * free
+
+
 def test_a_learned_rate_has_a_band_and_hides_a_constant():
     time = np.linspace(0, 3, 30)
     model = Model({"f": Net(["y"], (2,)), "y": State("f - k*y", initial=2)}, {"k": 1}, time="time")
@@ -224,6 +248,16 @@ def test_curves_with_errors_of_their_own_widen_the_band_between_them():
     result = fit(Model({"y": Net(["x", "c"], hidden=(12,))}), data)
     on, between = (np.ptp(result.interval({"x": x, "c": c}), axis=0).mean() for c in (3, 3.5))
     assert on < 0.12 and between > 2 * on
+
+
+def test_a_new_curve_may_be_tilted_as_the_measured_ones_are():
+    random, x = np.random.default_rng(2), np.linspace(-1, 1, 20)
+    tilts = random.normal(0, 0.3, 8)
+    y = x + tilts[:, None] * x + random.normal(0, 0.02, (8, 20))
+    data = {"x": np.tile(x, 8), "c": np.repeat(np.arange(8), 20), "y": y.ravel()}
+    result = fit(Model({"y": Net(["x", "c"], hidden=(12,))}), data)
+    on, between = (np.ptp(result.interval({"x": [-1, 1], "c": c}), axis=0) for c in (3, 3.5))
+    assert on.max() < 0.2 and between.min() > tilts.std()
 
 
 @pytest.mark.parametrize("rows", [10, 14])

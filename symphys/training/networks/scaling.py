@@ -14,7 +14,7 @@ from symphys.model.net import Net
 from symphys.symbolic.atoms import Array, symbol
 from symphys.training.networks.network import Scale
 
-_SKEWED = 1.0
+_SKEWED, _DECADES = 1.0, 25
 _WIDEST_GAP, _MOST_SHRINK = 1 / 6, 8.0
 _CONDITIONS = (10, 20)
 """With more conditions than these, the rows begin to show how rough the way between them is."""
@@ -70,7 +70,12 @@ def _levels(values: Array, gap: float) -> np.ndarray:
 
 def spans_decades(values: Array) -> bool:
     """Whether positive values crowd towards zero, as even ones that merely start there do not."""
-    return bool(values.min() > 0 and 25 * np.quantile(values, 0.1) < values.max())
+    least, most = values.min(), values.max()
+    if not (least > 0 and _DECADES * np.quantile(values, 0.1) < most):
+        return False
+    # Of a few levels, the first alone fills that share. The next must be close to it too.
+    levels = np.unique(values)
+    return bool(len(levels) == 2 or min(2 * (len(levels) - 1), _DECADES) * levels[1] < most)
 
 
 def _skewness(values: Array) -> float:

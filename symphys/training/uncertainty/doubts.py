@@ -21,7 +21,7 @@ from symphys.model.program.dense import forward
 from symphys.model.program.steps import Layer
 from symphys.symbolic.atoms import Array
 from symphys.training.networks.network import Network, Scale
-from symphys.training.networks.scaling import coarseness, gaps_of, scale_of
+from symphys.training.networks.scaling import gaps_of, scale_of
 from symphys.training.networks.stack import Stack
 from symphys.training.problem.coordinates import Coordinates
 from symphys.training.problem.design import Design, on_bound
@@ -31,7 +31,6 @@ from symphys.training.rows.points import Points
 _WIDEST, _SPARSITY = 0.25, 0.5
 _PER_GAP = 0.6
 """A unit's argument changes by at most about this between the levels of a coarse input."""
-_COARSE, _MOST_STEPS = 1.5, 30
 _LEAST_RELEVANCE = 0.2
 _STEP = 1e-4
 
@@ -41,6 +40,10 @@ class Units(NamedTuple):
 
     scale: Scale
     weights: Array
+
+    @property
+    def frequencies(self) -> Array:
+        return self.weights[:-1]
 
     def __call__(self, inputs: Array) -> Array:
         """Return their values, in shape (rows, units)."""
@@ -69,20 +72,6 @@ def draw_units(
     shares = np.arange(count) * 0.6180339887498949 % 1
     centres = along.min(axis=0) - reach + shares * (np.ptp(along, axis=0) + 2 * reach)
     return Units(scale, np.vstack([weights, -centres]))
-
-
-def draw_steps(inputs: Array) -> Units:
-    """Return steps along each input that has only a few levels: two in each gap, and beyond."""
-    scale, parts = scale_of(inputs), [np.zeros((len(inputs) + 1, 0))]
-    standard = scale.standard(inputs)
-    gaps = gaps_of(standard)
-    for place in np.flatnonzero(coarseness(standard, gaps) > _COARSE):
-        gap, along = gaps[place], standard[place]
-        count = min(round(2 * np.ptp(along) / gap) + 4, _MOST_STEPS)
-        parts.append(np.zeros((len(inputs) + 1, count)))
-        parts[-1][place] = 3 / gap
-        parts[-1][-1] = -3 / gap * np.linspace(along.min() - gap, along.max() + gap, count)
-    return Units(scale, np.hstack(parts))
 
 
 def unit_count(inputs: int, functions: int) -> int:
@@ -136,7 +125,7 @@ class Doubted:
         physical = places[: self.coordinates.physical]
         self.flat = [physical[physical >= 0], *(own[:, -1] for own in lasts)]
         pairs = zip(lasts, self.units.values(), strict=True)
-        self.sets = [units.weights[:-1] for last, units in pairs for _ in last]
+        self.sets = [units.frequencies for last, units in pairs for _ in last]
         # Physical parameters, each function's constant, then each function's units.
         self.columns = np.concatenate([*self.flat, *(own[:, :-1].ravel() for own in lasts)])
 

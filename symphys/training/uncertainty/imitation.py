@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import sympy
@@ -48,7 +49,7 @@ def imitable(
         weights[:-1] *= sizes
         return Units(scale_of(seen), weights)
 
-    left, whole = [], []
+    model, left, whole = model if far else _groups_alike(model), [], []
     for centre in random.choice(points.rows, 1 if far else _PLACES):
         near = _around(model, points, centre, 1.0 if far else _NEAR, rows, random)
         valid = np.isfinite(values_at(Coordinates(model, near), expressions, near)).all(axis=0)
@@ -81,6 +82,17 @@ def _in_rates(
     initial = model.draft(*(state.initial for state in model.states.values()))
     opening = {name for step in initial.steps for name in step.inputs}.union(initial.outputs)
     return [own for own in found if not own & opening]
+
+
+def _groups_alike(model: Model) -> Model:
+    """Draw the groups' values close to the first one's, so that all feed a network alike."""
+    params = {}
+    for name, param in model.params.items():
+        if param.values:
+            first = next(iter(param.values.values()))
+            values = {k: first + _NEAR * (value - first) for k, value in param.values.items()}
+            params[name] = replace(param, values=values)
+    return model.updated(params) if params else model
 
 
 def _evened(slopes: Array) -> Array:

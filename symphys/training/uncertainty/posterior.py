@@ -1,7 +1,7 @@
 """What the data leave open of a model's functions: a Gaussian process on the linearised model.
 
 The process has a term for each learned function, in that function's own inputs; one in all the
-inputs, for what the equations miss; one for steps between conditions; and one for what a batch
+inputs, for what the equations miss; one for each condition's own error; and one for what a batch
 shares. Its variance grows away from the data. Its mean is a second opinion, whose distance from the
 model counts as error too.
 """
@@ -24,11 +24,11 @@ from symphys.training.problem.problem import Problem
 from symphys.training.recipes.reweighting import robust_shares
 from symphys.training.rows.observations import Observations
 from symphys.training.rows.points import Points
+from symphys.training.uncertainty.conditions import Conditions
 from symphys.training.uncertainty.covariance import Covariance, tangles_of
 from symphys.training.uncertainty.doubts import (
     Doubted,
     Units,
-    draw_steps,
     draw_units,
     relevance_of,
     unit_count,
@@ -82,10 +82,9 @@ class Posterior:
             return draw_units(seen, unit_count(len(seen), functions), relevance_of(net, seen))
 
         self.doubted = Doubted(model, learned, self.expressions, rows.points, units)
-        places, self.missed = self._places(rows.points), []
-        # Each condition may have an error of its own, which no smooth function would foresee.
-        if learned and varying and (steps := draw_steps(places)).weights.size:
-            self.missed.append(steps)
+        places, self.missed = self._places(rows.points), list[Units | Conditions]()
+        if learned and varying and (conditions := Conditions(places)).centres:
+            self.missed.append(conditions)
         self.needed = [True] * len(self.missed) + [False] * incomplete
         if incomplete:
             count = unit_count(len(varying), functions) * 2 // 3
@@ -157,7 +156,7 @@ class Posterior:
         learned = placed(list(learned[..., None])).sum(axis=1, keepdims=True)
         design = design._replace(shared=np.hstack([design.shared, missed, common, learned]))
         design = design.without(doubted.on_bound)
-        sets = doubted.sets + [own.weights[:-1] for own in self.missed] * len(places)
+        sets = doubted.sets + [own.frequencies for own in self.missed] * len(places)
         sets += [np.zeros((0, common.shape[1]))] * bool(common.size)
         needed = [True] * len(doubted.sets) + self.needed * len(places)
         needed = [True, *(needed + [False] * bool(common.size))[1:]]
