@@ -73,6 +73,8 @@ def draw(data: Any, result: Fit, chosen: float, suggested: float) -> bytes:
     fractions = np.linspace(*result.model.domain["phi"], 100)
     decision.semilogy(slowest["phi"], slowest["stress"], "ko", ms=4, label="lowest reading")
     decision.semilogy(fractions, stress(fractions, SLOW), "C0", label="model")
+    band = result.interval({"phi": fractions, "shear_rate": SLOW}, noise=False)
+    decision.fill_between(fractions, *SLOW * np.array(band), alpha=0.2, lw=0, label="90% band")
     decision.axhline(WANTED, color="0.6", linewidth=1, label="target")
     decision.plot(chosen, WANTED, "C3*", ms=13, label="least oil that meets it")
     decision.axvline(suggested, color="C2", linestyle=":", label="measure next")

@@ -170,6 +170,16 @@ def test_what_any_function_could_imitate_is_undetermined(equations, undetermined
     assert fit(Model(equations, {"k": 1}), data, starts=1).undetermined == undetermined
 
 
+def test_a_bend_along_an_input_that_no_network_sees_is_determined():
+    random = np.random.default_rng(0)
+    a, b = random.uniform(0, 1, (2, 200))
+    y = random.normal(np.sin(2 * a) + (1 + a) * np.exp(-3 * b) + (2 - a * a) * b, 0.002)
+    nets = {name: Net(["a"], (2,)) for name in "fgh"}
+    model = Model({**nets, "y": "f + g*exp(-k*b) + h*b"}, {"k": 1})
+    result = fit(model, {"a": a, "b": b, "y": y}, starts=1)
+    assert abs(result.params["k"] - 3) < 3 * result.stderr["k"] < 0.3
+
+
 @pytest.mark.parametrize(
     ("shift", "sum_", "free"),
     [

@@ -1,7 +1,8 @@
 """Finds the parameters whose effect some function of a network's inputs could take over.
 
 The question is put at made-up rows. Close around one point every smooth function is a polynomial,
-which a few hundred units can match in any number of inputs.
+which a few hundred units can match in any number of inputs. Inputs that no network sees range
+widely, since a parameter may show only in how the output bends along them.
 """
 
 from __future__ import annotations
@@ -13,9 +14,10 @@ from dataclasses import replace
 import numpy as np
 import sympy
 
+from symphys.model.dynamics.system import names_read
 from symphys.model.model import Model
 from symphys.model.net import Net
-from symphys.model.program.steps import dense_in
+from symphys.model.program.steps import Step, dense_in, needed
 from symphys.symbolic.atoms import Array, symbol
 from symphys.training.networks.scaling import scale_of
 from symphys.training.problem.coordinates import Coordinates
@@ -49,9 +51,11 @@ def imitable(
         weights[:-1] *= sizes
         return Units(scale_of(seen), weights)
 
+    fed = _feeding(model.draft(*expressions).steps, names)
+    reaches = {name: _NEAR if name in fed and not far else 1.0 for name in model.inputs}
     model, left, whole = model if far else _groups_alike(model), [], []
     for centre in random.choice(points.rows, 1 if far else _PLACES):
-        near = _around(model, points, centre, 1.0 if far else _NEAR, rows, random)
+        near = _around(points, centre, reaches, rows, random)
         valid = np.isfinite(values_at(Coordinates(model, near), expressions, near)).all(axis=0)
         if valid.sum() < rows / 2:
             continue
@@ -80,8 +84,17 @@ def _in_rates(
     flows = [symbol(name) for name in rates.flow.rates.values()] if rates.flow else []
     found = imitable(rates, names, [*flows, *expressions], points._replace(columns=columns))
     initial = model.draft(*(state.initial for state in model.states.values()))
-    opening = {name for step in initial.steps for name in step.inputs}.union(initial.outputs)
-    return [own for own in found if not own & opening]
+    return [own for own in found if not own & names_read(initial)]
+
+
+def _feeding(steps: Sequence[Step], names: Sequence[str]) -> set[str]:
+    """Return all that the inputs of some networks depend on."""
+    read = set[str]()
+    for step in steps:
+        for dense in (own for own in dense_in([step]) if own.network[0] in names):
+            # A network inside a root may see the root itself.
+            read.update(dense.inputs if set(dense.inputs) <= set(step.inputs) else step.inputs)
+    return read.union(*(step.inputs for step in needed(steps, read)))
 
 
 def _groups_alike(model: Model) -> Model:
@@ -101,11 +114,11 @@ def _evened(slopes: Array) -> Array:
 
 
 def _around(
-    model: Model, points: Points, centre: int, reach: float, rows: int, random: np.random.Generator
+    points: Points, centre: int, reaches: dict[str, float], rows: int, random: np.random.Generator
 ) -> Points:
     """Return rows on the way from one row to mixtures of the others, in a few of the groups."""
     columns = {}
-    for name in model.inputs:
+    for name, reach in reaches.items():
         values = points.columns[name]
         towards = np.quantile(values, random.uniform(size=(2, rows))).mean(axis=0)
         columns[name] = values[centre] + reach * (towards - values[centre])
