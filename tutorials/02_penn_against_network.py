@@ -104,11 +104,12 @@ plt.show()
 #
 # These data came from the PeNN's own equations, which is the kindest possible test. With real
 # data there is no truth to compare with, so hold out whole samples, here one volume fraction at a
-# time. A wrong law shows up as errors well above the noise, which is 0.009 in log10. Two
-# baselines with no physics are scored beside it.
+# time. A wrong law shows up as errors well above the noise, which is 0.009 in log10. The plain
+# network is scored on the same folds.
 
 # %%
-print(symphys.cross_validate(penn, data, by="phi", target="log10(eta)"))
+rivals = {"plain network": plain}
+print(symphys.cross_validate(penn, data, by="phi", target="log10(eta)", baselines=rivals))
 
 # %% [markdown]
 # `symphys study penn` repeats this comparison over many sizes of data, and with a wrong law.

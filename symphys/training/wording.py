@@ -34,7 +34,8 @@ def faults(fit: Any) -> Iterator[tuple[str, str]]:
         yield (
             "RESIDUALS ARE NOT NOISE",
             "RESIDUALS ARE NOT NOISE: neighbouring rows err alike. The model misses something, "
-            "this is a wrong minimum, or the measurements drift. Look at plot().",
+            "this is a wrong minimum, or the measurements drift or share errors. Look at plot(), "
+            "and name any batches with by.",
         )
     if fit.chi_squared is not None and is_misfit(fit.chi_squared, fit.freedom):
         given = "counts should" if fit.loss == "poisson" else "sigma allows"
