@@ -109,9 +109,9 @@ def flow_cases(past_the_end):
     for _, name, data, by in families():
         if len(by) > 2:
             continue
-        data = data[data["usable"]].reset_index(drop=True) if "usable" in data else data
+        data = (data[data["usable"]] if "usable" in data else data).reset_index(drop=True)
         data = data[by].assign(rate=np.log10(data.shear_rate), eta=np.log10(data.viscosity))
-        curves, model = list(data.groupby(by).groups.values()), Model({"eta": Net(["rate", *by])})
+        curves, model = list(data.groupby(by).indices.values()), Model({"eta": Net(["rate", *by])})
         ends, inner = {0, len(curves) - 1}, {len(curves) // 3, 2 * len(curves) // 3}
         for k in sorted(ends if past_the_end else inner - ends):
             train = data.drop(curves[k])

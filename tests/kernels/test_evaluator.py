@@ -257,6 +257,10 @@ MANY = 2**19 + 3
     ("equation", "exact"),
     [
         ("a*x**1.5/(z + x)", lambda x, z: 2 * x**1.5 / (z + x)),
+        (
+            "max(x - 2, 0)**1.5 + (x/1024)**(64*x) + (-a)**(2*z)",
+            lambda x, z: np.maximum(x - 2, 0) ** 1.5 + (x / 1024) ** (64 * x) + 4,
+        ),
         ("a*lgamma(x + 2) + z", lambda x, z: 2 * gammaln(x + 2) + z),
         (Root("y**2 = a*x + z", (0, 9)), lambda x, z: np.sqrt(2 * x + z)),
     ],

@@ -15,6 +15,7 @@ _EXP_SERIES = [1 / math.factorial(power) for power in range(2, 14)]
 _ATANH_SERIES = [2 / power for power in range(3, 25, 2)]
 _SINE_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 11)]
 _ATAN_SERIES = [(-1) ** k / (2 * k + 1) for k in range(1, 21)]
+_LEAST_NORMAL = 2.0**-1022
 _STEEP = 1 + math.sqrt(2)
 _PI_PARTS = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
 _ROUNDER = 1.5 * 2.0**52
@@ -42,9 +43,9 @@ def _split_exp(x: Vector, low: Vector | None = None) -> tuple[Vector, Vector]:
     return doublings, (rest * rest).muladd(_polynomial(rest, _EXP_SERIES), rest)
 
 
-def _exp(x: Vector, low: Vector | None = None) -> Vector:
+def _exp(x: Vector) -> Vector:
     x = (x < -750).choose(-750, x)
-    doublings, excess = _split_exp((x > 750).choose(750, x), low)
+    doublings, excess = _split_exp((x > 750).choose(750, x))
     # Two factors reach the subnormal numbers and infinity, which one cannot.
     half = doublings.muladd(0.5, _ROUNDER) - _ROUNDER
     scale = _power_of_two(half)
@@ -53,10 +54,14 @@ def _exp(x: Vector, low: Vector | None = None) -> Vector:
 
 def _split_log(x: Vector) -> tuple[Vector, Vector]:
     """For a finite x above zero, return two numbers whose sum is its logarithm to 60 bits."""
-    subnormal = x < 2.0**-1022
-    shifted = subnormal.choose(x * 2.0**54, x).on_bits(("add", _ONE_BITS - _ROOT_HALF_BITS))
-    doublings = shifted.on_bits(("lshr", 52), ("or_", _TWO_52_BITS))
-    doublings = doublings - subnormal.choose(2.0**52 + 1023 + 54, 2.0**52 + 1023)
+    subnormal = x < _LEAST_NORMAL
+    return _split_normal_log(subnormal.choose(x * 2.0**54, x), subnormal.choose(54, 0))
+
+
+def _split_normal_log(x: Vector, halvings: Vector | float) -> tuple[Vector, Vector]:
+    """The same for a normal number, which is first halved so many times."""
+    shifted = x.on_bits(("add", _ONE_BITS - _ROOT_HALF_BITS))
+    doublings = shifted.on_bits(("lshr", 52), ("or_", _TWO_52_BITS)) - (halvings + (2.0**52 + 1023))
     excess = shifted.on_bits(("and_", 2**52 - 1), ("add", _ROOT_HALF_BITS)) - 1
     # log(1 + excess) is 2*atanh(ratio), and ``lost`` is what rounding took from twice the ratio.
     ratio = excess / (excess + 2)
@@ -84,17 +89,16 @@ def _log10(x: Vector) -> Vector:
 
 
 def _power(base: Vector, exponent: Vector) -> Vector:
-    size = abs(base)
-    high, low = _split_log(size)
+    """The usual case is short, and the C library takes the others. A base of zero is usual."""
+    high, low = _split_normal_log(base, 0)
     logarithm = high + low
-    product = _logarithm_or_limit(size, logarithm) * exponent
+    product = logarithm * exponent
     lost = exponent.muladd((high - logarithm) + low, logarithm.intrinsic("fma", exponent, -product))
-    value = size.equals(1).choose(1, _exp(product, (abs(product) < 750).choose(lost, 0)))
-    half = exponent * 0.5
-    whole, even = exponent.intrinsic("floor").equals(exponent), half.intrinsic("floor").equals(half)
-    fractional = ((base < 0) & (size < math.inf)).choose(math.nan, value)
-    value = whole.choose(even.choose(value, value.intrinsic("copysign", base)), fractional)
-    return exponent.equals(0).choose(1, value)
+    doublings, excess = _split_exp(product, lost)
+    scale, zero = _power_of_two(doublings), base.is_plus_zero() & (abs(exponent) > 0)
+    value = zero.choose((exponent > 0).choose(0, math.inf), scale.muladd(excess, scale))
+    usual = zero | (base > _LEAST_NORMAL) & (base < math.inf) & (abs(product) < 700)
+    return (~usual).choose_seldom(lambda: base.intrinsic("pow", exponent), value)
 
 
 def _tanh(x: Vector) -> Vector:
