@@ -119,7 +119,8 @@ def _bound_network(
                         # In the first layer a neuron's slope is just its weight.
                         scale = load(forms, (own, 0)) if part else repeated(1.0)
                         doubt = load(notes, (own, RADIUS)) if part else repeated(0.0)
-                        activate(forms, notes, table, min(part, 1), (z, out), (scale, doubt), count)
+                        factor = (scale, doubt)
+                        activate(forms, notes, table, min(part, 1), (z, out), factor, count, lean)
                     elif seeds[part] >= 0:
                         multiply(
                             forms,

@@ -38,8 +38,8 @@ FACTOR, EDGE = 3, 4
 BOWED, STRAY = NODES, NODES + 1
 
 # These choose among lines, all of which are sound. They were found by measurement.
-_SHRINK, _LEANING_SHRINK = 0.07, 0.27
-_TILT = 0.33
+_SHRINK, _LEANING_SHRINK = 0.2, 0.4
+_TILT, _TURN, _EASE = 0.55, 0.4, 0.5
 _TWIST = 0.0642
 """A little over 1 / sqrt(243), the constant in the error of a parabola through three samples."""
 
@@ -161,10 +161,20 @@ def _widened(
 
 
 @helper
-def chord(table: Array, row: int) -> tuple[Lanes, Lanes, Lanes]:
-    """Return a, c and e such that a row is within e of ``a*t + c``, for t in [-1, 1]."""
+def _limited(value: Lanes, limit: Lanes) -> Lanes:
+    return most(0.0 - limit, least(limit, value))
+
+
+@helper
+def chord(table: Array, row: int, lean: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Return a, c and e such that a row is within e of ``a*t + c``, for t in [-1, 1].
+
+    A ``lean`` of 1 or -1 says that the lower or the upper side matters. If the row bulges towards
+    that side, a flatter line touches it nearly as well, and passes less on.
+    """
     first, last = load(table, (row, 0)), load(table, (row, NODES - 1))
-    rise = 0.5 * (last - first)
+    rise, sag = 0.5 * (last - first), 0.5 * (first + last) - load(table, (row, NODES // 2))
+    rise -= _EASE * _limited(rise, most(0.0, 1.3 * lean * sag))
     low = high = before = first + rise
     for node in range(1, NODES):
         rest = muladd(rise, 1 - node * SPACING, load(table, (row, node)))
@@ -199,11 +209,16 @@ def _line(table: Array, row: int, centre: Lanes, radius: Lanes, lean: float) -> 
     climb, bow = 0.5 * (last - first), middle - 0.5 * (first + last)
     steady = most(-1.0, least(1.0, 0.8 * centre / radius))
     mean = (first + middle + last) * (1 / 3)
-    rise = climb * (centre - if_less(mean, 0.0, -0.85, 0.85) * lean * radius)
+    rise = climb * (centre - if_less(mean, 0.0, -_TURN, _TURN) * lean * radius)
     mean -= _TILT * lean * steady * (bow + size(climb))
-    # Whatever b passes on is amplified by later layers, so a smaller one than the mean does better.
-    cut = (_LEANING_SHRINK if lean else _SHRINK) * (size(first - middle) + size(last - middle))
-    return rise, mean - most(0.0 - cut, least(cut, mean))
+    # Whatever a and b pass on widens the result, so smaller ones than the best fit do better.
+    cut = _SHRINK * size(bow)
+    if lean:
+        cut = _LEANING_SHRINK * size(climb)
+        # Within this of the chord's slope, a line still touches the side that matters.
+        free = muladd(size(climb), radius, most(0.0, -lean * bow * centre))
+        rise -= _EASE * _limited(climb * centre, free)
+    return rise, mean - _limited(mean, cut)
 
 
 @helper

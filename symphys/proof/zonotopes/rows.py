@@ -3,7 +3,7 @@
 import numpy as np
 
 from symphys.kernels.cache import helper
-from symphys.kernels.lanes import Lanes, load, muladd, repeated, size, store
+from symphys.kernels.lanes import Lanes, if_less, load, muladd, repeated, size, store
 from symphys.proof.zonotopes.relaxations import (
     FACTOR,
     NODES,
@@ -99,10 +99,11 @@ def activate(
     rows: tuple[int, int],
     factor: tuple[Lanes, Lanes],
     count: int,
+    lean: float,
 ) -> None:
     """Put ``f(z)`` in a row, times a factor that is a centre and a negligible radius."""
     (z, out), (scale, doubt) = rows, factor
-    rise, middle, error = chord(table, function)
+    rise, middle, error = chord(table, function, if_less(scale, 0.0, -lean, lean))
     peak = size(middle) + size(rise) + error
     slope = scale * rise * load(notes, (z, INVERSE))
     store(forms, (out, 0), scale * middle)
