@@ -166,16 +166,23 @@ def _limited(value: Lanes, limit: Lanes) -> Lanes:
 
 
 @helper
+def _outline(table: Array, row: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the slope of a row's chord, its middle's height above that, and roughly its mean."""
+    first, last = load(table, (row, 0)), load(table, (row, NODES - 1))
+    middle = load(table, (row, NODES // 2))
+    return 0.5 * (last - first), middle - 0.5 * (first + last), (first + middle + last) * (1 / 3)
+
+
+@helper
 def chord(table: Array, row: int, lean: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Return a, c and e such that a row is within e of ``a*t + c``, for t in [-1, 1].
 
     A ``lean`` of 1 or -1 says that the lower or the upper side matters. If the row bulges towards
     that side, a flatter line touches it nearly as well, and passes less on.
     """
-    first, last = load(table, (row, 0)), load(table, (row, NODES - 1))
-    rise, sag = 0.5 * (last - first), 0.5 * (first + last) - load(table, (row, NODES // 2))
-    rise -= _EASE * _limited(rise, most(0.0, 1.3 * lean * sag))
-    low = high = before = first + rise
+    rise, bow, _ = _outline(table, row)
+    rise -= _EASE * _limited(rise, most(0.0, -1.3 * lean * bow))
+    low = high = before = load(table, (row, 0)) + rise
     for node in range(1, NODES):
         rest = muladd(rise, 1 - node * SPACING, load(table, (row, node)))
         low, high = _widened(low, high, before, rest, _bulge(table, row, node))
@@ -204,11 +211,8 @@ def _line(table: Array, row: int, centre: Lanes, radius: Lanes, lean: float) -> 
 
     A ``lean`` of 1 or -1 fits the product's lower or upper side closely, at the other's cost.
     """
-    first, last = load(table, (row, 0)), load(table, (row, NODES - 1))
-    middle = load(table, (row, NODES // 2))
-    climb, bow = 0.5 * (last - first), middle - 0.5 * (first + last)
-    steady = most(-1.0, least(1.0, 0.8 * centre / radius))
-    mean = (first + middle + last) * (1 / 3)
+    climb, bow, mean = _outline(table, row)
+    steady = _limited(0.8 * centre / radius, 1.0)
     rise = climb * (centre - if_less(mean, 0.0, -_TURN, _TURN) * lean * radius)
     mean -= _TILT * lean * steady * (bow + size(climb))
     # Whatever a and b pass on widens the result, so smaller ones than the best fit do better.
